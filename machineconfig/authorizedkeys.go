@@ -1,0 +1,299 @@
+package machineconfig
+
+import (
+	"crypto/rsa"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/text"
+)
+
+// A Key is one line of the nodes' authorized_keys file.
+type Key struct {
+	// Text is the whole line. It is empty for a bad line that might be a secret.
+	Text string
+	// Type and Fingerprint are as in "ssh-ed25519" and "SHA256:…". A bad line has
+	// them too if its key can still be made out.
+	Type, Fingerprint string
+	Comment           string
+	// Problem says why the line is bad. It is empty for a good one.
+	Problem string
+	// User is "core", except in a config that adds users at install time.
+	User string
+	// Config names the config that holds the line.
+	Config string
+}
+
+// Usable reports whether the line is a good key for user core.
+func (k Key) Usable() bool { return k.Problem == "" && k.User == coreUser }
+
+// keyLine is a Key with what must not be shown.
+type keyLine struct {
+	Key
+	raw    string // the line without the space around it
+	number int    // within its text, from 0
+	span   int    // how many lines it takes; more than one for an armoured block
+}
+
+const (
+	maxKeyLine       = 16 << 10
+	privateKeyAdvice = "is a private key; use its .pub file"
+	wrappedAdvice    = "is a key that is cut short or wrapped; put all of it on one line"
+	keyTypes         = `ssh-(?:rsa|dss|ed25519)|ecdsa-sha2-nistp(?:256|384|521)`
+)
+
+var (
+	// keyStart finds a key even where it is glued to the text before it.
+	keyStart   = regexp.MustCompile(`(?:(?:sk-)?(?:` + keyTypes + `)(?:-cert-v01)?(?:@openssh\.com)?)[ \t]+(AAAA[A-Za-z0-9+/]{28,}=*)`)
+	base64Word = regexp.MustCompile(`AAAA[A-Za-z0-9+/]{28,}=*`)
+	base64Line = regexp.MustCompile(`^[A-Za-z0-9+/]+=*( |$)`)
+)
+
+// keyLines reads each line of s that sshd would not skip.
+func keyLines(s string) []keyLine {
+	var out []keyLine
+	inBlock, putty, number := false, false, -1
+	for line := range strings.SplitSeq(s, "\n") {
+		number++
+		line = strings.Trim(line, " \t\r")
+		if inBlock && !holdsKey(line) {
+			last := &out[len(out)-1]
+			last.span = number - last.number + 1
+			inBlock = putty && !strings.HasPrefix(line, "Private-MAC:") || !putty && !strings.Contains(line, "END ")
+			continue
+		}
+		if inBlock = false; line == "" || line[0] == '#' {
+			continue
+		}
+		k := keyLine{Key: parseKey(line), raw: line, number: number, span: 1}
+		if k.Problem != "" && k.Fingerprint == "" {
+			putty = strings.HasPrefix(line, "PuTTY-User-Key-File")
+			inBlock = putty || strings.HasPrefix(line, "----") && !strings.Contains(line, "END ")
+			if n := len(out) - 1; n >= 0 && out[n].Problem == wrappedAdvice && out[n].number+out[n].span == number &&
+				k.Text == "" && base64Line.MatchString(line) {
+				out[n].span++
+				continue
+			}
+		}
+		out = append(out, k)
+	}
+	return out
+}
+
+func holdsKey(line string) bool {
+	return strings.ContainsAny(line, " \t") && parseKey(line).Fingerprint != ""
+}
+
+func parseKey(line string) Key {
+	var k Key
+	if len(line) > maxKeyLine {
+		// sshd has no such limit, so the key at its start must still be found.
+		k = parseKey(line[:maxKeyLine])
+		return Key{Type: k.Type, Fingerprint: k.Fingerprint, Problem: "is longer than 16 KiB"}
+	}
+	options, rest := "", line
+	if first, _ := cutWord(line); !looksLikeKeyType(first) {
+		options, rest = cutWord(line)
+	}
+	declared, rest := cutWord(rest)
+	blob, comment := cutWord(rest)
+	public := decodeKey(blob)
+	inPlace := public != nil
+	if !inPlace {
+		public = firstKey(line)
+	}
+	if public != nil {
+		k.Type, k.Fingerprint = public.Type(), ssh.FingerprintSHA256(public)
+	}
+	if inPlace {
+		k.Comment = comment
+	}
+	if public != nil || looksLikeKeyType(line) {
+		k.Text = line
+	}
+	switch {
+	case strings.Contains(line, "PRIVATE KEY-") || strings.Contains(line, "PRIVATE KEY -") || strings.HasPrefix(line, "PuTTY-User-Key-File"):
+		k.Text, k.Comment, k.Problem = "", "", privateKeyAdvice
+	case strings.HasPrefix(line, "----"):
+		k.Problem = "is not in authorized_keys form; convert it with ssh-keygen -i"
+	case !utf8.ValidString(line):
+		k.Problem = "is not UTF-8 text"
+	case strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):
+		k.Problem = "holds a control character"
+	case runTogether(line) != nil:
+		k.Problem = "holds two keys run together; put each on its own line"
+	case public == nil && looksLikeKeyType(declared) && strings.HasPrefix(blob, "AAAA"):
+		k.Problem = wrappedAdvice
+	case public == nil:
+		k.Problem = `is not a public key; expected "ssh-ed25519 AAAA… comment", the content of a .pub file`
+	case !inPlace && strings.ContainsFunc(line, func(r rune) bool { return r == 0xa0 || r == 0x200b }):
+		k.Problem = "holds an invisible or non-breaking space; type a plain one"
+	case !inPlace || declared != k.Type:
+		k.Problem = fmt.Sprintf("must have %q, then one space, before the key's data", k.Type)
+	default:
+		if k.Problem = unusable(public); k.Problem == "" {
+			k.Problem = checkOptions(options)
+		}
+	}
+	return k
+}
+
+func looksLikeKeyType(s string) bool {
+	return strings.HasPrefix(s, "ssh") || strings.HasPrefix(s, "ecdsa-") || strings.HasPrefix(s, "sk-e") || strings.HasPrefix(s, "sk-ssh")
+}
+
+// cutWord cuts at the first space outside quotes.
+func cutWord(s string) (word, rest string) {
+	word, rest = cutUnquoted(s, " \t")
+	return word, strings.TrimLeft(rest, " \t")
+}
+
+func cutUnquoted(s, separators string) (before, after string) {
+	quoted := false
+	for i := 0; i < len(s); i++ {
+		switch {
+		case strings.HasPrefix(s[i:], `\"`):
+			i++
+		case s[i] == '"':
+			quoted = !quoted
+		case !quoted && strings.IndexByte(separators, s[i]) >= 0:
+			return s[:i], s[i+1:]
+		}
+	}
+	return s, ""
+}
+
+func decodeKey(blob string) ssh.PublicKey {
+	wire, err := base64.StdEncoding.Strict().DecodeString(blob)
+	if err != nil {
+		return nil
+	}
+	public, err := ssh.ParsePublicKey(wire)
+	if err != nil {
+		return nil
+	}
+	return public
+}
+
+func firstKey(line string) ssh.PublicKey {
+	for _, blob := range base64Word.FindAllString(line, -1) {
+		if public := decodeKey(blob); public != nil {
+			return public
+		}
+	}
+	return nil
+}
+
+// runTogether finds the keys that follow the first on a line, as the start of
+// each, and the start and end of its data. sshd takes them for a comment.
+func runTogether(line string) [][]int {
+	if first, rest := cutWord(line); !looksLikeKeyType(first) && strings.Contains(first, `"`) {
+		// A forced command may quote a key.
+		line = strings.Repeat(" ", len(line)-len(rest)) + rest
+	}
+	data := strings.Index(line, "AAAA")
+	if data < 0 || !strings.Contains(line[data:], "ssh-") && !strings.Contains(line[data:], "ecdsa-") {
+		return nil
+	}
+	var later [][]int
+	for _, m := range keyStart.FindAllStringSubmatchIndex(line[data:], -1) {
+		later = append(later, []int{data + m[0], data + m[2], data + m[3]})
+	}
+	return later
+}
+
+func unusable(public ssh.PublicKey) string {
+	if _, ok := public.(*ssh.Certificate); ok {
+		return "is a certificate, which sshd does not look for here; list its CA's key with the cert-authority option"
+	}
+	if public.Type() == "ssh-dss" {
+		return "is a DSA key, which the nodes' sshd refuses"
+	}
+	if c, ok := public.(ssh.CryptoPublicKey); ok {
+		if r, ok := c.CryptoPublicKey().(*rsa.PublicKey); ok && r.N.BitLen() < 1024 {
+			return "is an RSA key under 1024 bits, which sshd refuses"
+		}
+	}
+	return ""
+}
+
+var (
+	flagOptions = strings.Fields(`restrict cert-authority agent-forwarding port-forwarding pty user-rc x11-forwarding
+		no-agent-forwarding no-port-forwarding no-pty no-user-rc no-x11-forwarding
+		touch-required no-touch-required verify-required no-verify-required`)
+	valueOptions = strings.Fields(`command environment expiry-time from permitlisten permitopen principals tunnel`)
+	quotedValue  = regexp.MustCompile(`^"(\\"|[^"])*"$`)
+)
+
+// checkOptions matters because sshd skips a line whose options it does not know.
+func checkOptions(options string) string {
+	for number := 1; options != ""; number++ {
+		var option string
+		option, options = cutUnquoted(options, ",")
+		name, value, hasValue := strings.Cut(option, "=")
+		switch name = strings.ToLower(name); {
+		case slices.Contains(valueOptions, name):
+			if !quotedValue.MatchString(value) {
+				return fmt.Sprintf("needs a value in double quotes for its option %s", name)
+			}
+		case hasValue || !slices.Contains(flagOptions, name):
+			return fmt.Sprintf("has text before the key type that sshd does not know (option %d)", number)
+		}
+	}
+	return ""
+}
+
+// pasted undoes what editors and shells do to a key file, also to several joined.
+func pasted(s string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text.Decode([]byte(s))))
+}
+
+func checkKeysSize(args []string) []Problem {
+	size := 0
+	for _, arg := range args {
+		size += len(arg)
+	}
+	if size > maxManifest {
+		return []Problem{{Field: "keys", Severity: Refused, Message: sizeAdvice, tooLarge: true}}
+	}
+	return nil
+}
+
+func argProblem(arg, line int, message string) Problem {
+	return Problem{Field: fmt.Sprintf("keys[%d]", arg), Severity: Suspect, Message: lineProblem(line, message)}
+}
+
+func lineProblem(line int, message string) string {
+	return fmt.Sprintf("its line %d %s", line+1, message)
+}
+
+// readKeys turns keys, or whole authorized_keys files, into distinct lines.
+func readKeys(args []string) (lines []string, problems []Problem) {
+	if problems = checkKeysSize(args); problems != nil {
+		return nil, problems
+	}
+	seen := map[string]bool{}
+	for i, arg := range args {
+		for _, k := range keyLines(pasted(arg)) {
+			if k.Problem != "" {
+				problems = append(problems, argProblem(i, k.number, k.Problem))
+			} else if !seen[k.raw] {
+				seen[k.raw] = true
+				lines = append(lines, k.raw)
+			}
+		}
+	}
+	if len(args) > 0 && len(lines)+len(problems) == 0 {
+		problems = append(problems, noKeys)
+	}
+	return lines, problems
+}
+
+var noKeys = Problem{Field: "keys", Severity: Suspect, Message: "no key is given"}

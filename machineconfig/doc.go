@@ -1,0 +1,25 @@
+// Package machineconfig builds, checks and edits OpenShift MachineConfigs, and
+// tells what a pool of nodes will make of them.
+//
+// Start with [SSHKeys], which makes 99-worker-ssh from public keys and refuses a
+// mistyped one. A [Builder] adds files, systemd units and kernel settings. [Parse]
+// reads manifests and exports, [MachineConfig.Validate] says what is wrong with
+// one, and [ParseFile] edits a file's keys while leaving the rest as it was.
+//
+// Nodes get the merge of all of their pool's configs, so a key is gone only when
+// no config holds it. [Merge] says which keys reach a pool, [RotateKeys] adds and
+// revokes keys across configs, and [Preview] says whether the operator will take a
+// change and whether nodes reboot. Package cluster does the same on a live cluster.
+//
+// File contents and password hashes show only in what the YAML, JSON and Bytes
+// methods return: never in an error or a report, nor through fmt, slog or
+// encoding/json.
+//
+// # Limits
+//
+// A file may hold 64 MiB and a million values, also once its YAML aliases are
+// expanded, nested 100 deep. A config, and a pool's merge, may come to 1.5 MiB of
+// JSON, and its gzip files to 64 MiB unpacked. Past these, errors match
+// [ErrTooLarge]. A key line may have 16 KiB. The first 1,000 problems of a config
+// are reported.
+package machineconfig

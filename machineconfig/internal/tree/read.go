@@ -1,0 +1,249 @@
+package tree
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+)
+
+// The limits of one file.
+const (
+	MaxBytes  = 64 << 20
+	maxValues = 1_000_000
+	maxDepth  = 100
+)
+
+// An Error is text that cannot be read. It never quotes the text.
+type Error struct {
+	Line     int
+	Message  string
+	TooLarge bool
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Message) }
+
+// A Document is one stretch of a file. Together they hold all of its bytes.
+type Document struct {
+	Text []byte
+	Root *Node // nil if there are only comments
+	line int   // how many lines come before Text
+	json bool
+}
+
+// reader carries the budget of a file from one document to the next.
+type reader struct {
+	values, bytes int
+}
+
+func (r *reader) spend(line, depth, size int) *Error {
+	r.values++
+	r.bytes += size
+	switch {
+	case depth > maxDepth:
+		return &Error{line, fmt.Sprintf("nested more than %d deep", maxDepth), true}
+	case r.values > maxValues || r.bytes > MaxBytes:
+		return &Error{line, "YAML aliases expand to more than a million values or 64 MiB", true}
+	}
+	return nil
+}
+
+// Read decodes UTF-8 text that holds YAML documents, JSON values, or both.
+func Read(data []byte) ([]Document, *Error) {
+	if punctuation(data) > maxValues {
+		return nil, &Error{0, "more than a million values", true}
+	}
+	var (
+		r    reader
+		docs []Document
+		line int
+	)
+	for _, chunk := range split(data) {
+		if err := checkEncoding(chunk, line); err != nil {
+			return nil, err
+		}
+		read, err := r.chunk(chunk, line)
+		if err != nil {
+			return nil, err
+		}
+		docs = append(docs, read...)
+		line += bytes.Count(chunk, newline)
+	}
+	return docs, nil
+}
+
+var newline = []byte("\n")
+
+// punctuation bounds the number of values from above, before the YAML library
+// spends a hundred times the input's size on them.
+func punctuation(data []byte) int {
+	count := 0
+	for i, c := range data {
+		switch c {
+		case ',', '[', '{':
+			count++
+		case ':', '-', '?':
+			if i+1 == len(data) || data[i+1] <= ' ' || data[i+1] >= utf8.RuneSelf {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+func checkEncoding(chunk []byte, line int) *Error {
+	for text := range bytes.Lines(chunk) {
+		line++
+		if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+			return &Error{Line: line, Message: "not UTF-8 text; save the file as UTF-8"}
+		}
+	}
+	return nil
+}
+
+func isMarker(line []byte, marker string) bool {
+	rest, ok := bytes.CutPrefix(line, []byte(marker))
+	return ok && (len(rest) == 0 || rest[0] <= ' ')
+}
+
+func isContent(line []byte) bool {
+	line = bytes.TrimSpace(line)
+	return len(line) > 0 && line[0] != '#'
+}
+
+// split cuts before each "---", which YAML forbids inside any value. A directive
+// stays with the document that it announces.
+func split(data []byte) [][]byte {
+	var chunks [][]byte
+	start, at, directive := 0, 0, false
+	for line := range bytes.Lines(data) {
+		marker := isMarker(line, "---")
+		opens := bytes.HasPrefix(line, []byte("%YAML ")) || bytes.HasPrefix(line, []byte("%TAG "))
+		if (marker || opens) && !directive && at > start {
+			chunks = append(chunks, data[start:at])
+			start = at
+		}
+		directive = opens || directive && !marker
+		at += len(line)
+	}
+	return append(chunks, data[start:])
+}
+
+func (r *reader) chunk(chunk []byte, line int) ([]Document, *Error) {
+	body := chunk
+	if isMarker(body, "---") {
+		body = body[3:]
+	}
+	var jsonErr *Error
+	if trimmed := bytes.TrimSpace(body); len(trimmed) > 0 && (trimmed[0] == '{' || trimmed[0] == '[') {
+		before := *r
+		docs, err := r.jsonValues(chunk, len(chunk)-len(body), line)
+		if err == nil || err.TooLarge {
+			return docs, err
+		}
+		// YAML's flow style starts the same way.
+		*r, jsonErr = before, err
+	}
+	root, err := r.yaml(chunk, line)
+	if err != nil && jsonErr != nil && !err.TooLarge {
+		err = jsonErr
+	}
+	return []Document{{Text: chunk, Root: root, line: line}}, err
+}
+
+// jsonReader does what the YAML library cannot: surrogate pairs, and several
+// values in a row, as jq prints them.
+type jsonReader struct {
+	*reader
+	decoder       *json.Decoder
+	data          []byte
+	line, counted int // the line of the byte at counted
+	base          int // where the current document starts in data
+}
+
+func (r *reader) jsonValues(chunk []byte, skip, line int) ([]Document, *Error) {
+	data := chunk[skip:]
+	j := jsonReader{reader: r, decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: line + 1}
+	j.decoder.UseNumber()
+	docs := []Document{{Text: chunk[:skip]}}
+	for len(bytes.TrimLeft(data[j.base:], " \t\r\n")) > 0 {
+		root, err := j.value(0)
+		if err != nil {
+			return nil, err
+		}
+		docs = append(docs, Document{Text: data[j.base:j.counted], Root: root, json: true})
+		j.base = j.counted
+	}
+	return append(docs, Document{Text: data[j.base:]}), nil
+}
+
+func (j *jsonReader) token() (json.Token, *Error) {
+	token, err := j.decoder.Token()
+	at := int(j.decoder.InputOffset())
+	j.line += bytes.Count(j.data[j.counted:at], newline)
+	j.counted = at
+	switch {
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return nil, &Error{Line: j.line, Message: "the JSON is cut short"}
+	case err != nil:
+		return nil, &Error{Line: j.line, Message: "bad JSON: " + strings.TrimPrefix(err.Error(), "json: ")}
+	}
+	return token, nil
+}
+
+func (j *jsonReader) value(depth int) (*Node, *Error) {
+	token, err := j.token()
+	if err != nil {
+		return nil, err
+	}
+	if err := j.spend(j.line, depth, 0); err != nil {
+		return nil, err
+	}
+	n := &Node{}
+	switch t := token.(type) {
+	case bool:
+		n = Flag(t)
+	case string:
+		n = Str(t)
+	case json.Number:
+		n = &Node{kind: Number, text: t.String()}
+	case json.Delim:
+		return j.collection(t == '{', depth)
+	}
+	n.line = j.line
+	return n, nil
+}
+
+func (j *jsonReader) collection(object bool, depth int) (*Node, *Error) {
+	n := &Node{kind: List, line: j.line, start: j.counted - 1 - j.base}
+	if object {
+		n.kind = Object
+	}
+	for j.decoder.More() {
+		var m Member
+		if object {
+			name, err := j.token()
+			if err != nil {
+				return nil, err
+			}
+			m.Name, _ = name.(string)
+			m.Line = j.line
+		}
+		value, err := j.value(depth + 1)
+		if err != nil {
+			return nil, err
+		}
+		if object {
+			m.Value = value
+			n.members = append(n.members, m)
+		} else {
+			n.items = append(n.items, value)
+		}
+	}
+	_, err := j.token()
+	n.end = j.counted - j.base
+	return n, err
+}

@@ -1,0 +1,291 @@
+// Package tree holds a manifest as the JSON value that kubectl would send, with
+// its field order and source lines, and writes edits back into the source text.
+//
+// Nodes never change once made. An edit copies the path to the root, so an
+// untouched part is known by its pointer. Methods that read accept a nil Node.
+package tree
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Kind is a JSON type.
+type Kind uint8
+
+// The JSON types.
+const (
+	Null Kind = iota
+	Bool
+	Number
+	String
+	List
+	Object
+)
+
+func (k Kind) String() string {
+	return [...]string{"null", "true or false", "a number", "a string", "a list", "a map"}[k]
+}
+
+// A Node is one value.
+type Node struct {
+	kind    Kind
+	octal   bool   // a number that was written in octal
+	text    string // a string's value, or the JSON form of a bool or number
+	items   []*Node
+	members []Member
+
+	line, column int   // in the source, from 1; 0 for a value that was not read
+	block        bool  // a YAML collection with one entry a line
+	literal      bool  // a YAML string that follows a |
+	start, end   int   // the bytes of a JSON object within its document
+	origin       *Node // the parsed node that this is an edit of
+}
+
+// A Member is one field of an object. Names may repeat.
+type Member struct {
+	Name  string
+	Value *Node
+	Line  int
+}
+
+// Str makes a string.
+func Str(s string) *Node { return &Node{kind: String, text: s} }
+
+// Int makes a number.
+func Int(i int64) *Node { return &Node{kind: Number, text: strconv.FormatInt(i, 10)} }
+
+// Flag makes a bool.
+func Flag(b bool) *Node { return &Node{kind: Bool, text: strconv.FormatBool(b)} }
+
+// Field makes a member.
+func Field(name string, value *Node) Member { return Member{Name: name, Value: value} }
+
+// ListOf makes a list, or nil if there are no items.
+func ListOf(items ...*Node) *Node {
+	if len(items) == 0 {
+		return nil
+	}
+	return &Node{kind: List, items: items}
+}
+
+// Strings makes a list of strings, or nil if there are none.
+func Strings(values []string) *Node {
+	items := make([]*Node, len(values))
+	for i, v := range values {
+		items[i] = Str(v)
+	}
+	return ListOf(items...)
+}
+
+// ObjectOf makes an object of the members that have a value, or nil if none has.
+func ObjectOf(members ...Member) *Node {
+	members = slices.DeleteFunc(members, func(m Member) bool { return m.Value == nil })
+	if len(members) == 0 {
+		return nil
+	}
+	return &Node{kind: Object, members: members}
+}
+
+var absent Node
+
+func (n *Node) orAbsent() *Node {
+	if n == nil {
+		return &absent
+	}
+	return n
+}
+
+// Kind is Null for a nil Node too.
+func (n *Node) Kind() Kind { return n.orAbsent().kind }
+
+// Line is where the value starts in its file, or 0.
+func (n *Node) Line() int { return n.orAbsent().line }
+
+// LineOf is where line i of a string, counted from 0, stands in its file. Only a
+// YAML literal has its lines apart; for any other string it is Line.
+func (n *Node) LineOf(i int) int {
+	if n.orAbsent().literal {
+		return n.line + 1 + i
+	}
+	return n.Line()
+}
+
+// Text is a string's value, or a bool or number as JSON writes it.
+func (n *Node) Text() string { return n.orAbsent().text }
+
+// Items is a list's content, which the caller must not change.
+func (n *Node) Items() []*Node { return n.orAbsent().items }
+
+// Members is an object's content, which the caller must not change.
+func (n *Node) Members() []Member { return n.orAbsent().members }
+
+// Octal reports whether a number was written in octal.
+func (n *Node) Octal() bool { return n.orAbsent().octal }
+
+// True reports whether n is the bool true.
+func (n *Node) True() bool { return n.Kind() == Bool && n.text == "true" }
+
+// Int is the value of a whole number.
+func (n *Node) Int() (int64, bool) {
+	if n.Kind() != Number {
+		return 0, false
+	}
+	i, err := strconv.ParseInt(n.text, 10, 64)
+	return i, err == nil
+}
+
+// Texts is the Text of each item.
+func (n *Node) Texts() []string {
+	var out []string
+	for _, item := range n.Items() {
+		out = append(out, item.Text())
+	}
+	return out
+}
+
+// find picks among the spellings of a name as the operator does: the API server
+// sorts fields by their bytes, and the last that matches in any case wins.
+func (n *Node) find(name string) int {
+	found := -1
+	for i, m := range n.Members() {
+		if strings.EqualFold(m.Name, name) && (found < 0 || m.Name >= n.members[found].Name) {
+			found = i
+		}
+	}
+	return found
+}
+
+// Get follows field names, in any case. It is nil where there is no such field.
+func (n *Node) Get(path ...string) *Node {
+	for _, name := range path {
+		i := n.find(name)
+		if i < 0 {
+			return nil
+		}
+		n = n.members[i].Value
+	}
+	return n
+}
+
+// All is the value of every spelling of a name.
+func (n *Node) All(name string) []*Node {
+	var out []*Node
+	for _, m := range n.Members() {
+		if strings.EqualFold(m.Name, name) {
+			out = append(out, m.Value)
+		}
+	}
+	return out
+}
+
+func (n *Node) edit(kind Kind) *Node {
+	out := &Node{kind: kind, line: n.Line()}
+	if n.Kind() == kind {
+		out.origin = n.source()
+	}
+	return out
+}
+
+func (n *Node) source() *Node {
+	if n.origin != nil {
+		return n.origin
+	}
+	return n
+}
+
+// WithItems is a list that takes the place of n.
+func (n *Node) WithItems(items []*Node) *Node {
+	out := n.edit(List)
+	out.items = items
+	return out
+}
+
+// WithMembers is an object that takes the place of n.
+func (n *Node) WithMembers(members []Member) *Node {
+	out := n.edit(Object)
+	out.members = members
+	return out
+}
+
+// WithText is a string that takes the place of n.
+func (n *Node) WithText(s string) *Node {
+	out := n.edit(String)
+	out.text = s
+	return out
+}
+
+// Unplaced is a scalar without its place in a file.
+func (n *Node) Unplaced() *Node { return &Node{kind: n.kind, text: n.text, octal: n.octal} }
+
+// Set is n with value at path, making objects on the way. A nil value removes the field.
+func (n *Node) Set(value *Node, path ...string) *Node {
+	if len(path) == 0 {
+		return value
+	}
+	old := n.Get(path[0])
+	value = old.Set(value, path[1:]...)
+	if value == old {
+		return n
+	}
+	members := slices.Clone(n.Members())
+	switch i := n.find(path[0]); {
+	case i < 0:
+		members = append(members, Field(path[0], value))
+	case value == nil:
+		members = slices.Delete(members, i, i+1)
+	default:
+		members[i].Value = value
+	}
+	return n.WithMembers(members)
+}
+
+// Each, in the path of Map, stands for every item of a list.
+const Each = "[]"
+
+// Map is n with f applied at path, under every spelling of each name. Where f
+// returns nil the value is removed. If f changes nothing, Map returns n itself.
+func (n *Node) Map(f func(*Node) *Node, path ...string) *Node {
+	if len(path) == 0 {
+		return f(n)
+	}
+	changed := false
+	if path[0] == Each {
+		var items []*Node
+		for _, old := range n.Items() {
+			item := old.Map(f, path[1:]...)
+			changed = changed || item != old
+			if item != nil {
+				items = append(items, item)
+			}
+		}
+		if changed {
+			return n.WithItems(items)
+		}
+		return n
+	}
+	var members []Member
+	for _, m := range n.Members() {
+		if old := m.Value; strings.EqualFold(m.Name, path[0]) {
+			m.Value = old.Map(f, path[1:]...)
+			changed = changed || m.Value != old
+		}
+		if m.Value != nil {
+			members = append(members, m)
+		}
+	}
+	if changed {
+		return n.WithMembers(members)
+	}
+	return n
+}
+
+// Equal reports whether two nodes hold the same values in the same order.
+func Equal(a, b *Node) bool {
+	return a == b || a.Kind() == b.Kind() && a.Text() == b.Text() &&
+		slices.EqualFunc(a.Items(), b.Items(), Equal) &&
+		slices.EqualFunc(a.Members(), b.Members(), func(x, y Member) bool {
+			return x.Name == y.Name && Equal(x.Value, y.Value)
+		})
+}

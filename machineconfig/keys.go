@@ -1,0 +1,344 @@
+package machineconfig
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/machineconfig/internal/tree"
+)
+
+const keysField = "sshAuthorizedKeys"
+
+var usersPath = []string{"spec", "config", "passwd", "users"}
+
+// Keys lists the config's key lines in order, bad ones too. An entry that holds
+// several lines gives several keys.
+func (m *MachineConfig) Keys() []Key {
+	var keys []Key
+	m.eachEntry(func(user string, entry *tree.Node) {
+		for _, line := range keyLines(entryText(entry)) {
+			line.User, line.Config = user, m.Name()
+			if entry.Kind() == tree.Object && line.Problem == "" {
+				line.Problem = mapAdvice
+			}
+			keys = append(keys, line.Key)
+		}
+	})
+	return keys
+}
+
+const mapAdvice = `has ": " in it, so YAML read it as a map; put it in quotes`
+
+// mapUsers edits each user, under whichever spellings the config has.
+func mapUsers(root *tree.Node, f func(user *tree.Node) *tree.Node) *tree.Node {
+	return root.Map(func(users *tree.Node) *tree.Node {
+		if users.Kind() == tree.Object { // the dash was forgotten
+			return f(users)
+		}
+		return users.Map(f, tree.Each)
+	}, usersPath...)
+}
+
+func (m *MachineConfig) eachEntry(f func(user string, entry *tree.Node)) {
+	mapUsers(m.root(), func(user *tree.Node) *tree.Node {
+		for _, list := range user.All(keysField) {
+			for _, entry := range entries(list) {
+				f(user.Get("name").Text(), entry)
+			}
+		}
+		return user
+	})
+}
+
+// entries takes a lone value, where a list should be, for its one entry.
+func entries(list *tree.Node) []*tree.Node {
+	if k := list.Kind(); k == tree.List || k == tree.Null {
+		return list.Items()
+	}
+	return []*tree.Node{list}
+}
+
+// entryText is an entry as it was typed, even if YAML made a map or list of it.
+func entryText(entry *tree.Node) string {
+	var lines []string
+	for _, m := range entry.Members() {
+		lines = append(lines, m.Name+": "+entryText(m.Value))
+	}
+	for _, item := range entry.Items() {
+		lines = append(lines, entryText(item))
+	}
+	return entry.Text() + strings.Join(lines, "\n")
+}
+
+// AddKeys gives user core the keys that it lacks. Each argument is a public key
+// or a whole authorized_keys file. The same key with another comment or other
+// options is another line. If any line is bad, nothing changes.
+func (m *MachineConfig) AddKeys(keys ...string) (changed bool, err error) {
+	lines, problems := readKeys(keys)
+	if problems != nil {
+		return false, asError(problems)
+	}
+	root, err := m.withKeys(lines)
+	return err == nil && m.update(root), err
+}
+
+func (m *MachineConfig) coreLines() map[string]bool {
+	held := map[string]bool{}
+	for _, k := range m.Keys() {
+		if k.Usable() {
+			held[k.Text] = true
+		}
+	}
+	return held
+}
+
+func (m *MachineConfig) withKeys(lines []string) (*tree.Node, error) {
+	root, err := m.editable()
+	if err != nil {
+		return nil, err
+	}
+	held := m.coreLines()
+	lines = slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return held[line] })
+	if len(lines) == 0 {
+		return m.root(), nil
+	}
+	return editCore(root, func(old []*tree.Node) []*tree.Node {
+		return slices.Concat(old, tree.Strings(lines).Items())
+	}), nil
+}
+
+// editable is the manifest, given an Ignition config if it has none. It fails
+// where writing a key could overwrite or hide something else.
+func (m *MachineConfig) editable() (*tree.Node, error) {
+	root := m.root()
+	if root == nil {
+		return nil, errNoManifest
+	}
+	c := checker{config: m.Name()}
+	at := root
+	for i, name := range usersPath {
+		want, path, all := tree.Object, strings.Join(usersPath[:i+1], "."), at.All(name)
+		if name == "users" {
+			want = tree.List
+		}
+		if at = at.Get(name); len(all) > 1 {
+			c.add(Suspect, at, path, twiceAdvice)
+		} else if at.Kind() != want && at.Kind() != tree.Null {
+			c.add(Refused, at, path, "is %s, and must be %s", at.Kind(), want)
+		}
+	}
+	for i, user := range at.Items() {
+		if len(user.All(keysField)) > 1 {
+			c.add(Suspect, user, fmt.Sprintf("spec.config.passwd.users[%d].%s", i, keysField), twiceAdvice)
+		}
+	}
+	if len(root.Get("spec", "config").Members()) == 0 {
+		root = root.Set(tree.Str(defaultVersion), "spec", "config", "ignition", "version")
+	}
+	return root, asError(c.problems)
+}
+
+func isCore(user *tree.Node) bool { return user.Get("name").Text() == coreUser }
+
+// editCore rewrites the keys of the first user core, which it adds if need be.
+func editCore(root *tree.Node, f func(old []*tree.Node) []*tree.Node) *tree.Node {
+	list := root.Get(usersPath...)
+	users := slices.Clone(list.Items())
+	i := slices.IndexFunc(users, isCore)
+	if i < 0 {
+		i, users = len(users), append(users, tree.ObjectOf(tree.Field("name", tree.Str(coreUser))))
+	}
+	old := users[i].Get(keysField)
+	users[i] = users[i].Set(old.WithItems(f(entries(old))), keysField)
+	return root.Set(list.WithItems(users), usersPath...)
+}
+
+// ReplaceKeys makes keys the only keys of user core, which also clears out bad
+// lines and repeats. It needs at least one.
+func (m *MachineConfig) ReplaceKeys(keys ...string) (changed bool, err error) {
+	lines, problems := readKeys(keys)
+	if len(keys) == 0 {
+		problems = append(problems, noKeys)
+	}
+	if problems != nil {
+		return false, asError(problems)
+	}
+	root, err := m.editable()
+	if err != nil || m.holdsExactly(lines) {
+		return false, err
+	}
+	first := true
+	root = mapUsers(root, func(user *tree.Node) *tree.Node {
+		if !isCore(user) {
+			return user
+		}
+		if first {
+			first = false
+			return user
+		}
+		return unlessBare(user.Map(remove, keysField))
+	})
+	return m.update(editCore(root, func(old []*tree.Node) []*tree.Node {
+		// A line that stays keeps its node, and so its place and comments in the file.
+		kept := map[string]*tree.Node{}
+		for _, entry := range slices.Backward(old) {
+			kept[entry.Text()] = entry
+		}
+		items := tree.Strings(lines).Items()
+		for i, line := range lines {
+			if kept[line] != nil {
+				items[i] = kept[line]
+			}
+		}
+		return items
+	})), nil
+}
+
+func (m *MachineConfig) holdsExactly(lines []string) bool {
+	var held []string
+	for _, user := range m.root().Get(usersPath...).Items() {
+		if !isCore(user) {
+			continue
+		}
+		if user.Get(keysField).Kind() != tree.List {
+			return false
+		}
+		for _, entry := range user.Get(keysField).Items() {
+			found := keyLines(entry.Text())
+			if len(found) == 0 {
+				return false
+			}
+			for _, k := range found {
+				held = append(held, k.raw)
+			}
+		}
+	}
+	return slices.Equal(held, lines)
+}
+
+// unlessBare drops a user core that says nothing, which a running cluster refuses.
+func unlessBare(user *tree.Node) *tree.Node {
+	for _, m := range user.Members() {
+		if !strings.EqualFold(m.Name, "name") && (m.Value.Kind() != tree.List || len(m.Value.Items()) > 0) {
+			return user
+		}
+	}
+	return nil
+}
+
+// RemoveKeys takes keys out of the config, whatever their comments and options,
+// for every user and inside entries of several lines. Each argument is a public
+// key, an authorized_keys file, a SHA256 fingerprint, or the text of a bad line
+// that the config holds. A key that is absent changes nothing.
+//
+// One config cannot tell whether its pool has other keys. [RotateKeys] can, and
+// guards the last one.
+func (m *MachineConfig) RemoveKeys(keys ...string) (changed bool, err error) {
+	if m.root() == nil {
+		return false, errNoManifest
+	}
+	r, err := readRevocation(keys, []*MachineConfig{m})
+	return err == nil && m.update(r.from(m.root())), err
+}
+
+// A revocation holds the fingerprints, and the bad lines, to remove.
+type revocation map[string]bool
+
+var fingerprintPattern = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
+
+func (k keyLine) identity() string {
+	if k.Fingerprint != "" {
+		return k.Fingerprint
+	}
+	return k.raw
+}
+
+// readRevocation refuses what is neither a key nor in one of the configs: a
+// mistyped key must not pass for one that is already gone.
+func readRevocation(args []string, configs []*MachineConfig) (revocation, error) {
+	problems := checkKeysSize(args)
+	if problems != nil {
+		return nil, asError(problems)
+	}
+	held := map[string]bool{}
+	for _, m := range configs {
+		m.eachEntry(func(_ string, entry *tree.Node) {
+			for _, k := range keyLines(entryText(entry)) {
+				held[k.raw] = true
+			}
+		})
+	}
+	r := revocation{}
+	for i, arg := range args {
+		for _, k := range keyLines(pasted(arg)) {
+			if held[k.raw] || fingerprintPattern.MatchString(k.raw) || k.Fingerprint != "" && runTogether(k.raw) == nil {
+				r[k.identity()] = true
+			} else {
+				problems = append(problems, argProblem(i, k.number, k.Problem))
+			}
+		}
+	}
+	if len(args) > 0 && len(r)+len(problems) == 0 {
+		problems = append(problems, noKeys)
+	}
+	return r, asError(problems)
+}
+
+func (r revocation) from(root *tree.Node) *tree.Node {
+	return mapUsers(root, func(user *tree.Node) *tree.Node {
+		// The operator ignores Butane's spelling, until someone corrects it.
+		edited := user.Map(r.fromList, keysField).Map(r.fromList, "ssh_authorized_keys")
+		if edited != user && isCore(user) {
+			return unlessBare(edited)
+		}
+		return edited
+	})
+}
+
+func (r revocation) fromList(list *tree.Node) *tree.Node {
+	var items []*tree.Node
+	changed := false
+	// Ignition refuses a repeated entry, which shortening one could make.
+	present := map[string]bool{}
+	for _, entry := range entries(list) {
+		present[entry.Text()] = true
+	}
+	for _, entry := range entries(list) {
+		rest, found := r.fromText(entryText(entry))
+		switch {
+		case !found:
+			items = append(items, entry)
+		case len(keyLines(rest)) > 0 && !present[rest]:
+			present[rest] = true
+			items = append(items, entry.WithText(rest))
+		}
+		changed = changed || found
+	}
+	if !changed {
+		return list
+	}
+	return list.WithItems(items)
+}
+
+func (r revocation) fromText(s string) (rest string, found bool) {
+	lines := strings.SplitAfter(s, "\n")
+	for _, k := range keyLines(s) {
+		if r[k.identity()] {
+			clear(lines[k.number : k.number+k.span])
+			found = true
+			continue
+		}
+		for _, at := range runTogether(k.raw) {
+			if public := decodeKey(k.raw[at[1]:at[2]]); public != nil && r[ssh.FingerprintSHA256(public)] {
+				lines[k.number] = strings.Replace(lines[k.number], k.raw, strings.TrimSpace(k.raw[:at[0]]), 1)
+				found = true
+				break
+			}
+		}
+	}
+	return strings.Join(lines, ""), found
+}
