@@ -1,0 +1,148 @@
+package sshx
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// A Client is a connection to one host. It is safe for concurrent use.
+type Client struct {
+	// fmt cannot see into a func, and the connection holds the session's keys.
+	conn       func() *ssh.Client
+	addr, user string
+	negotiated Negotiated
+	sessions   *sessions
+
+	alive context.Context // its cause says why the connection ended
+	end   context.CancelCauseFunc
+}
+
+// Negotiated is what a login agreed on.
+type Negotiated struct {
+	ServerVersion    string
+	KeyExchange      string
+	HostKeyAlgorithm string
+	HostKey          ssh.PublicKey
+	Cipher           string
+	MAC              string // empty if the cipher needs none
+	Login            Offer  // the credential that completed the login
+}
+
+func newClient(conn *ssh.Client, h *handshake) *Client {
+	algorithms := conn.Conn.(ssh.AlgorithmsConnMetadata).Algorithms()
+	c := &Client{
+		conn: func() *ssh.Client { return conn },
+		addr: h.addr.String(), user: h.config.User,
+		sessions: newSessions(),
+		negotiated: Negotiated{
+			ServerVersion:    h.conn.greeting().version,
+			KeyExchange:      algorithms.KeyExchange,
+			HostKeyAlgorithm: algorithms.HostKey,
+			HostKey:          h.hostKey.Load().key,
+			Cipher:           algorithms.Write.Cipher,
+			MAC:              algorithms.Write.MAC,
+			Login:            Offer{Method: "none"},
+		},
+	}
+	if offers := h.login.offers; len(offers) > 0 {
+		c.negotiated.Login = offers[len(offers)-1]
+	}
+	c.alive, c.end = context.WithCancelCause(context.Background())
+	go func() { c.end(c.lost(conn.Wait().Error())) }()
+	if h.config.KeepAlive >= 0 {
+		go c.keepAlive(h.conn, cmp.Or(h.config.KeepAlive, 15*time.Second))
+	}
+	return c
+}
+
+// Negotiated returns the algorithms and the credential that the login used.
+func (c *Client) Negotiated() Negotiated { return c.negotiated }
+
+// Close ends the connection with its commands and tunnels, which then return
+// [net.ErrClosed]. It leaves open a bastion that the client was dialled through.
+func (c *Client) Close() error {
+	c.end(fmt.Errorf("the client for %s is closed: %w", c.addr, net.ErrClosed))
+	// Closing fails only when the connection has ended already.
+	_ = c.conn().Close()
+	return nil
+}
+
+func (c *Client) lost(why string) error {
+	return because(ErrConnectionLost, "the connection to %s was lost (%s); the host may be rebooting", c.addr, why)
+}
+
+// broken explains a failure of the transport itself.
+func (c *Client) broken(why string) error {
+	if c.alive.Err() != nil {
+		return context.Cause(c.alive)
+	}
+	return c.lost(why)
+}
+
+// keepAlive counts any data as a sign of life, so a slow download that delays
+// the probe's answer does not end the connection.
+func (c *Client) keepAlive(conn *watchedConn, interval time.Duration) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	seen, quiet := conn.reads.Load(), 0
+	for {
+		select {
+		case <-c.alive.Done():
+			return
+		case <-ticker.C:
+		}
+		if reads := conn.reads.Load(); reads != seen {
+			seen, quiet = reads, 0
+			continue
+		}
+		if quiet++; quiet > 3 {
+			c.end(c.lost("no answer to keepalives"))
+			conn.Close()
+			return
+		}
+		go c.conn().SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // the answer shows in conn.reads
+	}
+}
+
+// A channel is an open SSH channel with the requests that arrive on it.
+type channel struct {
+	ssh.Channel
+	requests <-chan *ssh.Request
+}
+
+// open returns at once when ctx ends, and closes a channel that arrives later.
+func (c *Client) open(ctx context.Context, kind string, payload []byte) (channel, error) {
+	if err := cmp.Or(ctx.Err(), context.Cause(c.alive)); err != nil {
+		return channel{}, err
+	}
+	type result struct {
+		channel
+		err error
+	}
+	done := make(chan result)
+	go func() {
+		ch, requests, err := c.conn().OpenChannel(kind, payload)
+		select {
+		case done <- result{channel{ch, requests}, err}:
+		case <-ctx.Done():
+			if err == nil {
+				ch.Close()
+				ssh.DiscardRequests(requests)
+			}
+		}
+	}()
+	select {
+	case <-ctx.Done():
+		return channel{}, ctx.Err()
+	case r := <-done:
+		if r.err != nil && refusal(r.err) == nil {
+			r.err = c.broken(r.err.Error())
+		}
+		return r.channel, r.err
+	}
+}

@@ -1,0 +1,119 @@
+package sshx
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+const maxOutput = 64 << 20
+
+// A Command is something to run on a host. No error repeats its Line.
+type Command struct {
+	// Line goes to the user's login shell as it is. Build it with [Quote]
+	// wherever a part of it is data.
+	Line string
+	// Stdin is empty if nil. A Read that blocks does not hold up Run, but goes
+	// on in the background until it returns.
+	Stdin io.Reader `json:"-"`
+	// Stdout and Stderr are discarded if nil, and may be the same writer. Run
+	// waits for a Write under way, and makes none after it returns.
+	Stdout, Stderr io.Writer `json:"-"`
+	// Sudo runs Line in sh as root. The user needs sudo without a password, or
+	// to be root.
+	Sudo bool
+	// Terminal gives the command a pseudo-terminal, which merges its stderr into
+	// stdout, ends lines with CRLF and never ends its stdin. OpenSSH hangs the
+	// terminal up on cancellation, which stops a command that signals cannot reach.
+	Terminal bool
+	// Subsystem makes Line the name of a subsystem, such as sftp.
+	Subsystem bool
+}
+
+// An ExitError is a command that ran and failed.
+type ExitError struct {
+	Addr   string
+	Status int    // -1 if a signal ended it
+	Signal string // such as KILL
+	Stderr string // its last 8 KiB
+}
+
+func (e *ExitError) Error() string {
+	s := fmt.Sprintf("sshx: the command on %s exited with status %d", e.Addr, e.Status)
+	if e.Signal != "" {
+		s = fmt.Sprintf("sshx: the command on %s was ended by signal %s", e.Addr, e.Signal)
+	}
+	if stderr := printable(e.Stderr); stderr != "" {
+		s += ": " + stderr
+	}
+	return s
+}
+
+// A backslash goes outside the quotes because fish reads it as an escape inside.
+var quoter = strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`)
+
+// Quote joins words into a command line from which a POSIX shell gets exactly
+// those words.
+func Quote(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = "'" + quoter.Replace(word) + "'"
+	}
+	return strings.Join(quoted, " ")
+}
+
+// Output runs a command line and returns its standard output, also when it
+// fails. See [Client.Run] for the errors, and for output past 64 MiB.
+func (c *Client) Output(ctx context.Context, command string) ([]byte, error) {
+	var out cappedBuffer
+	err := c.Run(ctx, Command{Line: command, Stdout: &out})
+	return bytes.Join(out.chunks, nil), err
+}
+
+// cappedBuffer keeps chunks, since a slice that grows would allocate several
+// times the limit on its way there.
+type cappedBuffer struct {
+	chunks [][]byte
+	size   int
+}
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	if b.size += len(p); b.size > maxOutput {
+		b.chunks = nil
+		return 0, errors.New("it is larger than 64 MiB; stream it with Run")
+	}
+	b.chunks = append(b.chunks, bytes.Clone(p))
+	return len(p), nil
+}
+
+// Run runs a command to its end. It returns an [*ExitError] if the command
+// failed, and [ErrConnectionLost] if the host went away first. Commands beyond
+// the server's MaxSessions wait for their turn.
+//
+// When ctx ends, Run sends SIGTERM, closes the session and returns. Whether the
+// command stops is up to the server: OpenSSH 9.2 delivers no signal to a root
+// login, for which see Command.Terminal.
+func (c *Client) Run(ctx context.Context, cmd Command) error {
+	switch {
+	case strings.TrimSpace(cmd.Line) == "" || strings.Contains(cmd.Line, "\x00"):
+		return errors.New("sshx: the command is empty or holds a NUL byte")
+	case cmd.Sudo && cmd.Subsystem:
+		return errors.New("sshx: a subsystem cannot run under sudo")
+	case cmd.Sudo && c.user == "root":
+		cmd.Line = "sh -c " + Quote(cmd.Line)
+	case cmd.Sudo:
+		cmd.Line = "sudo -n -- sh -c " + Quote(cmd.Line)
+	}
+	ch, err := c.openSession(ctx)
+	if err != nil {
+		return prefixed(err)
+	}
+	err = newProcess(c, ch, cmd).run(ctx)
+	if exit, ok := errors.AsType[*ExitError](err); ok {
+		return exit
+	}
+	return prefixed(err)
+}

@@ -1,0 +1,126 @@
+package sshx
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// Dial logs in to addr, which is host, host:port or [IPv6]:port. The context
+// covers the connection, the handshake and the login, and not the client's
+// life after that. Once the Config is found valid, a failure is a [*DialError].
+func Dial(ctx context.Context, addr string, c Config) (*Client, error) {
+	a, creds, err := c.prepare(addr)
+	if err != nil {
+		return nil, err
+	}
+	trusted := c.KnownHosts.lookup(a)
+	algorithms := trusted.algorithms()
+	var first error
+	for {
+		h := &handshake{addr: a, config: c, trust: trusted, login: newLogin(ctx, creds)}
+		conn, err := h.run(ctx, algorithms, func(key ssh.PublicKey) error { return c.KnownHosts.verify(a, key) })
+		if err == nil {
+			return newClient(conn, h), nil
+		}
+		if !errors.Is(err, errOtherKey) && !errors.Is(err, errSHA1Certificate) {
+			return nil, err
+		}
+		// A fingerprint does not say which key to ask for, nor an authority which
+		// certificate is good, so the host's other keys get their turn.
+		if first == nil {
+			first = err
+		}
+		if algorithms = h.otherAlgorithms(algorithms); len(algorithms) == 0 {
+			return nil, first
+		}
+	}
+}
+
+// A handshake is one attempt at one hop.
+type handshake struct {
+	addr   address
+	config Config
+	trust  trust
+	login  *login
+
+	conn    *watchedConn
+	hostKey atomic.Pointer[hostKeyResult]
+}
+
+type hostKeyResult struct {
+	key ssh.PublicKey
+	err error
+}
+
+func (h *handshake) run(ctx context.Context, algorithms []string, verify func(ssh.PublicKey) error) (*ssh.Client, error) {
+	dial := h.config.DialContext
+	if dial == nil {
+		dial = new(net.Dialer).DialContext
+	}
+	raw, err := dial(ctx, "tcp", h.addr.String())
+	if err != nil {
+		return nil, h.connectError(ctx, err)
+	}
+	h.conn = &watchedConn{Conn: raw}
+
+	type result struct {
+		client *ssh.Client
+		err    error
+	}
+	// A signer or prompt of the caller's may block where closing cannot reach it.
+	done := make(chan result, 1)
+	go func() {
+		conn, channels, requests, err := ssh.NewClientConn(h.conn, h.addr.String(), &ssh.ClientConfig{
+			Config:            policy(),
+			User:              h.config.User,
+			AuthCallback:      h.nextCredential,
+			HostKeyAlgorithms: algorithms,
+			HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+				h.conn.exchanged.Store(true)
+				err := verify(key)
+				h.hostKey.Store(&hostKeyResult{key, err})
+				return err
+			},
+		})
+		if err != nil {
+			done <- result{err: err}
+			return
+		}
+		done <- result{client: ssh.NewClient(conn, channels, requests)}
+	}()
+	select {
+	case r := <-done:
+		if r.err == nil {
+			return r.client, nil
+		}
+		err = r.err
+	case <-ctx.Done():
+		h.conn.Close()
+	}
+	return nil, h.diagnose(ctx, err)
+}
+
+// nextCredential stops on a dead connection, where x/crypto would go on asking
+// and every further key would be reported as refused.
+func (h *handshake) nextCredential(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
+	if h.conn.broken.Load() {
+		return nil, io.EOF
+	}
+	return h.login.next(state)
+}
+
+// otherAlgorithms returns those that would make the host present another key.
+func (h *handshake) otherAlgorithms(algorithms []string) []string {
+	offered, presented := h.conn.greeting().offered.HostKeys, h.hostKey.Load().key.Type()
+	others := filter(algorithms, func(a string) bool { return keyTypeOf(a) != presented })
+	if len(others) == len(algorithms) {
+		return nil // the host sent a key that was not asked for, and would again
+	}
+	return filter(others, func(a string) bool { return slices.Contains(offered, a) })
+}

@@ -1,0 +1,122 @@
+package sshx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// The causes that callers branch on, with [errors.Is].
+var (
+	// ErrSHA1Only means that SHA-1 is all that is on offer: for the host's
+	// signature, the key exchange or the MAC, or from a signer.
+	ErrSHA1Only = errors.New("sshx: only SHA-1 is on offer")
+	// ErrAuth means that the server refused every credential.
+	ErrAuth = errors.New("sshx: login refused")
+	// ErrUnknownHost means that no key is known for the host.
+	ErrUnknownHost = errors.New("sshx: unknown host")
+	// ErrHostKeyMismatch means that keys are known for the host and it proved
+	// none of them, or that its key is revoked or its certificate invalid.
+	ErrHostKeyMismatch = errors.New("sshx: host key mismatch")
+	// ErrPassphrase means that a key's passphrase is missing or wrong.
+	ErrPassphrase = errors.New("sshx: missing or wrong passphrase")
+	// ErrConnectionLost means that the host went away after login, as it does
+	// when it reboots. A command that gets it may or may not have run.
+	ErrConnectionLost = errors.New("sshx: connection lost")
+)
+
+// A Stage is how far a login got.
+type Stage string
+
+// The stages, in order.
+const (
+	StageConnect   Stage = "connect"        // TCP, the proxy or the bastion's tunnel
+	StageHandshake Stage = "handshake"      // versions and key exchange
+	StageHostKey   Stage = "host key"       // checking who the server is
+	StageAuth      Stage = "authentication" // proving who we are
+)
+
+// An Offer is one credential that was put to the server.
+type Offer struct {
+	Method      string // publickey, password or keyboard-interactive
+	Fingerprint string // of a key
+	Algorithm   string // of a key
+}
+
+// String returns the algorithm and fingerprint of a key, or else the method.
+func (o Offer) String() string {
+	if o.Fingerprint == "" {
+		return o.Method
+	}
+	return o.Algorithm + " " + o.Fingerprint
+}
+
+// A DialError says which hop failed, how far it got and why.
+type DialError struct {
+	Addr          string // host and port, as dialled
+	Via           string // the bastion whose tunnel reached Addr, if any
+	User          string
+	Stage         Stage
+	ServerVersion string  // empty if the server never sent one
+	Offers        []Offer // in the order made
+	Err           error   // the cause, with the remedy where one is known
+}
+
+func (e *DialError) Error() string {
+	hop := e.Addr
+	if e.User != "" {
+		hop = e.User + "@" + hop
+	}
+	if e.Via != "" {
+		hop += " via " + e.Via
+	}
+	if e.ServerVersion != "" {
+		hop += " (" + e.ServerVersion + ")"
+	}
+	return fmt.Sprintf("sshx: %s: %s: %v", hop, e.Stage, e.Err)
+}
+
+func (e *DialError) Unwrap() error { return e.Err }
+
+// cause gives a sentinel a message of its own.
+type cause struct{ kind, detail error }
+
+func because(kind error, format string, args ...any) error {
+	return &cause{kind, fmt.Errorf(format, args...)}
+}
+
+func (c *cause) Error() string   { return c.detail.Error() }
+func (c *cause) Unwrap() []error { return []error{c.kind, c.detail} }
+
+// errPermanent marks the other failures that waiting cannot heal.
+var errPermanent = errors.New("permanent")
+
+func prefixed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("sshx: %w", err)
+}
+
+// orContext blames the context for the I/O error that its end brought about.
+func orContext(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+// printable keeps a server's words from driving the terminal that shows them.
+func printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case r == '\r':
+			return -1
+		case r == '\n' || r == '\t' || unicode.IsPrint(r):
+			return r
+		}
+		return unicode.ReplacementChar
+	}, strings.TrimSpace(s))
+}

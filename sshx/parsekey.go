@@ -1,0 +1,168 @@
+package sshx
+
+import (
+	"bytes"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/youmark/pkcs8"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/keyfile"
+)
+
+var (
+	errNoPassphrase    = because(ErrPassphrase, "the key is encrypted and no passphrase was given")
+	errWrongPassphrase = because(ErrPassphrase, "wrong passphrase for the key")
+	errDamagedKey      = errors.New("the key is damaged or cut off; copy the file again")
+
+	algorithmName = regexp.MustCompile(`^[a-z0-9@.-]{1,64}$`)
+)
+
+// ParseSigner reads an RSA, ECDSA or Ed25519 private key from the contents of an
+// OpenSSH, PKCS#1, SEC1 or PKCS#8 file, also when pasting has changed its line
+// breaks, indentation or encoding. An empty passphrase means none, and one that
+// is not needed is ignored. A missing or wrong one gives [ErrPassphrase].
+func ParseSigner(key, passphrase []byte) (*Signer, error) {
+	block, err := keyfile.Private(key)
+	if err != nil {
+		return nil, prefixed(err)
+	}
+	signer, err := openBlock(block, passphrase)
+	if err != nil {
+		return nil, prefixed(err)
+	}
+	return Pin(signer)
+}
+
+func openBlock(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
+	der := block.Bytes
+	switch {
+	case block.Type == "OPENSSH PRIVATE KEY":
+		return openOpenSSH(block, passphrase)
+	case !keyfile.Encrypted(block):
+	case len(passphrase) == 0:
+		return nil, errNoPassphrase
+	case block.Type == "ENCRYPTED PRIVATE KEY":
+		return openPKCS8(der, passphrase)
+	default:
+		var err error
+		der, err = x509.DecryptPEMBlock(block, passphrase) //nolint:staticcheck // weak, but users hold such files
+		if err != nil && !errors.Is(err, x509.IncorrectPasswordError) {
+			return nil, unsupportedEncryption("this PEM cipher")
+		}
+		// The padding check alone lets one wrong passphrase in 256 through.
+		if rest, err := asn1.Unmarshal(der, new(asn1.RawValue)); err != nil || len(rest) > 0 {
+			return nil, errWrongPassphrase
+		}
+	}
+	key, err := keyfile.ParseDER(der)
+	if err != nil {
+		return nil, err
+	}
+	return ssh.NewSignerFromSigner(key)
+}
+
+func unsupportedEncryption(what string) error {
+	return fmt.Errorf("the key is damaged or encrypted with %s, which is not supported; encrypt it again with `ssh-keygen -p -Z aes256-ctr -f KEY`", what)
+}
+
+func openOpenSSH(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
+	var file struct {
+		Cipher, KDF, KDFOptions string
+		Count                   uint32
+		Public, Private         []byte
+		Tag                     []byte `ssh:"rest"`
+	}
+	var public struct {
+		Type string
+		Rest []byte `ssh:"rest"`
+	}
+	body, ok := bytes.CutPrefix(block.Bytes, []byte("openssh-key-v1\x00"))
+	if !ok || ssh.Unmarshal(body, &file) != nil || ssh.Unmarshal(file.Public, &public) != nil ||
+		!algorithmName.MatchString(file.Cipher) || !algorithmName.MatchString(public.Type) {
+		return nil, errDamagedKey
+	}
+	switch {
+	case public.Type == "ssh-dss":
+		return nil, errors.New("this is a DSA key, which signs with SHA-1 only; make a new key of another type")
+	case strings.HasPrefix(public.Type, "sk-"):
+		return nil, errors.New("this is the handle of a FIDO security key; add it to ssh-agent and use AgentSigners")
+	}
+	if _, err := ssh.ParsePublicKey(file.Public); err != nil {
+		return nil, fmt.Errorf("this %s key is damaged, or of a type or size that is not supported; use RSA, ECDSA or Ed25519", public.Type)
+	}
+
+	var signer ssh.Signer
+	var err error
+	switch clean := pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes}); {
+	case file.Cipher == "none":
+		signer, err = ssh.ParsePrivateKey(clean)
+	case file.Cipher != "aes256-ctr" && file.Cipher != "aes256-cbc":
+		return nil, unsupportedEncryption(file.Cipher)
+	case len(passphrase) == 0:
+		return nil, errNoPassphrase
+	default:
+		signer, err = ssh.ParsePrivateKeyWithPassphrase(clean, passphrase)
+	}
+	switch {
+	case errors.Is(err, x509.IncorrectPasswordError):
+		return nil, errWrongPassphrase
+	case err != nil && strings.Contains(err.Error(), "bcrypt KDF rounds"):
+		return nil, unsupportedEncryption("more than 2,048 bcrypt rounds")
+	case err != nil || !bytes.Equal(signer.PublicKey().Marshal(), file.Public):
+		return nil, errDamagedKey
+	}
+	return signer, nil
+}
+
+func openPKCS8(der, passphrase []byte) (signer ssh.Signer, err error) {
+	if err := checkPKCS8Cost(der); err != nil {
+		return nil, err
+	}
+	// The library panics on an IV or a ciphertext of the wrong length.
+	defer func() {
+		if recover() != nil {
+			signer, err = nil, errDamagedKey
+		}
+	}()
+	key, _, err := pkcs8.ParsePrivateKey(der, passphrase)
+	switch {
+	case err == nil:
+		return ssh.NewSignerFromKey(key)
+	case strings.Contains(err.Error(), "incorrect password"):
+		return nil, errWrongPassphrase
+	}
+	return nil, unsupportedEncryption("this PKCS#8 cipher or hash")
+}
+
+// checkPKCS8Cost keeps a file from asking for hours of work or all our memory.
+func checkPKCS8Cost(der []byte) error {
+	var file struct{ Scheme pkix.AlgorithmIdentifier }
+	var pbes2 struct{ KDF pkix.AlgorithmIdentifier }
+	// PBKDF2 has its rounds and an optional key length here; scrypt has N, r and p.
+	var cost struct {
+		Salt []byte
+		N    int64
+		R, P int64 `asn1:"optional"`
+	}
+	if _, err := asn1.Unmarshal(der, &file); err != nil {
+		return errDamagedKey
+	}
+	if _, err := asn1.Unmarshal(file.Scheme.Parameters.FullBytes, &pbes2); err != nil {
+		return unsupportedEncryption("a PKCS#8 scheme older than PBES2")
+	}
+	if _, err := asn1.Unmarshal(pbes2.KDF.Parameters.FullBytes, &cost); err != nil {
+		return errDamagedKey
+	}
+	if cost.N > 10_000_000 || 128*float64(cost.N)*float64(cost.R)*float64(cost.P) > 256<<20 {
+		return unsupportedEncryption("more than 10 million PBKDF2 rounds or 256 MiB of scrypt work")
+	}
+	return nil
+}

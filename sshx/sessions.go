@@ -1,0 +1,69 @@
+package sshx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// sessions queues commands behind the server's MaxSessions, which it does not
+// announce. Counting to ten would not do: sshd frees a slot a moment after the
+// client sees the command end. So a refused command waits and asks again.
+type sessions struct {
+	active, opened atomic.Int64
+	freed          chan struct{}
+}
+
+func newSessions() *sessions { return &sessions{freed: make(chan struct{}, 1)} }
+
+// maxIdleRefusals ends the asking, after about a second, when no command of
+// ours holds a slot.
+const maxIdleRefusals = 6
+
+func (c *Client) openSession(ctx context.Context) (channel, error) {
+	s := c.sessions
+	pause, idle := 20*time.Millisecond, 0
+	for {
+		before := s.opened.Load()
+		ch, err := c.open(ctx, "session", nil)
+		if err == nil {
+			s.active.Add(1)
+			s.opened.Add(1)
+			return ch, nil
+		}
+		refused := refusal(err)
+		if refused == nil {
+			return ch, err
+		}
+		if s.active.Load() > 0 || s.opened.Load() != before {
+			idle = 0
+		} else if idle++; idle > maxIdleRefusals {
+			return ch, fmt.Errorf("%s refuses to open a session (%s); it may allow only tunnels, or be at MaxSessions with cancelled commands that still run", c.addr, printable(refused.Message))
+		}
+		select {
+		case <-s.freed:
+			pause = 10 * time.Millisecond
+		case <-time.After(pause):
+		case <-ctx.Done():
+		case <-c.alive.Done():
+		}
+		pause = min(2*pause, time.Second)
+	}
+}
+
+func (s *sessions) release() {
+	s.active.Add(-1)
+	select {
+	case s.freed <- struct{}{}:
+	default:
+	}
+}
+
+func refusal(err error) *ssh.OpenChannelError {
+	refused, _ := errors.AsType[*ssh.OpenChannelError](err)
+	return refused
+}

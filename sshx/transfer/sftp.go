@@ -1,0 +1,247 @@
+package transfer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/pkg/sftp"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/singleflight"
+)
+
+// inFlight is both the files at a time and the requests for each. Round trips,
+// not bytes, are what an SFTP transfer waits for.
+const inFlight = 64
+
+type sftpHost struct {
+	*sftp.Client
+	options Options
+	end     func() error
+	mkdirs  singleflight.Group
+}
+
+func (h *sftpHost) parallel() int { return inFlight }
+func (h *sftpHost) finish() error { return h.end() }
+
+func (h *sftpHost) put(_ context.Context, f File, content io.Reader) (bool, error) {
+	if f.Mode.IsDir() {
+		return h.putFolder(f)
+	}
+	// Asked for in the background, since the answer is needed only at the end.
+	existing := sync.OnceValues(func() (fs.FileInfo, error) {
+		info, err := h.Lstat(f.Path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil, nil
+		case err != nil:
+			return nil, err
+		case info.Mode().Type() == fs.ModeSymlink:
+			if target, err := h.Stat(f.Path); err == nil && target.IsDir() {
+				return nil, errNotFile
+			}
+			return nil, nil
+		case !info.Mode().IsRegular():
+			return nil, errNotFile
+		}
+		return info, nil
+	})
+	go existing() //nolint:errcheck // write collects the result
+
+	if h.options.SkipUnchanged {
+		if info, _ := existing(); info != nil && info.Mode() == f.Mode {
+			// A file that we may replace but not read simply counts as changed.
+			if old, err := h.Open(f.Path); err == nil {
+				defer old.Close()
+				if content, err = difference(old, content); content == nil {
+					return false, err
+				}
+			}
+		}
+	}
+
+	temp := tempName(f.Path)
+	file, err := h.create(temp)
+	if err != nil {
+		return false, err
+	}
+	if err = h.write(file, f.Mode, content, existing); err == nil {
+		err = h.replace(file, f.Path)
+	}
+	if err != nil {
+		file.Close()
+		_ = h.Remove(temp) // the first failure is the one to report
+	}
+	return true, err
+}
+
+// difference returns nil if content equals old. If not, it returns all of
+// content again, the part that matched being read back from old.
+func difference(old *sftp.File, content io.Reader) (io.Reader, error) {
+	var matched int64
+	var ours bytes.Buffer
+	for size := int64(32 << 10); ; size = min(4*size, 512<<10) {
+		ours.Reset()
+		n, err := ours.ReadFrom(io.LimitReader(content, size))
+		if err != nil {
+			return nil, err
+		}
+		// At the end of content, one more byte shows whether old goes on.
+		theirs := make([]byte, min(n+1, size))
+		m, err := old.ReadAt(theirs, matched)
+		switch {
+		case err != nil && err != io.EOF:
+			return nil, err
+		case !bytes.Equal(ours.Bytes(), theirs[:m]):
+			return io.MultiReader(&exactReader{io.NewSectionReader(old, 0, matched), matched}, &ours, content), nil
+		case n < size:
+			return nil, nil
+		}
+		matched += n
+	}
+}
+
+// exactReader fails if its reader ends early.
+type exactReader struct {
+	io.Reader
+	left int64
+}
+
+func (r *exactReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if r.left -= int64(n); err == io.EOF && r.left > 0 {
+		err = errors.New("the file shrank on the host during the upload")
+	}
+	return n, err
+}
+
+func (h *sftpHost) create(temp string) (*sftp.File, error) {
+	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
+	file, err := h.OpenFile(temp, flags)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return file, err
+	}
+	if _, err, _ := h.mkdirs.Do(parent(temp), func() (any, error) { return nil, h.MkdirAll(parent(temp)) }); err != nil {
+		return nil, err
+	}
+	return h.OpenFile(temp, flags)
+}
+
+func (h *sftpHost) write(file *sftp.File, mode fs.FileMode, content io.Reader, existing func() (fs.FileInfo, error)) error {
+	if _, err := file.ReadFromWithConcurrency(content, inFlight); err != nil {
+		return err
+	}
+	old, err := existing()
+	if err != nil {
+		return err
+	}
+	if old != nil {
+		// Only root can give a file away; others can still keep its group.
+		if owner, ok := old.Sys().(*sftp.FileStat); ok && file.Chown(int(owner.UID), int(owner.GID)) != nil {
+			_ = file.Chown(-1, int(owner.GID))
+		}
+	}
+	var both errgroup.Group
+	both.Go(func() error { return h.Chmod(file.Name(), mode) })
+	if _, ok := h.HasExtension("fsync@openssh.com"); ok {
+		both.Go(file.Sync)
+	}
+	return both.Wait()
+}
+
+func (h *sftpHost) replace(file *sftp.File, target string) error {
+	if err := file.Close(); err != nil {
+		return err
+	}
+	if _, ok := h.HasExtension("posix-rename@openssh.com"); ok {
+		return h.PosixRename(file.Name(), target)
+	}
+	if err := h.Rename(file.Name(), target); err != nil {
+		return fmt.Errorf("%w; this SFTP server has no posix-rename, so it may be unable to replace a file atomically", err)
+	}
+	return nil
+}
+
+func (h *sftpHost) putFolder(f File) (bool, error) {
+	info, err := h.Stat(f.Path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = h.MkdirAll(f.Path)
+	case err != nil:
+	case !info.IsDir():
+		err = errNotFolder
+	case info.Mode() == f.Mode:
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	return true, h.Chmod(f.Path, f.Mode&modeBits)
+}
+
+func (h *sftpHost) get(ctx context.Context, path string, w io.Writer) (fs.FileMode, error) {
+	// Opening a FIFO would block the server, so look first.
+	info, err := h.Stat(path)
+	if err != nil {
+		return 0, err
+	}
+	if !info.Mode().IsRegular() {
+		return 0, errNotFile
+	}
+	file, err := h.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	_, err = file.WriteTo(writerFunc(func(p []byte) (int, error) {
+		if ctx.Err() != nil {
+			return 0, ctx.Err()
+		}
+		return w.Write(p)
+	}))
+	return info.Mode(), err
+}
+
+func (h *sftpHost) list(ctx context.Context, root string) ([]entry, error) {
+	info, err := h.Stat(root)
+	if err != nil {
+		return nil, err
+	}
+	entries := []entry{{".", info.Mode()}}
+	for i := 0; i < len(entries); i++ {
+		dir := entries[i]
+		if !dir.mode.IsDir() {
+			continue
+		}
+		children, err := h.ReadDirContext(ctx, root+"/"+dir.path)
+		if err != nil {
+			return nil, err
+		}
+		if len(entries)+len(children) > maxEntries || strings.Count(dir.path, "/") >= maxDepth {
+			return nil, errTooMany
+		}
+		for _, child := range children {
+			entries = append(entries, entry{strings.TrimPrefix(dir.path+"/"+child.Name(), "./"), child.Mode()})
+		}
+	}
+	return entries, nil
+}
+
+func (h *sftpHost) remove(_ context.Context, path string) (bool, error) {
+	info, err := h.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return false, nil
+	case err != nil:
+		return false, err
+	case info.IsDir():
+		return false, errNotFile
+	}
+	return true, h.Remove(path)
+}

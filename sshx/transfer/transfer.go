@@ -1,0 +1,219 @@
+// Package transfer copies files and trees over an [sshx.Client].
+//
+// Start with [Upload]. Each file is written under a temporary name that only its
+// owner can read, and then renamed over its path, so the path always holds the
+// whole old file or the whole new one. [Download] does the same locally, and
+// never writes outside its destination.
+//
+// SFTP is used where the host has it. Without it, and for Options.Sudo and
+// Options.Owner, a POSIX shell and its usual utilities do the work.
+//
+// A path on the host is slash-separated. One that is relative, or starts with
+// ~/, is under the folder where the user logs in.
+//
+// # Limits
+//
+// Files are streamed and may have any size. A downloaded tree may have 200,000
+// entries and be 100 folders deep.
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/latchkey/latchkey/sshx"
+)
+
+// Options apply to one call.
+type Options struct {
+	// Sudo works as root. The user needs sudo without a password.
+	Sudo bool
+	// Owner is the user or user:group of uploaded files and listed folders. When
+	// it is empty, a replaced file keeps its owner as far as the login may set it.
+	Owner string
+	// SkipUnchanged leaves a file alone that already has the content and mode.
+	SkipUnchanged bool
+	// Progress, if set, is called as bytes move, never concurrently.
+	Progress func(Progress)
+}
+
+// Progress says how much of one file has been read.
+type Progress struct {
+	Path  string
+	Bytes int64
+}
+
+// A Report says what a call did, also when it failed halfway. Each list is sorted.
+type Report struct {
+	Changed   []string // written, created or removed
+	Unchanged []string // already as wanted
+	Ignored   []string // links and special files in a downloaded tree
+}
+
+// A host does the work, by SFTP or by shell.
+type host interface {
+	// put stores content at f.Path, or makes the folder.
+	put(ctx context.Context, f File, content io.Reader) (changed bool, err error)
+	get(ctx context.Context, path string, w io.Writer) (fs.FileMode, error)
+	// list returns the entry at root, following a link, and all below it, following none.
+	list(ctx context.Context, root string) ([]entry, error)
+	remove(ctx context.Context, path string) (changed bool, err error)
+	// parallel is how many files to keep in flight.
+	parallel() int
+	// finish releases the host, and says why it went away if it did.
+	finish() error
+}
+
+type entry struct {
+	path string // relative to the root, which is "."
+	mode fs.FileMode
+}
+
+const (
+	maxEntries = 200_000
+	maxDepth   = 100
+	modeBits   = fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
+)
+
+var (
+	errNotFile   = errors.New("it is a folder or a special file")
+	errNotFolder = errors.New("it exists and is not a folder")
+	errTooMany   = errors.New("the tree has more than 200,000 entries or 100 levels; download it in parts")
+)
+
+// A job is one call.
+type job struct {
+	Options
+	host host
+
+	mu     sync.Mutex
+	report Report
+}
+
+func run(ctx context.Context, c *sshx.Client, o Options, work func(*job) error) (Report, error) {
+	if c == nil {
+		return Report{}, errors.New("transfer: the client is nil")
+	}
+	j := &job{Options: o, host: &shell{c, o}}
+	if !o.Sudo && o.Owner == "" {
+		switch h, err := openSFTP(ctx, c, o); {
+		case err == nil:
+			j.host = h
+		case ctx.Err() != nil:
+			return Report{}, fmt.Errorf("transfer: %w", ctx.Err())
+		}
+	}
+	err := work(j)
+	gone := j.host.finish()
+	for _, cause := range []error{ctx.Err(), gone} {
+		if err != nil && cause != nil && !errors.Is(err, cause) {
+			err = fmt.Errorf("%w: %w", err, cause)
+			break
+		}
+	}
+	slices.Sort(j.report.Changed)
+	slices.Sort(j.report.Unchanged)
+	slices.Sort(j.report.Ignored)
+	return j.report, err
+}
+
+// each does work on many paths at once. After a failure it starts no more, but
+// lets those under way end, so that the report is exact.
+func (j *job) each(ctx context.Context, verb string, paths []string, work func(i int) (changed bool, err error)) error {
+	group, failed := errgroup.WithContext(ctx)
+	group.SetLimit(j.host.parallel())
+	for i, p := range paths {
+		group.Go(func() error {
+			changed, err := false, failed.Err()
+			if err == nil {
+				changed, err = work(i)
+			}
+			if err != nil {
+				return pathError(verb, p, err)
+			}
+			j.mu.Lock()
+			defer j.mu.Unlock()
+			if changed {
+				j.report.Changed = append(j.report.Changed, p)
+			} else {
+				j.report.Unchanged = append(j.report.Unchanged, p)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func pathError(verb, path string, err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		err = fmt.Errorf("%w; Options.Sudo works as root", err)
+	}
+	return fmt.Errorf("transfer: %s %q: %w", verb, path, err)
+}
+
+// counted reports the bytes that pass on their way to w.
+func (j *job) counted(path string, w io.Writer) io.Writer {
+	if j.Progress == nil {
+		return w
+	}
+	var total int64
+	return writerFunc(func(p []byte) (int, error) {
+		n, err := w.Write(p)
+		total += int64(n)
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.Progress(Progress{path, total})
+		return n, err
+	})
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
+
+// remotePath leaves ".." to the host, where it may follow a link.
+func remotePath(p string) (string, error) {
+	if p == "" || strings.Contains(p, "\x00") {
+		return "", errors.New("the path is empty or holds a NUL byte")
+	}
+	if p == "~" || strings.HasPrefix(p, "~/") {
+		p = "." + p[1:]
+	}
+	if slices.Contains(strings.Split(p, "/"), "..") {
+		return p, nil
+	}
+	return path.Clean(p), nil
+}
+
+// parent is path.Dir without its cleaning of "..".
+func parent(p string) string {
+	dir, _ := path.Split(p)
+	if dir == "" {
+		return "./"
+	}
+	return dir
+}
+
+// Remove deletes files and links. One that is absent is reported as unchanged,
+// and a folder is an error.
+func Remove(ctx context.Context, c *sshx.Client, paths []string, o Options) (Report, error) {
+	remote := make([]string, len(paths))
+	for i, p := range paths {
+		var err error
+		if remote[i], err = remotePath(p); err != nil {
+			return Report{}, pathError("remove", p, err)
+		}
+	}
+	return run(ctx, c, o, func(j *job) error {
+		return j.each(ctx, "remove", paths, func(i int) (bool, error) { return j.host.remove(ctx, remote[i]) })
+	})
+}

@@ -1,0 +1,188 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/latchkey/latchkey/sshx"
+)
+
+// A File is one thing to upload.
+type File struct {
+	Path string
+	// Mode is set whatever the host's umask. Zero means 0600. With [fs.ModeDir]
+	// the File is a folder, which has no Content, and zero means 0700.
+	Mode fs.FileMode
+	// Content is read to its end, once. An error from it leaves the old file.
+	Content io.Reader `json:"-"`
+}
+
+// Format prints the path and the mode, and never the content.
+func (f File) Format(s fmt.State, _ rune) { fmt.Fprintf(s, "%s (%s)", f.Path, f.Mode) }
+
+var ownerName = regexp.MustCompile(`^[\w][\w.@$-]*(:[\w][\w.@$-]*)?$`)
+
+// Upload writes files, many at a time, and each one atomically. It creates
+// missing parent folders, which the host's umask governs over SFTP and which get
+// 0755 otherwise; list a folder to choose its mode. A link at a file's path is
+// replaced, not followed. The report holds each File's Path.
+func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Report, error) {
+	if o.Owner != "" && !ownerName.MatchString(o.Owner) {
+		return Report{}, errors.New("transfer: Options.Owner must be user or user:group")
+	}
+	type item struct {
+		File
+		given string
+	}
+	var folders, plain []item
+	seen := map[string]bool{}
+	for _, given := range files {
+		f, err := given.normalized()
+		if err == nil && seen[f.Path] {
+			err = errors.New("it is listed twice")
+		}
+		if err != nil {
+			return Report{}, pathError("upload", given.Path, err)
+		}
+		seen[f.Path] = true
+		if f.Mode.IsDir() {
+			folders = append(folders, item{f, given.Path})
+		} else {
+			plain = append(plain, item{f, given.Path})
+		}
+	}
+
+	return run(ctx, c, o, func(j *job) error {
+		put := func(items []item) error {
+			paths := make([]string, len(items))
+			for i := range items {
+				paths[i] = items[i].given
+			}
+			return j.each(ctx, "upload", paths, func(i int) (bool, error) { return j.put(ctx, items[i].File, paths[i]) })
+		}
+		// A folder has its mode before anything goes into it.
+		depth := func(i item) int { return strings.Count(i.Path, "/") }
+		slices.SortStableFunc(folders, func(a, b item) int { return depth(a) - depth(b) })
+		for len(folders) > 0 {
+			n := 1
+			for n < len(folders) && depth(folders[n]) == depth(folders[0]) {
+				n++
+			}
+			if err := put(folders[:n]); err != nil {
+				return err
+			}
+			folders = folders[n:]
+		}
+		return put(plain)
+	})
+}
+
+func (f File) normalized() (File, error) {
+	remote, err := remotePath(f.Path)
+	switch {
+	case err != nil:
+		return f, err
+	case f.Mode&^(modeBits|fs.ModeDir) != 0:
+		return f, errors.New("the mode is not that of a file or folder; write it in octal, as in 0o644, and use fs.ModeSetuid and the like for special bits")
+	case f.Mode.IsDir() && f.Content != nil:
+		return f, errors.New("a folder cannot have Content")
+	case f.Mode.IsDir():
+		f.Mode = fs.ModeDir | cmp.Or(f.Mode&modeBits, 0o700)
+	case f.Content == nil:
+		return f, errors.New("it has no Content; give an empty reader for an empty file")
+	case strings.HasSuffix(f.Path, "/"):
+		return f, errors.New("the path ends in a slash; add the file's name")
+	}
+	f.Path, f.Mode = remote, cmp.Or(f.Mode, 0o600)
+	return f, nil
+}
+
+func (j *job) put(ctx context.Context, f File, given string) (bool, error) {
+	if f.Mode.IsDir() {
+		return j.host.put(ctx, f, nil)
+	}
+	// The pipe lets ctx end the wait for a reader that blocks.
+	content, feed := io.Pipe()
+	defer content.Close()
+	defer context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })()
+	go func() {
+		_, err := io.Copy(j.counted(given, feed), struct{ io.Reader }{f.Content})
+		if lazy, ok := f.Content.(*treeFile); ok {
+			lazy.close()
+		}
+		if err != nil && errors.Is(err, io.EOF) {
+			// pkg/sftp would take a wrapped EOF for the end of the content.
+			err = errors.New(err.Error())
+		}
+		if err != nil {
+			err = fmt.Errorf("reading its content: %w", err)
+		}
+		feed.CloseWithError(err)
+	}()
+	return j.host.put(ctx, f, content)
+}
+
+func tempName(target string) string { return parent(target) + ".latchkey-" + rand.Text() }
+
+// Tree lists the folders and files of fsys, with their modes, for an [Upload]
+// into dir. A file is open only while it is uploaded. Folders stay writable by
+// their owner, and dir itself keeps its mode. A link or special file is an error.
+func Tree(fsys fs.FS, dir string) ([]File, error) {
+	var files []File
+	err := fs.WalkDir(fsys, ".", func(name string, d fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		info, err := d.Info()
+		if err != nil {
+			return err
+		}
+		f := File{Path: path.Join(dir, name), Mode: info.Mode().Perm()}
+		switch {
+		case d.IsDir():
+			f.Mode |= fs.ModeDir | 0o700
+		case d.Type().IsRegular():
+			f.Content = &treeFile{fsys: fsys, name: name}
+		default:
+			return fmt.Errorf("%q is a link or a special file", name)
+		}
+		files = append(files, f)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("transfer: %w", err)
+	}
+	return files, nil
+}
+
+type treeFile struct {
+	fsys fs.FS
+	name string
+	file fs.File
+}
+
+func (t *treeFile) Read(p []byte) (n int, err error) {
+	if t.file == nil {
+		if t.file, err = t.fsys.Open(t.name); err != nil {
+			t.file = nil
+			return 0, err
+		}
+	}
+	return t.file.Read(p)
+}
+
+func (t *treeFile) close() {
+	if t.file != nil {
+		t.file.Close()
+		t.file = nil
+	}
+}

@@ -1,0 +1,127 @@
+package sshx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// DialContext opens a TCP connection from the host, which makes c a bastion:
+// put this method in the Config.DialContext of any number of targets. The host
+// resolves the name. The connection supports deadlines and CloseWrite.
+func (c *Client) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	host, portText, err := net.SplitHostPort(addr)
+	port, portErr := strconv.ParseUint(portText, 10, 16)
+	if err != nil || portErr != nil || network != "tcp" && network != "tcp4" && network != "tcp6" {
+		return nil, because(errPermanent, "sshx: a tunnel needs network tcp and an address with a port")
+	}
+	ch, err := c.open(ctx, "direct-tcpip", ssh.Marshal(struct {
+		Host       string
+		Port       uint32
+		OriginHost string
+		OriginPort uint32
+	}{host, uint32(port), "127.0.0.1", 0}))
+	switch refused := refusal(err); {
+	case err == nil:
+		return newTunnel(ch, c.addr, addr), nil
+	case refused == nil && ctx.Err() == nil:
+		err = because(errPermanent, "%w", err)
+	case refused == nil:
+	case refused.Reason == ssh.ConnectionFailed:
+		err = errors.New(printable(refused.Message))
+	default:
+		err = because(errPermanent, "it forbids the tunnel (%s); check AllowTcpForwarding and PermitOpen there, and the key's options", refused.Reason)
+	}
+	return nil, &tunnelError{c.addr, addr, err}
+}
+
+type tunnelError struct {
+	bastion, target string
+	err             error
+}
+
+func (e *tunnelError) Error() string {
+	return fmt.Sprintf("bastion %s cannot reach %s: %v", e.bastion, e.target, e.err)
+}
+
+func (e *tunnelError) Unwrap() error { return e.err }
+
+// A tunnel puts a pipe before each direction of a channel. A bare channel has no
+// deadlines, and its Close does not end a Read until the bastion answers.
+type tunnel struct {
+	in, out         net.Conn
+	bastion, target string
+	close           func()
+}
+
+func newTunnel(ch channel, bastion, target string) *tunnel {
+	in, fromChannel := net.Pipe()
+	out, toChannel := net.Pipe()
+	go func() {
+		ssh.DiscardRequests(ch.requests)
+		toChannel.Close()
+	}()
+	// A failed copy shows to the caller as the end of the pipe.
+	go func() {
+		_, _ = io.Copy(fromChannel, ch)
+		fromChannel.Close()
+	}()
+	go func() {
+		_, _ = io.Copy(ch, toChannel)
+		toChannel.Close()
+		_ = ch.CloseWrite()
+	}()
+	return &tunnel{in, out, bastion, target, sync.OnceFunc(func() {
+		in.Close()
+		out.Close()
+		go ch.Close() // blocks for as long as the bastion is stalled
+	})}
+}
+
+func (t *tunnel) Read(p []byte) (int, error) { return t.in.Read(p) }
+
+func (t *tunnel) Write(p []byte) (int, error) {
+	n, err := t.out.Write(p)
+	if err == nil {
+		// The pipe takes this once p is on the channel, so Close cannot overtake p.
+		_, _ = t.out.Write(nil)
+	}
+	return n, err
+}
+
+func (t *tunnel) CloseWrite() error { return t.out.Close() }
+
+func (t *tunnel) Close() error {
+	t.close()
+	return nil
+}
+
+func (t *tunnel) LocalAddr() net.Addr  { return tunnelAddr(t.bastion) }
+func (t *tunnel) RemoteAddr() net.Addr { return tunnelAddr(t.target) }
+
+// A pipe refuses a deadline only once it has ended, and then nothing blocks.
+func (t *tunnel) SetDeadline(at time.Time) error {
+	return errors.Join(t.SetReadDeadline(at), t.SetWriteDeadline(at))
+}
+
+func (t *tunnel) SetReadDeadline(at time.Time) error {
+	_ = t.in.SetReadDeadline(at)
+	return nil
+}
+
+func (t *tunnel) SetWriteDeadline(at time.Time) error {
+	_ = t.out.SetWriteDeadline(at)
+	return nil
+}
+
+type tunnelAddr string
+
+func (tunnelAddr) Network() string  { return "tcp" }
+func (a tunnelAddr) String() string { return string(a) }
