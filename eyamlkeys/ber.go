@@ -1,0 +1,109 @@
+package eyamlkeys
+
+import "fmt"
+
+const (
+	tagInteger     = 0x02
+	tagOctetString = 0x04
+	tagOID         = 0x06
+	tagSequence    = 0x30
+	tagSet         = 0x31
+	tagContext0    = 0x80
+	constructed    = 0x20
+)
+
+var (
+	errDamaged = fmt.Errorf("%w: its PKCS #7 envelope is cut off or damaged; restore it, or encrypt the secret again", ErrMalformed)
+	errTooDeep = fmt.Errorf("%w: the value nests more than %d levels deep", ErrTooLarge, maxBERDepth)
+)
+
+// A berReader reads a run of BER elements. encoding/asn1 takes only DER, and
+// eyaml also reads the indefinite lengths that streaming encoders write.
+//
+// The first error sticks, is shared with the readers of nested elements, and
+// makes every later read come back empty.
+type berReader struct {
+	rest  []byte
+	depth int
+	err   *error
+}
+
+func (r *berReader) fail(err error) {
+	if *r.err == nil {
+		*r.err = err
+	}
+}
+
+func (r *berReader) more() bool { return *r.err == nil && len(r.rest) > 0 }
+
+func (r *berReader) at(tag byte) bool { return r.more() && r.rest[0] == tag }
+
+// next consumes an element of any tag, and returns a reader of its content.
+func (r *berReader) next() berReader {
+	none := berReader{err: r.err}
+	if r.depth >= maxBERDepth {
+		r.fail(errTooDeep)
+	}
+	if *r.err != nil || len(r.rest) < 2 || r.rest[0]&0x1f == 0x1f {
+		r.fail(errDamaged)
+		return none
+	}
+	tag, length := r.rest[0], int(r.rest[1])
+	content := berReader{rest: r.rest[2:], depth: r.depth + 1, err: r.err}
+	if length == 0x80 && tag&constructed != 0 {
+		end := content
+		for end.more() && !end.at(0) {
+			end.next()
+		}
+		if !end.at(0) || len(end.rest) < 2 || end.rest[1] != 0 {
+			r.fail(errDamaged)
+			return none
+		}
+		content.rest, r.rest = content.rest[:len(content.rest)-len(end.rest)], end.rest[2:]
+		return content
+	}
+	if length >= 0x80 {
+		digits := length - 0x80
+		if digits == 0 || digits > len(content.rest) {
+			r.fail(errDamaged)
+			return none
+		}
+		length = 0
+		for _, digit := range content.rest[:digits] {
+			length = min(length, maxText>>8+1)<<8 | int(digit) // saturates past any input
+		}
+		content.rest = content.rest[digits:]
+	}
+	if length > len(content.rest) {
+		r.fail(errDamaged)
+		return none
+	}
+	content.rest, r.rest = content.rest[:length], content.rest[length:]
+	return content
+}
+
+// enter is next for an element that must have the given tag.
+func (r *berReader) enter(tag byte) berReader {
+	if !r.at(tag) {
+		r.fail(errDamaged)
+	}
+	return r.next()
+}
+
+// whole consumes an element, and returns it with its header.
+func (r *berReader) whole(tag byte) []byte {
+	before := r.rest
+	r.enter(tag)
+	return before[:len(before)-len(r.rest)]
+}
+
+// octets appends a string to out, joining its chunks if it was streamed.
+func (r *berReader) octets(tag byte, out []byte) []byte {
+	if !r.at(tag | constructed) {
+		return append(out, r.enter(tag).rest...)
+	}
+	for chunks := r.next(); chunks.more(); {
+		out = chunks.octets(tagOctetString, out)
+	}
+	return out
+}

@@ -1,0 +1,78 @@
+package eyamlkeys
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"strconv"
+	"unicode/utf8"
+)
+
+// DecryptOptions name the keys for [DecryptDocument].
+type DecryptOptions struct {
+	Keys []*Key
+	// Chomp drops a secret's own final line ending wherever Puppet would, so
+	// that the plain YAML backend answers every lookup as eyaml did.
+	Chomp bool
+}
+
+// DecryptDocument returns a YAML document with its secrets in the clear. Each
+// scalar that held tokens becomes a double-quoted string, or !!binary if it is
+// not UTF-8, and the rest of the file stays as it is. A scalar that held just a
+// token, also in a block, becomes exactly that token's plaintext.
+//
+// Tokens in comments and mapping keys, and those of other schemes, are skipped.
+// Like [Rotate] it is all or nothing, and fails with a [*DocumentError].
+func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]byte, Report, error) {
+	if err := checkKeys(o.Keys); err != nil {
+		return nil, Report{}, err
+	}
+	d, err := readDocument(document)
+	if err != nil {
+		return nil, Report{}, err
+	}
+	if d.notYAML != nil {
+		return nil, Report{}, d.notYAML
+	}
+	d.skip(InKey, InComment)
+	plaintexts := make([]string, len(d.found))
+	err = d.openAll(ctx, o.Keys, func(i int, plaintext []byte, _ *Key) error {
+		plaintexts[i] = string(plaintext)
+		return nil
+	})
+	if err != nil {
+		return nil, Report{}, err
+	}
+
+	var report Report
+	inValue := map[*scalar][]edit{}
+	for i, f := range d.found {
+		if f.Err != nil {
+			report.Skipped = append(report.Skipped, f.Token)
+			continue
+		}
+		report.Changed = append(report.Changed, f.Token)
+		inValue[f.scalar] = append(inValue[f.scalar], edit{f.from, f.to, plaintexts[i]})
+	}
+	var edits []edit
+	for s, tokens := range inValue {
+		value := splice(chomp(s.node.Value), tokens...)
+		if o.Chomp {
+			value = chomp(splice(s.node.Value, tokens...))
+		}
+		// Every escape that Quote writes for valid UTF-8 means the same in YAML.
+		spelled := strconv.Quote(value)
+		s.node.Tag, s.node.Value = "!!str", value
+		if !utf8.ValidString(value) {
+			s.node.Tag, s.node.Value = "!!binary", base64.StdEncoding.EncodeToString([]byte(value))
+			spelled = `!!binary "` + s.node.Value + `"`
+		}
+		edits = append(edits, s.replace(spelled)...)
+	}
+	out := splice(d.text, edits...)
+	if !means(out, d.roots) {
+		return nil, Report{}, errors.New("eyamlkeys: the document's layout does not survive quoting its secrets; " +
+			"start each block on its key's line, and remove tabs from blank lines")
+	}
+	return d.encode(out), report, nil
+}

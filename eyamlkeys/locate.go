@@ -1,0 +1,151 @@
+package eyamlkeys
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A locator finds nodes in the text that they were parsed from. The parser gives
+// only the line and column where each starts. Nodes must come in document order.
+type locator struct {
+	text                 string
+	offset, line, column int // the last two count from 0
+}
+
+func (l *locator) start(n *yaml.Node) int {
+	for l.offset < len(l.text) && (l.line < n.Line-1 || l.line == n.Line-1 && l.column < n.Column-1) {
+		r, size := utf8.DecodeRuneInString(l.text[l.offset:])
+		if strings.HasPrefix(l.text[l.offset:], "\r\n") {
+			size = 2
+		}
+		l.offset += size
+		if l.column++; isBreak(r) {
+			l.line, l.column = l.line+1, 0
+		}
+	}
+	return l.offset
+}
+
+// lineEnd returns the offset of the first line break from i on, or the length.
+func lineEnd(text string, i int) int {
+	if n := strings.IndexFunc(text[i:], isBreak); n >= 0 {
+		return i + n
+	}
+	return len(text)
+}
+
+// A scalar is where a scalar or alias node stands in the text.
+type scalar struct {
+	node       *yaml.Node
+	style      style
+	tag        edit   // removes the explicit tag, if there is one
+	start, end int    // quotes and block header included; anchor and tag not
+	content    int    // past the opening quote or the header's line
+	remark     string // what follows a block's header on its line
+}
+
+const blockStyles = yaml.LiteralStyle | yaml.FoldedStyle
+
+// scalar reports false if the text does not spell the node's value.
+func (l *locator) scalar(n *yaml.Node) (*scalar, bool) {
+	s := &scalar{node: n, start: l.start(n)}
+	// An empty plain scalar has no text, so the next thing is not its own.
+	empty := n.Value == "" && n.Style&^yaml.TaggedStyle == 0
+	anchor, tag := n.Anchor != "", n.Style&yaml.TaggedStyle != 0
+	for s.start < len(l.text) && (!empty || anchor || tag) {
+		rest := l.text[s.start:]
+		if r, size := utf8.DecodeRuneInString(rest); isBlank(r) {
+			s.start += size
+		} else if r == '#' {
+			s.start = lineEnd(l.text, s.start)
+		} else if r == '&' && anchor {
+			s.start, anchor = s.start+1+len(n.Anchor), false
+		} else if r == '!' {
+			length := strings.IndexFunc(rest, isBlank)
+			if length < 0 {
+				length = len(rest)
+			}
+			s.tag, s.start, tag = edit{start: s.start, end: s.start + length}, s.start+length, false
+		} else {
+			break
+		}
+	}
+	if s.start > len(l.text) {
+		return nil, false
+	}
+
+	s.content = s.start
+	quote := ""
+	switch {
+	case n.Kind == yaml.AliasNode:
+		s.content++
+	case n.Style&yaml.SingleQuotedStyle != 0:
+		s.style, quote, s.content = singleQuoted, "'", s.start+1
+	case n.Style&yaml.DoubleQuotedStyle != 0:
+		s.style, quote, s.content = doubleQuoted, `"`, s.start+1
+	case n.Style&blockStyles != 0:
+		s.content = lineEnd(l.text, s.start)
+		s.remark = strings.TrimLeft(l.text[s.start:s.content], "|>+-0123456789")
+	}
+	if s.content > len(l.text) {
+		return nil, false
+	}
+	a := s.aligner(l.text)
+	_, s.end = a.span(0, len(n.Value))
+	if quote != "" {
+		s.end = a.skipBlanks() + 1
+		a.lost = a.lost || !strings.HasPrefix(l.text[s.end-1:], quote)
+	}
+	return s, !a.lost
+}
+
+// replace returns the edits that put value, which is one line, in place of s.
+func (s *scalar) replace(value string) []edit {
+	if strings.HasPrefix(s.remark, "#") {
+		value += " "
+	}
+	return []edit{s.tag, {s.start, s.end, value + s.remark}}
+}
+
+// An aligner walks a scalar's value and its source together.
+type aligner struct {
+	value, text     string
+	style           style
+	inValue, inText int
+	lost            bool // the two differed
+}
+
+func (s *scalar) aligner(text string) *aligner {
+	return &aligner{value: s.node.Value, text: text, style: s.style, inText: s.content}
+}
+
+func (a *aligner) skipBlanks() int {
+	for a.inText < len(a.text) {
+		_, size, blank := a.style.next(a.text[a.inText:])
+		if !blank {
+			break
+		}
+		a.inText += size
+	}
+	return a.inText
+}
+
+// span returns where value[from:to] stands in the text, blanks at its ends
+// aside. Calls must move forward.
+func (a *aligner) span(from, to int) (start, end int) {
+	start = a.inText
+	for a.inValue < to && !a.lost {
+		want, size := utf8.DecodeRuneInString(a.value[a.inValue:])
+		if !isBlank(want) {
+			if a.skipBlanks(); a.inValue == from {
+				start = a.inText
+			}
+			got, spelled, _ := a.style.next(a.text[a.inText:])
+			a.inText, a.lost = a.inText+spelled, got != want || spelled == 0
+		}
+		a.inValue += size
+	}
+	return start, a.inText
+}

@@ -1,0 +1,74 @@
+package eyamlkeys
+
+import "context"
+
+// RotateOptions name the keys for [Rotate].
+type RotateOptions struct {
+	// From holds the old keys. Add the new key too, and tokens that are already
+	// right for To stay as they are, so that a second run changes nothing.
+	From []*Key
+	// To is the new certificate.
+	To *Certificate
+}
+
+// Rotate encrypts each PKCS7 token of a document again, for o.To, on all cores.
+// Every plaintext, and every byte outside the tokens, stays the same. A wrapped
+// token keeps its line breaks and indentation.
+//
+// It is all or nothing: if a token in a value is damaged or no key opens it, the
+// error is a [*DocumentError] that lists each such token, and no document is
+// returned.
+//
+// A token in a comment is rotated if a key opens it, so that it outlives the old
+// key, and is skipped otherwise. Tokens of other schemes, placeholders and
+// tokens in mapping keys are skipped. Read [Report.Skipped] before destroying
+// the old key.
+//
+// A token that the new key opens is still renewed if it names another identity
+// than o.To, has a second recipient, or is not AES-256-CBC.
+//
+// A document that is not valid YAML, such as a template, is taken as plain text
+// in which lines that start with # are comments.
+func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Report, error) {
+	if err := checkKeys(o.From); err != nil {
+		return nil, Report{}, err
+	}
+	if !o.To.valid() {
+		return nil, Report{}, errNoCertificate
+	}
+	d, err := readDocument(document)
+	if err != nil {
+		return nil, Report{}, err
+	}
+	d.skip(InKey)
+	renewed := make([]string, len(d.found))
+	err = d.openAll(ctx, o.From, func(i int, plaintext []byte, opener *Key) error {
+		f := d.found[i]
+		if opener.Matches(o.To) && f.envelope.madeFor(o.To) {
+			return nil
+		}
+		token, err := o.To.Encrypt(plaintext)
+		if err == nil {
+			renewed[i] = refill(d.text[f.start:f.end], f.head, f.style, token)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, Report{}, err
+	}
+
+	var report Report
+	var edits []edit
+	for i, f := range d.found {
+		switch {
+		case f.Err != nil:
+			report.Skipped = append(report.Skipped, f.Token)
+		case renewed[i] == "":
+			report.Kept = append(report.Kept, f.Token)
+		default:
+			report.Changed = append(report.Changed, f.Token)
+			edits = append(edits, edit{f.start, f.end, renewed[i]})
+		}
+	}
+	return d.encode(splice(d.text, edits...)), report, nil
+}

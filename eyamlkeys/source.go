@@ -1,0 +1,117 @@
+package eyamlkeys
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/latchkey/latchkey/internal/text"
+)
+
+// A source is a document's text. Changes are spliced into it, as writing YAML
+// back out would lose its layout.
+type source struct {
+	text     string
+	encoding encoding.Encoding
+}
+
+var byteOrderMarks = map[string]encoding.Encoding{
+	"\xef\xbb\xbf": unicode.UTF8BOM,
+	"\xff\xfe":     unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+	"\xfe\xff":     unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+}
+
+func readSource(document []byte) (source, error) {
+	if len(document) > maxText {
+		return source{}, fmt.Errorf("%w: a document has at most %d MiB", ErrTooLarge, maxText>>20)
+	}
+	s := source{encoding: encoding.Nop}
+	for mark, e := range byteOrderMarks {
+		if bytes.HasPrefix(document, []byte(mark)) {
+			s.encoding = e
+		}
+	}
+	decoded := text.Decode(document)
+	indicators := 0
+	for _, c := range []byte(",:-?[{") {
+		indicators += bytes.Count(decoded, []byte{c})
+	}
+	// Parsing takes some hundred bytes a node.
+	if indicators > maxIndicators {
+		return source{}, fmt.Errorf("%w: a document has at most %d of the characters , : - ? [ {", ErrTooLarge, maxIndicators)
+	}
+	s.text = string(decoded)
+	// Tokens could hide in such a file, and rewriting it could lose bytes.
+	if strings.Contains(s.text, "\x00") || s.encoding != encoding.Nop && !bytes.Equal(s.encode(s.text), document) {
+		return source{}, errors.New("eyamlkeys: the document is binary, or its encoding is damaged or unmarked; save it as UTF-8")
+	}
+	return s, nil
+}
+
+// encode returns text in the encoding that the source came in.
+func (s source) encode(text string) []byte {
+	out, _ := s.encoding.NewEncoder().Bytes([]byte(text)) // Unicode encoders never fail
+	return out
+}
+
+// An edit replaces text[start:end].
+type edit struct {
+	start, end int
+	text       string
+}
+
+// splice applies edits that do not overlap.
+func splice(text string, edits ...edit) string {
+	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
+	var out strings.Builder
+	out.Grow(len(text))
+	done := 0
+	for _, e := range edits {
+		out.WriteString(text[done:e.start])
+		out.WriteString(e.text)
+		done = e.end
+	}
+	out.WriteString(text[done:])
+	return out.String()
+}
+
+// parseYAML returns the root of each YAML document in text.
+func parseYAML(text string) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return roots, nil
+		}
+		if err != nil {
+			cause := strings.TrimPrefix(err.Error(), "yaml: ")
+			// The message would quote the name, which may be an unquoted password.
+			if before, _, found := strings.Cut(cause, "unknown anchor"); found {
+				cause = before + "a value that starts with * names no anchor; quote it"
+			}
+			return nil, errors.New("eyamlkeys: the document is not valid YAML: " + cause)
+		}
+		roots = append(roots, document.Content...)
+	}
+}
+
+// means reports whether text parses to the given trees. It is the last check on
+// an edit, as YAML lets one line change the meaning of its neighbours.
+func means(text string, want []*yaml.Node) bool {
+	got, err := parseYAML(text)
+	return err == nil && slices.EqualFunc(got, want, sameTree)
+}
+
+func sameTree(a, b *yaml.Node) bool {
+	return a.Kind == b.Kind && a.Tag == b.Tag && a.Value == b.Value && a.Anchor == b.Anchor &&
+		slices.EqualFunc(a.Content, b.Content, sameTree)
+}

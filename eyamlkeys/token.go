@@ -1,0 +1,113 @@
+package eyamlkeys
+
+import (
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+const (
+	tokenOpen   = "ENC["
+	pkcs7Scheme = "PKCS7"
+	tokenHead   = tokenOpen + pkcs7Scheme + ","
+	maxScheme   = 32
+)
+
+var (
+	errPlaceholder = fmt.Errorf("%w: it is a placeholder, with no encrypted data", ErrMalformed)
+	errUnclosed    = fmt.Errorf("%w: it is cut off before its ], or has a character that is not base64", ErrMalformed)
+	errScheme      = fmt.Errorf("%w: its scheme is not PKCS7; use eyaml with that scheme's plugin", ErrUnsupported)
+)
+
+// A match is text that starts like a token.
+type match struct {
+	start, end int
+	head       int    // the characters before the payload, blanks aside
+	scheme     string // in upper case
+	payload    string // without blanks
+	err        error  // set unless it is a whole PKCS7 token
+}
+
+// encryptedData tells a broken token from an example such as ENC[PKCS7,...].
+var encryptedData = regexp.MustCompile(`^ENC\[[^\[\]]*[A-Za-z0-9+/]{24}`)
+
+// scanToken reads the token whose ENC[ is at s[start].
+func scanToken(s string, start int, in style) match {
+	m := match{start: start, end: start + len(tokenOpen), head: len(tokenOpen)}
+	var seen []byte
+	closed := false
+scan:
+	for m.end < len(s) && !closed {
+		r, size, blank := in.next(s[m.end:])
+		switch {
+		case blank:
+		case 'A' <= r && r <= 'Z', 'a' <= r && r <= 'z', '0' <= r && r <= '9', r == '+', r == '/', r == '=', r == '_':
+			seen = append(seen, byte(r))
+		case r == ',' && m.scheme == "" && len(seen) > 0 && len(seen) <= maxScheme:
+			m.scheme, m.head, seen = strings.ToUpper(string(seen)), m.head+len(seen)+1, seen[:0]
+		case r == ']':
+			closed = true
+		default:
+			break scan
+		}
+		m.end += size
+	}
+	if m.scheme == "" {
+		m.scheme = pkcs7Scheme
+	}
+	switch {
+	case m.scheme != pkcs7Scheme:
+		m.err = errScheme
+	case closed && len(seen) > 0:
+		m.payload = string(seen)
+	case encryptedData.MatchString(s[start:min(len(s), start+200)]):
+		m.err = errUnclosed
+	default:
+		m.err = errPlaceholder
+	}
+	return m
+}
+
+// token returns a whole PKCS7 token in its usual one-line form.
+func (m match) token() string { return tokenHead + m.payload + "]" }
+
+func (m match) envelope() (*envelope, error) {
+	if m.err != nil {
+		return nil, m.err
+	}
+	ber, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(m.payload, "="))
+	if err != nil {
+		return nil, fmt.Errorf("%w: its base64 is cut off or damaged", ErrMalformed)
+	}
+	return parseEnvelope(ber)
+}
+
+// wrapping is what a token brings along when it is copied out of a YAML file.
+var wrapping = regexp.MustCompile(`^\x{feff}?\s*(["']?|[>|][-+1-9]{0,2})\s*$`)
+
+func soleToken(value string) (match, error) {
+	if len(value) > maxText {
+		return match{}, fmt.Errorf("%w: a value has at most %d MiB", ErrTooLarge, maxText>>20)
+	}
+	start := strings.Index(value, tokenOpen)
+	if start < 0 {
+		return match{}, fmt.Errorf("%w: it does not have the form ENC[PKCS7,…]", ErrMalformed)
+	}
+	m := scanToken(value, start, bare)
+	if m.err != nil {
+		return m, m.err
+	}
+	if after := strings.TrimSpace(value[m.end:]); !wrapping.MatchString(value[:start]) || after != "" && after != `"` && after != "'" {
+		return m, fmt.Errorf("%w: there is more text than one ENC[…] token; pass the token alone, or use DecryptDocument", ErrMalformed)
+	}
+	return m, nil
+}
+
+func parseValue(value string) (*envelope, error) {
+	m, err := soleToken(value)
+	if err != nil {
+		return nil, err
+	}
+	return m.envelope()
+}

@@ -1,0 +1,207 @@
+package eyamlkeys
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A Token describes one ENC[…] in a document. It holds nothing secret.
+type Token struct {
+	Line   int    // where it starts, counting from 1
+	Name   string // the top-level hiera key that it is under, if any
+	Place  Place
+	Scheme string // in upper case; "PKCS7" where the token names none
+
+	// These are set for a PKCS7 token that can be read.
+	Value      string     // on one line, as [Key.Decrypt] and [Key.CertificateFor] take it
+	Cipher     string     // AES-256-CBC, AES-192-CBC, AES-128-CBC, DES-EDE3-CBC or DES-CBC
+	Identities []Identity // one for each recipient
+
+	// Err says why the token cannot be read, or why it was skipped.
+	Err error
+}
+
+// Weak reports whether the token is encrypted with DES or 3DES. [Rotate] renews
+// it, also under the same key.
+func (t Token) Weak() bool { return t.Cipher == singleDES.name || t.Cipher == tripleDES.name }
+
+// A Place is the part of a document that a token stands in.
+type Place string
+
+// Puppet decrypts only the tokens that are InValue.
+const (
+	InValue   Place = "value"
+	InKey     Place = "key"
+	InComment Place = "comment"
+)
+
+// Tokens lists, in order, everything in a document that starts with ENC[. It
+// needs no key. A token that cannot be read is listed with its Err set. Text
+// that is not valid YAML is read as [Rotate] describes.
+func Tokens(document []byte) ([]Token, error) {
+	d, err := readDocument(document)
+	if err != nil {
+		return nil, err
+	}
+	var tokens []Token
+	for _, f := range d.found {
+		tokens = append(tokens, f.Token)
+	}
+	return tokens, nil
+}
+
+// A found is a token and its position.
+type found struct {
+	Token
+	envelope   *envelope // nil if Err is set
+	start, end int       // in the text
+	head       int
+	style      style
+	scalar     *scalar // nil outside YAML scalars
+	from, to   int     // in the scalar's value
+}
+
+// optional reports whether a document's meaning survives skipping the token.
+func (f *found) optional() bool {
+	return f.Place != InValue || errors.Is(f.Err, errScheme) || errors.Is(f.Err, errPlaceholder)
+}
+
+type hieradata struct {
+	source
+	roots   []*yaml.Node
+	notYAML error
+	found   []*found
+}
+
+func readDocument(document []byte) (*hieradata, error) {
+	src, err := readSource(document)
+	if err != nil {
+		return nil, err
+	}
+	d := &hieradata{source: src}
+	d.roots, d.notYAML = parseYAML(d.text)
+	at := &locator{text: d.text}
+	for _, root := range d.roots {
+		if err := d.findInNode(at, root, InValue, "", true); err != nil {
+			return nil, err
+		}
+	}
+	d.findElsewhere()
+	slices.SortStableFunc(d.found, func(a, b *found) int { return cmp.Compare(a.start, b.start) })
+	line, counted := 1, 0
+	for _, f := range d.found {
+		between := d.text[counted:f.start]
+		line += strings.Count(between, "\n") + strings.Count(between, "\r") - strings.Count(between, "\r\n")
+		f.Line, counted = line, f.start
+	}
+	return d, nil
+}
+
+// openings yields the offset of each ENC[ in s.
+func openings(s string) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for from := 0; ; {
+			i := strings.Index(s[from:], tokenOpen)
+			if i < 0 || !yield(from+i) {
+				return
+			}
+			from += i + len(tokenOpen)
+		}
+	}
+}
+
+func (d *hieradata) add(m match, place Place, in style) *found {
+	f := &found{Token: Token{Place: place, Scheme: m.scheme}, start: m.start, end: m.end, head: m.head, style: in}
+	if f.envelope, f.Err = m.envelope(); f.Err == nil {
+		f.Value, f.Cipher = m.token(), f.envelope.cipher.name
+		for _, r := range f.envelope.recipients {
+			f.Identities = append(f.Identities, r.id.identity())
+		}
+	}
+	d.found = append(d.found, f)
+	return f
+}
+
+// findInNode looks at decoded values, as Puppet does, so that no way of spelling
+// a token hides it.
+func (d *hieradata) findInNode(at *locator, n *yaml.Node, place Place, name string, root bool) error {
+	for i, child := range n.Content {
+		place := place
+		if n.Kind == yaml.MappingNode && i%2 == 0 {
+			// An alias can make a value of a key.
+			if child.Anchor == "" {
+				place = InKey
+			}
+			if root {
+				if name = child.Value; strings.Contains(name, tokenOpen) {
+					name = ""
+				}
+			}
+		}
+		if err := d.findInNode(at, child, place, name, false); err != nil {
+			return err
+		}
+	}
+	if n.Kind != yaml.ScalarNode {
+		return nil
+	}
+	if n.Tag == "!!binary" || n.Tag == "!binary" {
+		decoded, _ := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(n.Value), ""))
+		if strings.Contains(string(decoded), tokenHead) {
+			start := at.start(n)
+			err := fmt.Errorf("%w: it is inside a !!binary scalar; write it as a string", ErrUnsupported)
+			d.add(match{start: start, end: start, scheme: pkcs7Scheme, err: err}, place, bare).Name = name
+		}
+	}
+	if !strings.Contains(n.Value, tokenOpen) {
+		return nil
+	}
+	s, ok := at.scalar(n)
+	if !ok {
+		return errCannotEdit(n)
+	}
+	a := s.aligner(d.text)
+	for start := range openings(n.Value) {
+		m := scanToken(n.Value, start, bare)
+		if m.err != nil {
+			m.end = start + len(tokenOpen) // or it could overlap the next
+		}
+		f := d.add(m, place, s.style)
+		f.Name, f.scalar, f.from, f.to = name, s, m.start, m.end
+		f.start, f.end = a.span(m.start, m.end)
+	}
+	return nil
+}
+
+func errCannotEdit(n *yaml.Node) error {
+	return fmt.Errorf("eyamlkeys: line %d: the value cannot be edited safely in this layout; write it as name: value", n.Line)
+}
+
+// findElsewhere adds the tokens outside scalars: in YAML, those in comments.
+func (d *hieradata) findElsewhere() {
+	inScalar := make(map[int]bool, len(d.found))
+	for _, f := range d.found {
+		inScalar[f.start] = true
+	}
+	commented, previous := false, 0
+	for start := range openings(d.text) {
+		if i := strings.LastIndexAny(d.text[previous:start], "\r\n"); i >= 0 || previous == 0 {
+			commented = strings.HasPrefix(strings.TrimLeft(d.text[previous+i+1:], " \t"), "#")
+		}
+		previous = start + len(tokenOpen)
+		switch {
+		case inScalar[start]:
+		case d.notYAML == nil || commented:
+			d.add(scanToken(d.text, start, comment), InComment, comment)
+		default:
+			d.add(scanToken(d.text, start, bare), InValue, bare)
+		}
+	}
+}
