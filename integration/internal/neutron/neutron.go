@@ -1,0 +1,160 @@
+// Package neutron runs Debian's Neutron API on loopback, with Keystone and
+// MariaDB if asked. It has no data plane, so no packet ever meets a rule.
+package neutron
+
+import (
+	"bufio"
+	"bytes"
+	_ "embed"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+//go:embed neutron-up.sh
+var script string
+
+// Options picks the mode. The zero value is the quickest to start: SQLite, and
+// no logins, with every caller an administrator.
+type Options struct {
+	// Keystone adds real logins: the clouds "admin", and the members "alice"
+	// and "bob", each in a project of that name.
+	Keystone bool
+	// Workers above 0 runs that many API processes on MariaDB. SQLite serves one
+	// request at a time, which hides every race.
+	Workers int
+	// PageLimit caps the pages of a list.
+	PageLimit int
+}
+
+// Password is every user's password.
+const Password = "test"
+
+// A Server is a running Neutron.
+type Server struct {
+	URL        string // Neutron's root, without /v2.0/
+	AuthURL    string // Keystone's /v3, or empty
+	CloudsFile string // the path of its clouds.yaml
+
+	dir    string
+	script *exec.Cmd
+}
+
+// Start runs a server until the test ends.
+func Start(tb testing.TB, o Options) *Server {
+	tb.Helper()
+	s, err := Launch(o)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(s.Close)
+	return s
+}
+
+// Launch is Start for TestMain. The caller has to call Close.
+func Launch(o Options) (*Server, error) {
+	port, err := freePorts()
+	if err != nil {
+		return nil, err
+	}
+	// A test's own folder can be too long a path for MariaDB's socket.
+	dir, err := os.MkdirTemp("", "neutron")
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{URL: fmt.Sprintf("http://127.0.0.1:%d", port), CloudsFile: filepath.Join(dir, "clouds.yaml"), dir: dir}
+	s.script = exec.Command("bash", "-c", script, "neutron-up", dir, strconv.Itoa(port))
+	s.script.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LANG=C.UTF-8"}
+	if o.Keystone {
+		s.AuthURL = fmt.Sprintf("http://127.0.0.1:%d/v3", port+1)
+		s.script.Env = append(s.script.Env, "KEYSTONE=1")
+	}
+	if o.Workers > 0 {
+		s.script.Env = append(s.script.Env, "DB=mariadb", "WORKERS="+strconv.Itoa(o.Workers))
+	}
+	if o.PageLimit > 0 {
+		s.script.Env = append(s.script.Env, "PAGE_LIMIT="+strconv.Itoa(o.PageLimit))
+	}
+	// The servers stop even if the test binary is killed or times out.
+	s.script.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	var stderr bytes.Buffer
+	s.script.Stderr = &stderr
+	stdout, err := s.script.StdoutPipe()
+	if err == nil {
+		err = s.script.Start()
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.RemoveAll(dir))
+	}
+	for lines := bufio.NewScanner(stdout); lines.Scan(); {
+		if strings.HasPrefix(lines.Text(), "neutron-up: ready") {
+			return s, nil
+		}
+	}
+	s.Close()
+	return nil, fmt.Errorf("neutron did not start (integration/install installs it):\n%s", &stderr)
+}
+
+// freePorts returns a free port whose successor is free too. Both lie below
+// the range that the kernel hands out, as they stay unbound for some seconds.
+func freePorts() (int, error) {
+	free := func(port int) bool {
+		l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+		return err == nil && l.Close() == nil
+	}
+	for range 100 {
+		if port := 20000 + 2*rand.IntN(6000); free(port) && free(port+1) {
+			return port, nil
+		}
+	}
+	return 0, errors.New("no two free ports in a row")
+}
+
+// Close stops the servers and removes their files.
+func (s *Server) Close() {
+	_ = s.script.Process.Signal(syscall.SIGTERM) // it may have ended by itself
+	_ = s.script.Wait()                          // its status says only how it ended
+	os.RemoveAll(s.dir)
+}
+
+var loggedWrite = regexp.MustCompile(`"((?:POST|PUT|DELETE) /v2\.0/\S*) HTTP/`)
+
+// Writes returns every write in Neutron's log so far, refused ones too, each
+// like "POST /v2.0/security-groups". Compare its length before and after.
+func (s *Server) Writes(tb testing.TB) []string {
+	tb.Helper()
+	// Neutron logs a request after answering it, so wait for a later one to show.
+	mark := fmt.Sprintf("mark%d", rand.Uint64())
+	reply, err := http.Get(s.URL + "/?mark=" + mark)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	reply.Body.Close()
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); {
+		time.Sleep(50 * time.Millisecond)
+		log, err := os.ReadFile(filepath.Join(s.dir, "neutron.log"))
+		if err != nil {
+			tb.Fatal(err)
+		}
+		if bytes.Contains(log, []byte(mark)) {
+			var writes []string
+			for _, m := range loggedWrite.FindAllSubmatch(log, -1) {
+				writes = append(writes, string(m[1]))
+			}
+			return writes
+		}
+	}
+	tb.Fatal("Neutron does not log its requests")
+	return nil
+}

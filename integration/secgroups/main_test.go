@@ -1,0 +1,60 @@
+package secgroups_test
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/latchkey/latchkey/integration/internal/neutron"
+	"github.com/latchkey/latchkey/internal/neutrontest/cases"
+)
+
+// A shared server starts when a test first needs it, and stops in TestMain.
+type shared struct {
+	options neutron.Options
+	once    sync.Once
+	server  *neutron.Server
+	err     error
+}
+
+var (
+	plain = &shared{}
+	full  = &shared{options: neutron.Options{Keystone: true, Workers: 3, PageLimit: 3}}
+)
+
+func TestMain(m *testing.M) {
+	m.Run()
+	for _, s := range []*shared{plain, full} {
+		if s.server != nil {
+			s.server.Close()
+		}
+	}
+}
+
+func (s *shared) get(tb testing.TB) *neutron.Server {
+	tb.Helper()
+	s.once.Do(func() { s.server, s.err = neutron.Launch(s.options) })
+	if s.err != nil {
+		tb.Fatal(s.err)
+	}
+	return s.server
+}
+
+func (s *shared) newCloud(t *testing.T) cases.Cloud {
+	p := s.get(t).NewProject(t)
+	c := cases.Cloud{Network: p.Network, Admin: p.Network, ProjectID: p.ID, NetworkID: p.NetworkID, Paged: s.options.PageLimit > 0}
+	if s.options.Keystone {
+		c.Admin = s.server.Login(t, "admin").Network
+	}
+	return c
+}
+
+func TestCasesAsAdmin(t *testing.T) {
+	t.Parallel()
+	cases.Run(t, plain.newCloud)
+}
+
+// The two cases left out are the slowest, and depend on neither logins nor pages.
+func TestCasesAsMemberWithPageLimit(t *testing.T) {
+	t.Parallel()
+	cases.Run(t, full.newCloud, "cut at each request", "report: 350 rules take minutes")
+}

@@ -1,0 +1,70 @@
+// Package cases is the one table of secgroups tests that runs against both real
+// Neutron and the stand-in. Each case checks its promise from the server's side.
+package cases
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/gophercloud/gophercloud/v2"
+)
+
+// A Cloud is an empty project for one case.
+type Cloud struct {
+	Network   *gophercloud.ServiceClient
+	ProjectID string
+	// Admin sets quotas and acts in other projects.
+	Admin *gophercloud.ServiceClient
+	// NetworkID returns a network with the subnet 10.9.0.0/24, if ports need one.
+	NetworkID func(testing.TB) string
+	// Paged is true if lists are capped, so that reads cannot be counted.
+	Paged bool
+}
+
+var table = map[string]func(*Env){
+	"every kind of rule":         everyKindOfRule,
+	"Neutron's identity":         neutronsIdentity,
+	"request counts":             requestCounts,
+	"plan foretells":             planForetells,
+	"additive by default":        additiveByDefault,
+	"prune comes last":           pruneComesLast,
+	"egress has its own setting": egressSetting,
+	"by ID, stateless, tagged":   groupAttributes,
+	"exact names":                exactNames,
+	"many names":                 manyNames,
+	"other projects":             otherProjects,
+	"delete":                     deleteGroups,
+	"rule quota":                 ruleQuota,
+	"group quota":                groupQuota,
+	"conflict":                   conflict,
+	"twin group":                 twinGroup,
+	"attach and detach":          attachAndDetach,
+	"attach refusals":            attachRefusals,
+	"check":                      check,
+	"check remote ends":          checkRemoteEnds,
+	"check stateless":            checkStateless,
+	"cluster with a bastion":     clusterWithBastion,
+	"cut at each request":        cutAtEachRequest,
+
+	"report: whole port range is replaced each run": reportWholeRange,
+	"report: ICMP type 0 is dropped":                reportTypeZero,
+	"report: description gives a 409":               reportDescription,
+	"report: bare address fails the second run":     reportBareAddress,
+	"report: each retry makes another group":        reportRetry,
+	"report: a port edit is lost":                   reportLostEdit,
+	"report: 350 rules take minutes":                reportManyRules,
+	"report: ICMP 0-255 is meant as all":            reportICMPRange,
+	"report: no bastion, so no SSH":                 reportNoBastion,
+}
+
+// Run runs the table side by side, apart from the cases named in except.
+func Run(t *testing.T, newCloud func(*testing.T) Cloud, except ...string) {
+	for name, run := range table {
+		if !slices.Contains(except, name) {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				run(NewEnv(t, newCloud))
+			})
+		}
+	}
+}

@@ -1,0 +1,134 @@
+package secgroups
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Delete deletes the groups, each found by its ID or else its Name. One that
+// does not exist is no error. If a port has any of them, or a rule in a group
+// that stays refers to one, it deletes none and returns an [*InUseError] for each.
+func (c *Client) Delete(ctx context.Context, groups ...Group) (Changes, error) {
+	var done Changes
+	err := c.delete(ctx, groups, &done)
+	return done, named(err)
+}
+
+func (c *Client) delete(ctx context.Context, groups []Group, done *Changes) error {
+	for i, g := range groups {
+		if err := checkIdentity(g); err != nil {
+			return fmt.Errorf("group %d: %w", i+1, err)
+		}
+	}
+	s, err := c.session()
+	if err != nil || len(groups) == 0 {
+		return err
+	}
+	x, err := s.allGroups(ctx)
+	if err != nil {
+		return err
+	}
+	var doomed []string
+	for _, g := range groups {
+		have, ok, err := x.find(g.Name, g.ID)
+		if err != nil {
+			return err
+		}
+		if have.Name == "default" {
+			return errors.New("group default cannot be deleted, as Neutron would create it again; prune it instead")
+		}
+		if ok && !slices.Contains(doomed, have.ID) {
+			doomed = append(doomed, have.ID)
+		}
+	}
+	if err := s.refuseInUse(ctx, x, doomed); err != nil {
+		return err
+	}
+	for _, id := range doomed {
+		g := x.byID[id]
+		deleted, err := s.deleteGroup(ctx, id)
+		if refusal(err).Type == "SecurityGroupInUse" {
+			return &InUseError{Name: g.Name, ID: id}
+		} else if err != nil {
+			return fmt.Errorf("deleting group %s: %w", label(g.Name, id), err)
+		}
+		if deleted {
+			done.List = append(done.List, Change{Action: DeleteGroup, Group: g.Name, GroupID: id})
+		}
+	}
+	return nil
+}
+
+func (s *session) refuseInUse(ctx context.Context, x *index, doomed []string) error {
+	ports, err := s.members(ctx, doomed)
+	if err != nil {
+		return err
+	}
+	// This listing adds other projects' rules, where the caller may see them.
+	rules, err := listWhere[wireRule](ctx, s, rulesPath, nil, "remote_group_id", doomed)
+	if err != nil {
+		return err
+	}
+	referrers := map[string]map[string]bool{}
+	for _, id := range doomed {
+		referrers[id] = map[string]bool{}
+	}
+	note := func(r wireRule, groupID string) {
+		if referrers[r.RemoteGroupID] != nil && referrers[groupID] == nil {
+			referrers[r.RemoteGroupID][label(x.byID[groupID].Name, groupID)] = true
+		}
+	}
+	for _, r := range rules {
+		note(r, r.GroupID)
+	}
+	for _, g := range x.byID {
+		for _, r := range g.Rules {
+			note(r, g.ID)
+		}
+	}
+	var refusals []error
+	for _, id := range doomed {
+		e := &InUseError{Name: x.byID[id].Name, ID: id, Groups: slices.Sorted(maps.Keys(referrers[id]))}
+		for _, p := range ports {
+			if slices.Contains(p.Groups, id) {
+				e.Ports = append(e.Ports, describePort(p))
+			}
+		}
+		if len(e.Ports)+len(e.Groups) > 0 {
+			refusals = append(refusals, e)
+		}
+	}
+	return errors.Join(refusals...)
+}
+
+func describePort(p wirePort) string {
+	s := word(p.ID)
+	if p.Name != "" {
+		s += " " + quote(p.Name)
+	}
+	if p.DeviceID != "" {
+		s += " of server " + word(p.DeviceID)
+	}
+	return s
+}
+
+func (s *session) deleteGroup(ctx context.Context, id string) (deleted bool, err error) {
+	for retry := (backoff{sleep: s.sleep}); ; {
+		if deleted, err = s.remove(ctx, groupsPath, id); !unsure(err) {
+			return deleted, err
+		}
+		if err := retry.wait(ctx, err); err != nil {
+			return false, err
+		}
+		x := s.newIndex()
+		if err := s.lookUp(ctx, x, "id", []string{id}); err != nil {
+			return false, err
+		}
+		if _, ok := x.byID[id]; !ok {
+			return true, nil
+		}
+	}
+}

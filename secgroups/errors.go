@@ -1,0 +1,131 @@
+package secgroups
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+)
+
+var (
+	// ErrInvalid marks input that was refused before any request.
+	ErrInvalid = errors.New("invalid input")
+	// ErrNotFound marks a group or port that the project does not have, and a
+	// server that has no ports there.
+	ErrNotFound = errors.New("not found")
+	// ErrPortSecurityOff marks a port that filters nothing and so takes no groups.
+	ErrPortSecurityOff = errors.New("port security is off")
+)
+
+// marked matches a sentinel without repeating its words.
+type marked struct {
+	sentinel error
+	text     string
+}
+
+func (e *marked) Error() string { return e.text }
+func (e *marked) Unwrap() error { return e.sentinel }
+
+func invalid(format string, args ...any) error {
+	return &marked{ErrInvalid, fmt.Sprintf(format, args...)}
+}
+
+func notFound(format string, args ...any) error {
+	return &marked{ErrNotFound, fmt.Sprintf(format, args...)}
+}
+
+// named puts the package's name on an error as it leaves the package.
+func named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("secgroups: %w", err)
+}
+
+// A DuplicateError reports a name that several of the project's groups have.
+type DuplicateError struct {
+	Name string
+	IDs  []string
+}
+
+func (e *DuplicateError) Error() string {
+	return fmt.Sprintf("%d groups are named %q (%s); give the ID of one, or delete the others",
+		len(e.IDs), e.Name, strings.Join(e.IDs, ", "))
+}
+
+// An InUseError reports a group that cannot be deleted yet.
+type InUseError struct {
+	Name, ID string
+	// Ports have the group. Each is a port's ID, followed by its name and
+	// server where it has them. Ports that the caller may not see are missing.
+	Ports []string
+	// Groups have rules that refer to the group, which Neutron would silently
+	// delete with it. Each is a name or, failing that, an ID.
+	Groups []string
+}
+
+func (e *InUseError) Error() string {
+	var reasons []string
+	if len(e.Ports) > 0 {
+		reasons = append(reasons, "detach it from port "+strings.Join(e.Ports, ", "))
+	}
+	if len(e.Groups) > 0 {
+		reasons = append(reasons, "remove the rules that refer to it in group "+strings.Join(e.Groups, ", "))
+	}
+	if reasons == nil {
+		reasons = []string{"a port has just taken it, or another project's port has it"}
+	}
+	return fmt.Sprintf("group %s is in use: %s", label(e.Name, e.ID), strings.Join(reasons, ", and "))
+}
+
+// A QuotaError reports that the project has no room for what is missing.
+type QuotaError struct {
+	Resource string // "security_group" or "security_group_rule"
+	// Limit and Used are -1 if the cloud would not tell them.
+	Limit, Used int
+	Needed      int // how many more the call has to create
+}
+
+func (e *QuotaError) Error() string {
+	use := ""
+	if e.Limit >= 0 {
+		use = fmt.Sprintf("%d of %d used, ", e.Used, e.Limit)
+	}
+	return fmt.Sprintf("over the project's %s quota (%s%d more needed); nothing was pruned; raise the quota or free some",
+		e.Resource, use, e.Needed)
+}
+
+// An APIError is a refusal from Neutron, or from a proxy in front of it.
+type APIError struct {
+	StatusCode int
+	// Type is Neutron's name for the cause, such as "SecurityGroupConflict".
+	// Branch on it: one status code has many causes.
+	Type      string
+	Message   string
+	RequestID string // for the cloud's operators
+
+	retryAfter time.Duration
+}
+
+func (e *APIError) Error() string {
+	s := fmt.Sprintf("Neutron answered %d %s", e.StatusCode, e.Type)
+	if e.Type == "" {
+		s += http.StatusText(e.StatusCode)
+	}
+	if e.Message != "" {
+		s += ": " + e.Message
+	}
+	if e.retryAfter > 0 {
+		s += fmt.Sprintf(" (retry after %v)", e.retryAfter.Round(time.Second))
+	}
+	return s
+}
+
+// refusal returns the APIError in err, or the zero one.
+func refusal(err error) APIError {
+	if e, ok := errors.AsType[*APIError](err); ok {
+		return *e
+	}
+	return APIError{}
+}

@@ -1,0 +1,94 @@
+package secgroups
+
+import (
+	"fmt"
+	"strings"
+)
+
+// A Group is a security group as it should be or, from [Client.Read], as it is.
+// A field that is left empty leaves that part of an existing group alone.
+type Group struct {
+	// Name finds the group in the project, exactly, or names a new one.
+	Name string
+	// ID picks an existing group, which is then renamed if Name differs.
+	ID          string
+	Description string
+	Rules       []Rule
+	// Prune removes the ingress rules that Rules does not list, and the spare
+	// copies of those that it does.
+	Prune bool
+	// PruneEgress does the same for egress rules, including the two with which
+	// a new group lets everything out.
+	PruneEgress bool
+	// Stateless turns connection tracking off, so replies need rules of their
+	// own. Neutron refuses to change this while a port has the group.
+	Stateless bool
+	// Tags are added to those that the group has.
+	Tags []string
+
+	// UnknownRuleIDs is set by Read, and ignored elsewhere. It lists the rules
+	// that this package does not understand, and so never prunes.
+	UnknownRuleIDs []string
+}
+
+func (g Group) label() string { return label(g.Name, g.ID) }
+
+// canonicalGroups validates groups, and returns copies with canonical rules.
+func canonicalGroups(groups []Group) ([]Group, error) {
+	out := make([]Group, len(groups))
+	names, ids := map[string]bool{}, map[string]bool{}
+	for i, g := range groups {
+		if err := checkIdentity(g); err != nil {
+			return nil, fmt.Errorf("group %d: %w", i+1, err)
+		}
+		if names[g.Name] || ids[g.ID] {
+			return nil, invalid("group %s is listed twice; merge its rules", g.label())
+		}
+		names[g.Name], ids[g.ID] = g.Name != "", g.ID != ""
+		err := checkAttributes(g)
+		if err == nil {
+			g.Rules, err = canonicalRules(g.Rules)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("group %s: %w", g.label(), err)
+		}
+		out[i] = g
+	}
+	return out, nil
+}
+
+func canonicalRules(rules []Rule) ([]Rule, error) {
+	out := make([]Rule, len(rules))
+	for i, r := range rules {
+		var err error
+		if out[i], err = r.canonical(); err != nil {
+			return nil, fmt.Errorf("rule %d: %w", i+1, err)
+		}
+	}
+	return out, nil
+}
+
+func checkIdentity(g Group) error {
+	if g.Name == "" && g.ID == "" {
+		return invalid("a name or an ID is required")
+	}
+	if err := checkText("the name", g.Name); err != nil {
+		return err
+	}
+	return checkText("the ID", g.ID)
+}
+
+func checkAttributes(g Group) error {
+	if g.ID == "" && g.Name != strings.TrimSpace(g.Name) {
+		return invalid("the name starts or ends with a space")
+	}
+	for _, tag := range g.Tags {
+		if err := checkText("a tag", tag); err != nil {
+			return err
+		}
+		if tag == "" {
+			return invalid("a tag is empty")
+		}
+	}
+	return checkText("the description", g.Description)
+}

@@ -1,0 +1,182 @@
+package secgroups
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+)
+
+const (
+	maxReplyBytes   = 32 << 20
+	maxReplyObjects = 100_000
+	maxErrorBytes   = 64 << 10
+	maxMessageBytes = 1000
+)
+
+// everyStatus keeps gophercloud from reading error replies, which it does without a bound.
+var everyStatus = func() (codes []int) {
+	for code := 100; code < 1000; code++ {
+		codes = append(codes, code)
+	}
+	return codes
+}()
+
+type request struct {
+	method  string
+	path    string // escaped, and relative to /v2.0/
+	query   url.Values
+	body    any // for json.Marshal
+	ifMatch string
+}
+
+func itemPath(collection, id string) string { return collection + "/" + url.PathEscape(id) }
+
+// do sends r and returns the body of its reply. It repeats a read that fails
+// in passing, but a write only if it was certainly not carried out: after any
+// other failure the caller has to read before it writes again.
+func (s *session) do(ctx context.Context, r request) ([]byte, error) {
+	retry := backoff{sleep: s.sleep}
+	for loggedIn := false; ; {
+		token := s.network.Token()
+		body, err := s.send(ctx, r, token)
+		switch status := refusal(err).StatusCode; {
+		case status == http.StatusUnauthorized && !loggedIn && s.network.ReauthFunc != nil:
+			loggedIn = true
+			if err := s.network.Reauthenticate(ctx, token); err != nil {
+				return nil, fmt.Errorf("logging in again: %w", err)
+			}
+		case status == http.StatusTooManyRequests, r.method == http.MethodGet && unsure(err):
+			if err := retry.wait(ctx, err); err != nil {
+				return nil, err
+			}
+		default:
+			return body, err
+		}
+	}
+}
+
+func (s *session) send(ctx context.Context, r request, token string) ([]byte, error) {
+	// A provider of our own leaves out the caller's retry hooks.
+	once := *s.network
+	once.ProviderClient = &gophercloud.ProviderClient{
+		TokenID: token, HTTPClient: s.network.HTTPClient, UserAgent: s.network.UserAgent,
+	}
+	address := once.ServiceURL(r.path)
+	if len(r.query) > 0 {
+		address += "?" + r.query.Encode()
+	}
+	options := &gophercloud.RequestOpts{JSONBody: r.body, OkCodes: everyStatus, KeepResponseBody: true}
+	if r.ifMatch != "" {
+		options.MoreHeaders = map[string]string{"If-Match": r.ifMatch}
+	}
+	reply, err := once.Request(ctx, r.method, address, options)
+	if err != nil {
+		if e, ok := errors.AsType[*url.Error](err); ok {
+			err = fmt.Errorf("no reply from Neutron: %w", e.Err) // the URL can run to pages
+		}
+		return nil, lostError{err}
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode >= http.StatusMultipleChoices {
+		return nil, readRefusal(reply, token)
+	}
+	if reply.Request != nil && reply.Request.Method != r.method {
+		return nil, fmt.Errorf("a redirect turned the %s into a %s; correct the network endpoint", r.method, reply.Request.Method)
+	}
+	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes+1))
+	if err != nil {
+		return nil, lostError{fmt.Errorf("the reply from Neutron broke off: %w", err)}
+	}
+	if err := new(budget).spend(body); err != nil {
+		return nil, err
+	}
+	if bytes.HasPrefix(body, []byte("{")) && !json.Valid(body) {
+		// Without a Content-Length, this is the only sign of a cut connection.
+		return nil, lostError{errors.New("the reply from Neutron is not whole JSON")}
+	}
+	return body, nil
+}
+
+// A budget bounds replies before they are decoded, which multiplies their size.
+type budget struct{ bytes, objects int }
+
+func (b *budget) spend(body []byte) error {
+	b.bytes += len(body)
+	b.objects += bytes.Count(body, []byte("{"))
+	// A list of nulls costs as much to decode as one of objects.
+	if b.bytes > maxReplyBytes || b.objects > maxReplyObjects || bytes.Count(body, []byte(",")) > 20*maxReplyObjects {
+		return fmt.Errorf("the reply from Neutron is past the limit of %d MiB or %d objects", maxReplyBytes>>20, maxReplyObjects)
+	}
+	return nil
+}
+
+func readRefusal(reply *http.Response, token string) *APIError {
+	var body struct {
+		NeutronError struct{ Type, Message string }
+	}
+	// A proxy's error page is not JSON, and its status says enough.
+	_ = json.NewDecoder(io.LimitReader(reply.Body, maxErrorBytes)).Decode(&body)
+	clean := func(s string) string {
+		if len(token) >= 8 { // a shorter one is a dummy, and would match plain words
+			s = strings.ReplaceAll(s, token, "[token]")
+		}
+		return strings.ToValidUTF8(strings.Join(strings.Fields(s[:min(len(s), maxMessageBytes)]), " "), "")
+	}
+	e := &APIError{
+		StatusCode: reply.StatusCode,
+		Type:       clean(body.NeutronError.Type),
+		Message:    clean(body.NeutronError.Message),
+		RequestID:  clean(reply.Header.Get("X-Openstack-Request-Id")),
+	}
+	after := reply.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		e.retryAfter = time.Duration(seconds) * time.Second
+	} else if date, err := http.ParseTime(after); err == nil {
+		e.retryAfter = time.Until(date)
+	}
+	return e
+}
+
+// An envelope is the outer object of a reply.
+type envelope map[string]json.RawMessage
+
+// member decodes the named member of a reply. A missing one is an error: to
+// take it for an empty list would create every group a second time.
+func member[T any](body []byte, name string) (value T, all envelope, err error) {
+	if json.Unmarshal(body, &all) != nil || all[name] == nil || string(all[name]) == "null" {
+		return value, nil, fmt.Errorf("the reply has no %q; is the endpoint Neutron's, ending in /v2.0/?", name)
+	}
+	if err := json.Unmarshal(all[name], &value); err != nil {
+		return value, nil, fmt.Errorf("the reply's %q cannot be read: %w", name, err)
+	}
+	return value, all, nil
+}
+
+// fetch sends r and decodes the named member of its reply.
+func fetch[T any](ctx context.Context, s *session, r request, name string) (value T, err error) {
+	body, err := s.do(ctx, r)
+	if err == nil {
+		value, _, err = member[T](body, name)
+	}
+	return value, err
+}
+
+// remove deletes an item, and reports whether it was still there.
+func (s *session) remove(ctx context.Context, collection, id string) (bool, error) {
+	_, err := s.do(ctx, request{method: http.MethodDelete, path: itemPath(collection, id)})
+	// Any other 404 comes from a proxy or a policy, and the item may still be there.
+	if kind := refusal(err).Type; kind == "SecurityGroupNotFound" || kind == "SecurityGroupRuleNotFound" {
+		return false, nil
+	}
+	return err == nil, err
+}
