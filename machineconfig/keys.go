@@ -241,8 +241,8 @@ func (m *MachineConfig) RemoveKeys(keys ...string) (changed bool, err error) {
 	if m.root() == nil {
 		return false, errNoManifest
 	}
-	r, err := readRevocation(keys, []*MachineConfig{m})
-	return err == nil && m.update(r.from(m.root())), err
+	r, problems := readRevocation(keys, []*MachineConfig{m})
+	return problems == nil && m.update(r.from(m.root())), asError(problems)
 }
 
 // A revocation holds the fingerprints, and the bad lines, to remove.
@@ -259,10 +259,10 @@ func (k keyLine) identity() string {
 
 // readRevocation refuses what is neither a key nor in one of the configs: a
 // mistyped key must not pass for one that is already gone.
-func readRevocation(args []string, configs []*MachineConfig) (revocation, error) {
+func readRevocation(args []string, configs []*MachineConfig) (revocation, []Problem) {
 	problems := checkKeysSize(args)
 	if problems != nil {
-		return nil, asError(problems)
+		return nil, problems
 	}
 	held := map[string]bool{}
 	for _, m := range configs {
@@ -285,7 +285,7 @@ func readRevocation(args []string, configs []*MachineConfig) (revocation, error)
 	if len(args) > 0 && len(r)+len(problems) == 0 {
 		problems = append(problems, noKeys)
 	}
-	return r, asError(problems)
+	return r, problems
 }
 
 func (r revocation) from(root *tree.Node) *tree.Node {

@@ -96,6 +96,11 @@ var (
 	}
 )
 
+var fileShape = object(nodeFields, fields{
+	"append 22 22": aBool, "append 30": {kind: tree.List, item: resourceShape, repeats: true},
+	"contents": resourceShape, "mode": aNumber,
+})
+
 var storageShape = object(fields{
 	"directories": listOf(object(nodeFields, fields{"mode": aNumber}), "path"),
 	"disks": listOf(object(fields{
@@ -106,10 +111,7 @@ var storageShape = object(fields{
 			"typeGuid": aString, "wipePartitionEntry 30": aBool,
 		}), "number"),
 	}), "device"),
-	"files": listOf(object(nodeFields, fields{
-		"append 22 22": aBool, "append 30": {kind: tree.List, item: resourceShape, repeats: true},
-		"contents": resourceShape, "mode": aNumber,
-	}), "path"),
+	"files": listOf(fileShape, "path"),
 	"filesystems": listOf(object(fields{
 		"device 30": aString, "format 30": aString, "label 30": aString, "mountOptions 31": aSeries,
 		"options 30": aSeries, "path": aString, "uuid 30": aString, "wipeFilesystem 30": aBool,

@@ -1,0 +1,17 @@
+// Package cluster applies MachineConfigs to a running OpenShift cluster, rotates
+// its nodes' SSH keys, and waits until the nodes have the result.
+//
+// Start with [New], which takes an *http.Client that already authenticates, such
+// as client-go's rest.HTTPClientFor gives. [Client.Apply], [Client.RotateKeys] and
+// [Client.Delete] each return [Changes], and [Client.Wait] takes those.
+//
+// The account needs get, list, create, update, patch and delete on
+// machineconfigs, and list on machineconfigpools.
+//
+// # Limits
+//
+// A request may take two minutes, and its reply may hold 64 MiB. A listing may
+// have 250 pages of 40 objects, and 512 MiB. Past a size, the error matches
+// [machineconfig.ErrTooLarge]. A write that keeps meeting other editors is given
+// up after 30 tries. Redirects are not followed.
+package cluster

@@ -1,0 +1,139 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/latchkey/latchkey/machineconfig"
+)
+
+// RotateKeys is [machineconfig.RotateKeys] on the cluster's configs. It reads,
+// edits and writes each with its resource version, and starts over on a conflict,
+// so no other editor's key is lost. Every new key is stored before any old one is
+// removed. On an error it returns what it did, and calling it again finishes the job.
+//
+// To try the new key before the old one goes, call it twice with [Client.Wait] between.
+func (c *Client) RotateKeys(ctx context.Context, o machineconfig.RotateOptions) (Changes, error) {
+	r := rotation{client: c, options: o}
+	err := retry(ctx, func() error { return r.step(ctx) })
+	if err == nil {
+		r.changes.holds = func(now configSet) bool {
+			again, err := r.plan(now, true)
+			return err == nil && len(again) == 0
+		}
+	}
+	return r.changes, err
+}
+
+type rotation struct {
+	client  *Client
+	options machineconfig.RotateOptions
+	changes Changes
+	// first is the cluster's configs as the rotation found them.
+	first configSet
+}
+
+// plan is the configs to write: for the additions alone, or for everything.
+func (r *rotation) plan(configs configSet, remove bool) (configSet, error) {
+	o := r.options
+	o.AllowLockout = true // guard knows the pools' real selectors
+	if !remove {
+		o.Remove = nil
+	}
+	changed, err := machineconfig.RotateKeys(configs.clone(), o)
+	if err == nil || r.first == nil {
+		return changed, err
+	}
+	// A bad line is accepted in Remove only while a config holds it, and by now it may be gone.
+	o.Remove = slices.DeleteFunc(slices.Clone(o.Remove), func(key string) bool {
+		_, err := machineconfig.RotateKeys(configs.clone(), machineconfig.RotateOptions{Remove: []string{key}, AllowLockout: true})
+		return err != nil
+	})
+	return machineconfig.RotateKeys(configs.clone(), o)
+}
+
+// step writes until a fresh listing shows nothing left to do.
+func (r *rotation) step(ctx context.Context) error {
+	for range maxTries {
+		s, err := r.client.state(ctx)
+		if err != nil {
+			return err
+		}
+		all, err := r.plan(s.configs, true)
+		if err != nil {
+			return err
+		}
+		if r.first == nil {
+			r.first = s.configs
+		}
+		if len(all) == 0 {
+			return r.finish(s)
+		}
+		if !r.options.AllowLockout {
+			if err := s.guard(s.configs.with(all...)); err != nil {
+				return err
+			}
+		}
+		writes, err := r.plan(s.configs, false)
+		if err != nil {
+			return err
+		}
+		if len(writes) == 0 {
+			writes = all
+		}
+		for _, m := range writes {
+			if err := r.write(ctx, s, m); err != nil {
+				return err
+			}
+		}
+	}
+	return fmt.Errorf("cluster: the keys are %w as fast as they are written; is a controller managing them?", ErrConflict)
+}
+
+func (r *rotation) write(ctx context.Context, s state, m *machineconfig.MachineConfig) error {
+	body, err := m.JSON()
+	if err != nil {
+		return err
+	}
+	req := request{method: http.MethodPut, resource: configsPath, name: m.Name(), query: r.client.writeQuery(false), body: body}
+	list := &r.changes.Updated
+	if s.configs.get(m.Name()) == nil {
+		req.method, req.name, list = http.MethodPost, "", &r.changes.Created
+	}
+	if _, err := r.client.config(ctx, req); err != nil {
+		return err
+	}
+	if !slices.Contains(r.changes.Created, m.Name()) {
+		*list = include(*list, m.Name())
+	}
+	r.changes.Pools = include(r.changes.Pools, s.poolsOf(m)...)
+	return nil
+}
+
+// finish adds the pools that an earlier run may have left halfway.
+func (r *rotation) finish(s state) error {
+	for _, m := range s.configs {
+		if slices.Contains(r.options.Roles, m.Role()) {
+			r.changes.Pools = include(r.changes.Pools, s.poolsOf(m)...)
+		}
+	}
+	for _, p := range s.pools {
+		for _, name := range []string{p.Spec.Configuration.Name, p.Status.Configuration.Name} {
+			for _, key := range r.options.Remove {
+				if held, _ := s.configs.get(name).Clone().RemoveKeys(key); held {
+					r.changes.Pools = include(r.changes.Pools, p.Metadata.Name)
+				}
+			}
+		}
+	}
+	if r.options.AllowLockout || r.changes.Empty() {
+		return nil
+	}
+	// No write spans two objects, so two editors can each take one of the last two keys.
+	if (state{s.pools, r.first}).guard(s.configs) != nil {
+		return fmt.Errorf("cluster: another editor removed keys at the same time: %w; add one now", machineconfig.ErrLastKey)
+	}
+	return nil
+}
