@@ -1,0 +1,121 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/latchkey/latchkey/eyamlkeys"
+)
+
+type file struct {
+	name, path    string // as given, and with links resolved
+	before, after []byte
+	report        eyamlkeys.Report
+}
+
+func rotate(ctx context.Context, args []string, stdout io.Writer) error {
+	var from []string
+	var flags flag.FlagSet
+	flags.Func("from", "", func(path string) error { from = append(from, path); return nil })
+	to := flags.String("to", "", "")
+	dryRun := flags.Bool("n", false, "")
+	if err := parseFlags(&flags, args); err != nil {
+		return err
+	}
+	if from == nil || *to == "" || flags.NArg() == 0 {
+		return fmt.Errorf("rotate takes -from and -to, and then at least one file; %w", errUsage)
+	}
+	certificate, err := load(*to, eyamlkeys.ParseCertificate)
+	if err != nil {
+		return err
+	}
+	o := eyamlkeys.RotateOptions{To: certificate}
+	for _, path := range from {
+		key, err := load(path, eyamlkeys.ParseKey)
+		if err != nil {
+			return err
+		}
+		o.From = append(o.From, key)
+	}
+
+	files, err := rotateInMemory(ctx, flags.Args(), o)
+	if err != nil {
+		return fmt.Errorf("no file was changed:\n%w", err)
+	}
+	for _, f := range files {
+		verb := "rotated"
+		if *dryRun {
+			verb = "to rotate"
+		} else if len(f.report.Changed) > 0 {
+			if err := f.replace(); err != nil {
+				return fmt.Errorf("%s: %w\nit and the files after it are unchanged; to finish, run again with the new key as a further -from", f.name, err)
+			}
+		}
+		fmt.Fprintf(stdout, "%s: %d %s, %d up to date, %d skipped\n", f.name, len(f.report.Changed), verb, len(f.report.Kept), len(f.report.Skipped))
+		for _, token := range f.report.Skipped {
+			fmt.Fprintf(stdout, "%s:%d: skipped: %v\n", f.name, token.Line, token.Err)
+		}
+	}
+	return nil
+}
+
+// rotateInMemory goes on past a failure, so that one run shows them all.
+func rotateInMemory(ctx context.Context, names []string, o eyamlkeys.RotateOptions) (files []file, failures error) {
+	for _, name := range names {
+		f, err := read(name)
+		if err == nil {
+			if slices.ContainsFunc(files, func(other file) bool { return other.path == f.path }) {
+				continue
+			}
+			f.after, f.report, err = eyamlkeys.Rotate(ctx, f.before, o)
+		}
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", name, err))
+		}
+		files = append(files, f)
+	}
+	return files, failures
+}
+
+func read(name string) (f file, err error) {
+	f.name = name
+	// Renaming over a link would leave its target under the old key.
+	if f.path, err = filepath.EvalSymlinks(name); err != nil {
+		return f, err
+	}
+	if f.path, err = filepath.Abs(f.path); err != nil {
+		return f, err
+	}
+	f.before, err = os.ReadFile(f.path)
+	return f, err
+}
+
+func (f file) replace() error {
+	info, err := os.Stat(f.path)
+	if err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(f.path), ".eyaml-rotate-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(temp.Name())
+	_, err = temp.Write(f.after)
+	if err := errors.Join(err, keepOwner(temp, info), temp.Chmod(info.Mode()), temp.Sync(), temp.Close()); err != nil {
+		return err
+	}
+	if now, err := os.ReadFile(f.path); err != nil || !bytes.Equal(now, f.before) {
+		return errors.Join(errors.New("it was changed during the rotation"), err)
+	}
+	return os.Rename(temp.Name(), f.path)
+}
