@@ -5,15 +5,17 @@ import (
 	"encoding/base64"
 	"errors"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
 // DecryptOptions name the keys for [DecryptDocument].
 type DecryptOptions struct {
 	Keys []*Key
-	// Chomp drops a secret's own final line ending wherever Puppet would, so
-	// that the plain YAML backend answers every lookup as eyaml did.
-	Chomp bool
+	// AsPuppet gives the strings that Puppet sees, so that the plain YAML backend
+	// answers every lookup as eyaml did. A secret outside a block then loses its
+	// final line ending, and one inside gains any spaces left after its token.
+	AsPuppet bool
 }
 
 // DecryptDocument returns a YAML document with its secrets in the clear. Each
@@ -56,8 +58,11 @@ func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]
 	}
 	var edits []edit
 	for s, tokens := range inValue {
-		value := splice(chomp(s.node.Value), tokens...)
-		if o.Chomp {
+		value := chomp(s.node.Value)
+		if last := tokens[len(tokens)-1].end; s.node.Style&blockStyles != 0 && strings.Trim(value[last:], " \t") == "" {
+			value = value[:last]
+		}
+		if value = splice(value, tokens...); o.AsPuppet {
 			value = chomp(splice(s.node.Value, tokens...))
 		}
 		// Every escape that Quote writes for valid UTF-8 means the same in YAML.

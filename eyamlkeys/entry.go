@@ -31,7 +31,7 @@ func isName(key *yaml.Node, name string) bool {
 	if key.Style == 0 && strings.HasPrefix(key.Value, ":") {
 		return key.Value[1:] == name
 	}
-	return key.Kind == yaml.ScalarNode && key.Value == name && (key.Tag == "!!str" || key.Tag == "!!merge")
+	return key.Kind == yaml.ScalarNode && key.Value == name && (key.Tag == "!!str" || key.Tag == "!!merge" || key.Style&yaml.TaggedStyle != 0)
 }
 
 // supplies reports whether merging n with << brings in name.
@@ -83,7 +83,7 @@ func (d *hieradata) entry(name string) (*entry, error) {
 			e.value = value
 		}
 	}
-	if e.value != nil && len(e.value.Content) > 0 {
+	if e.value != nil && e.value.Kind != yaml.ScalarNode && e.value.Kind != yaml.AliasNode {
 		return nil, fmt.Errorf("eyamlkeys: line %d: the hiera key holds a list or mapping, which a secret would overwrite; remove it first", e.value.Line)
 	}
 	return e, nil
@@ -107,7 +107,7 @@ func (e *entry) write(token string, block bool) (string, bool) {
 	}
 
 	s, ok := (&locator{text: e.text}).scalar(e.value)
-	if !ok || e.value.Kind != yaml.ScalarNode && e.value.Kind != yaml.AliasNode {
+	if !ok {
 		return "", false
 	}
 	if s.start == s.end {

@@ -6,10 +6,12 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
 )
 
 // Puppet replaces the tokens in a string, removes one final line ending, and
-// then interpolates %{…}. This file holds what follows from that.
+// then interpolates %{…}. This file holds what follows from how Puppet reads.
 
 // chomp is Ruby's String#chomp.
 func chomp(s string) string {
@@ -43,4 +45,15 @@ func guardLineEnding(secret []byte, block bool) []byte {
 		return slices.Concat(secret, []byte("\n"))
 	}
 	return secret
+}
+
+// encodeForPuppet keeps the source's encoding only if Puppet can read it. Puppet
+// reads UTF-8 alone, and takes a byte order mark for indentation: after a first
+// line that is not blank or a comment, it fails or silently sees no more keys.
+func (s source) encodeForPuppet(text string) []byte {
+	first := strings.TrimSpace(text[:lineEnd(text, 0)])
+	if s.encoding == unicode.UTF8BOM && (first == "" || first[0] == '#') {
+		return s.encode(text)
+	}
+	return []byte(text)
 }

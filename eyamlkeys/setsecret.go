@@ -29,7 +29,9 @@ type SetOptions struct {
 // or a mapping.
 //
 // A Puppet lookup returns exactly secret: one that ends in a newline is written
-// as a block, and %{ is escaped as for [EncryptOptions.Verbatim].
+// as a block, and %{ is escaped as for [EncryptOptions.Verbatim]. For the same
+// reason UTF-16 becomes UTF-8, and a byte order mark that would make Puppet
+// misread the file is dropped.
 func SetSecret(document []byte, name string, secret []byte, o SetOptions) (out []byte, changed bool, err error) {
 	switch {
 	case name == "" || !utf8.ValidString(name) || len(strconv.Quote(name)) > 1000: // YAML's limit is 1,024
@@ -60,7 +62,8 @@ func SetSecret(document []byte, name string, secret []byte, o SetOptions) (out [
 		o.To = d.certificate(o.Key)
 	}
 	if o.Key != nil && e.value != nil && delivers(e.value, escaped, o) {
-		return bytes.Clone(document), false, nil
+		out = d.encodeForPuppet(d.text)
+		return out, !bytes.Equal(out, document), nil
 	}
 
 	forms := []bool{false}
@@ -73,7 +76,7 @@ func SetSecret(document []byte, name string, secret []byte, o SetOptions) (out [
 			return nil, false, err
 		}
 		if text, ok := e.write(token, block); ok {
-			if out = d.encode(text); len(out) > maxText {
+			if out = d.encodeForPuppet(text); len(out) > maxText {
 				return nil, false, fmt.Errorf("%w: the document would pass %d MiB", ErrTooLarge, maxText>>20)
 			}
 			return out, true, nil

@@ -85,6 +85,35 @@ func splice(text string, edits ...edit) string {
 
 // parseYAML returns the root of each YAML document in text.
 func parseYAML(text string) ([]*yaml.Node, error) {
+	roots, err := decodeYAML(text)
+	if err == nil || !strings.Contains(text, `\/`) {
+		return roots, err
+	}
+	// JSON and Ruby have the escape \/, which this parser lacks. Two stand-ins of
+	// its length keep every position, and give values that differ only at the slash.
+	roots, err = decodeYAML(strings.ReplaceAll(text, `\/`, `\a`))
+	if err != nil {
+		return nil, err
+	}
+	others, err := decodeYAML(strings.ReplaceAll(text, `\/`, `\b`))
+	restoreSlashes(roots, others)
+	return roots, err
+}
+
+func restoreSlashes(nodes, others []*yaml.Node) {
+	for i := range min(len(nodes), len(others)) {
+		value, other := []byte(nodes[i].Value), others[i].Value
+		for j := range min(len(value), len(other)) {
+			if value[j] != other[j] {
+				value[j] = '/'
+			}
+		}
+		nodes[i].Value = string(value)
+		restoreSlashes(nodes[i].Content, others[i].Content)
+	}
+}
+
+func decodeYAML(text string) ([]*yaml.Node, error) {
 	var roots []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
