@@ -1,6 +1,7 @@
 package eyamlkeys
 
 import (
+	"crypto/fips140"
 	"crypto/rsa"
 	"crypto/x509"
 	"fmt"
@@ -28,6 +29,9 @@ func (k *Key) Decrypt(value string) ([]byte, error) {
 func (e *envelope) open(k *Key) ([]byte, issuerAndSerial, error) {
 	if !k.valid() {
 		return nil, issuerAndSerial{}, errNoKey
+	}
+	if fips140.Enforced() { // or it would pass for a wrong key
+		return nil, issuerAndSerial{}, fmt.Errorf("%w: GODEBUG=fips140=only forbids its RSA PKCS #1 v1.5 padding", ErrUnsupported)
 	}
 	for _, r := range e.recipients {
 		if plaintext, ok := e.openAs(r, k.private()); ok {

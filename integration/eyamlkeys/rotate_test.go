@@ -36,6 +36,15 @@ func TestToolMovesAFileToANewKey(t *testing.T) {
 	if got := s.run("eyaml", "decrypt", "-e", "data.yaml", "--pkcs7-private-key", "new.key", "--pkcs7-public-key", "new.crt"); got != plain {
 		t.Errorf("with the new key, eyaml reads\n%s", got)
 	}
+
+	// Go reads this setting only when a process starts.
+	const fips = "GODEBUG=fips140=only"
+	if s.run("env", fips, tool, "cert", "new.key") != string(s.read("new.crt")) {
+		t.Errorf("%s changes the certificate", fips)
+	}
+	if _, err := s.try("env", fips, tool, "rotate", "-from", "new.key", "-to", "new.crt", "data.yaml"); !strings.Contains(fmt.Sprint(err), fips+" forbids") {
+		t.Errorf("under %s: %v", fips, err)
+	}
 }
 
 // BenchmarkRotate times whole processes, each reading and rewriting the file.
