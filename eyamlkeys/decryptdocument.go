@@ -62,8 +62,8 @@ func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]
 		if last := tokens[len(tokens)-1].end; s.node.Style&blockStyles != 0 && strings.Trim(value[last:], " \t") == "" {
 			value = value[:last]
 		}
-		if value = splice(value, tokens...); o.AsPuppet {
-			value = chomp(splice(s.node.Value, tokens...))
+		if value = string(splice(value, tokens...)); o.AsPuppet {
+			value = chomp(string(splice(s.node.Value, tokens...)))
 		}
 		// Every escape that Quote writes for valid UTF-8 means the same in YAML.
 		spelled := strconv.Quote(value)
@@ -75,7 +75,7 @@ func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]
 		edits = append(edits, s.replace(spelled)...)
 	}
 	out := splice(d.text, edits...)
-	if !means(out, d.roots) {
+	if !means(string(out), d.roots) {
 		return nil, Report{}, errors.New("eyamlkeys: the document's layout does not survive quoting its secrets; " +
 			"start each block on its key's line, and remove tabs from blank lines")
 	}

@@ -132,7 +132,7 @@ func (e *entry) write(token string, block bool) (string, bool) {
 func (e *entry) try(content []*yaml.Node, edits ...edit) (string, bool) {
 	root := *e.root
 	root.Content = content
-	text := splice(e.text, edits...)
+	text := string(splice(e.text, edits...))
 	return text, means(text, append([]*yaml.Node{&root}, e.roots[1:]...))
 }
 

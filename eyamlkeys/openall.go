@@ -52,6 +52,7 @@ func (d *hieradata) openAll(ctx context.Context, keys []*Key, use func(i int, pl
 						break
 					}
 				}
+				f.envelope = nil
 			}
 		})
 	}

@@ -53,7 +53,7 @@ func guardLineEnding(secret []byte, block bool) []byte {
 func (s source) encodeForPuppet(text string) []byte {
 	first := strings.TrimSpace(text[:lineEnd(text, 0)])
 	if s.encoding == unicode.UTF8BOM && (first == "" || first[0] == '#') {
-		return s.encode(text)
+		return s.encode([]byte(text))
 	}
 	return []byte(text)
 }

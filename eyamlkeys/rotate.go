@@ -41,6 +41,11 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 		return nil, Report{}, err
 	}
 	d.skip(InKey)
+	// The YAML trees are as large as the text, and no longer needed.
+	d.roots = nil
+	for _, f := range d.found {
+		f.scalar = nil
+	}
 	renewed := make([]string, len(d.found))
 	err = d.openAll(ctx, o.From, func(i int, plaintext []byte, opener *Key) error {
 		f := d.found[i]
@@ -58,7 +63,7 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 	}
 
 	var report Report
-	var edits []edit
+	edits := make([]edit, 0, len(d.found))
 	for i, f := range d.found {
 		switch {
 		case f.Err != nil:
@@ -66,6 +71,9 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 		case renewed[i] == "":
 			report.Kept = append(report.Kept, f.Token)
 		default:
+			if report.Changed == nil {
+				report.Changed = make([]Token, 0, len(d.found)-i)
+			}
 			report.Changed = append(report.Changed, f.Token)
 			edits = append(edits, edit{f.start, f.end, renewed[i]})
 		}

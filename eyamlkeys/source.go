@@ -20,7 +20,7 @@ import (
 // back out would lose its layout.
 type source struct {
 	text     string
-	encoding encoding.Encoding
+	encoding encoding.Encoding // nil without a byte order mark
 }
 
 var byteOrderMarks = map[string]encoding.Encoding{
@@ -33,13 +33,13 @@ func readSource(document []byte) (source, error) {
 	if len(document) > maxText {
 		return source{}, fmt.Errorf("%w: a document has at most %d MiB", ErrTooLarge, maxText>>20)
 	}
-	s := source{encoding: encoding.Nop}
+	var s source
+	decoded := document
 	for mark, e := range byteOrderMarks {
 		if bytes.HasPrefix(document, []byte(mark)) {
-			s.encoding = e
+			s.encoding, decoded = e, text.Decode(document)
 		}
 	}
-	decoded := text.Decode(document)
 	indicators := 0
 	for _, c := range []byte(",:-?[{") {
 		indicators += bytes.Count(decoded, []byte{c})
@@ -50,15 +50,18 @@ func readSource(document []byte) (source, error) {
 	}
 	s.text = string(decoded)
 	// Tokens could hide in such a file, and rewriting it could lose bytes.
-	if strings.Contains(s.text, "\x00") || s.encoding != encoding.Nop && !bytes.Equal(s.encode(s.text), document) {
+	if strings.Contains(s.text, "\x00") || s.encoding != nil && !bytes.Equal(s.encode(decoded), document) {
 		return source{}, errors.New("eyamlkeys: the document is binary, or its encoding is damaged or unmarked; save it as UTF-8")
 	}
 	return s, nil
 }
 
 // encode returns text in the encoding that the source came in.
-func (s source) encode(text string) []byte {
-	out, _ := s.encoding.NewEncoder().Bytes([]byte(text)) // Unicode encoders never fail
+func (s source) encode(text []byte) []byte {
+	if s.encoding == nil {
+		return text
+	}
+	out, _ := s.encoding.NewEncoder().Bytes(text) // Unicode encoders never fail
 	return out
 }
 
@@ -69,18 +72,17 @@ type edit struct {
 }
 
 // splice applies edits that do not overlap.
-func splice(text string, edits ...edit) string {
+func splice(text string, edits ...edit) []byte {
 	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
-	var out strings.Builder
-	out.Grow(len(text))
-	done := 0
+	size := len(text)
 	for _, e := range edits {
-		out.WriteString(text[done:e.start])
-		out.WriteString(e.text)
-		done = e.end
+		size += len(e.text) - (e.end - e.start)
 	}
-	out.WriteString(text[done:])
-	return out.String()
+	out, done := make([]byte, 0, size), 0
+	for _, e := range edits {
+		out, done = append(append(out, text[done:e.start]...), e.text...), e.end
+	}
+	return append(out, text[done:]...)
 }
 
 // parseYAML returns the root of each YAML document in text.

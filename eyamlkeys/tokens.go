@@ -60,7 +60,7 @@ func Tokens(document []byte) ([]Token, error) {
 // A found is a token and its position.
 type found struct {
 	Token
-	envelope   *envelope // nil if Err is set
+	envelope   *envelope // nil if Err is set, and once opened
 	start, end int       // in the text
 	head       int
 	style      style
@@ -100,6 +100,9 @@ func readDocument(document []byte) (*hieradata, error) {
 		between := d.text[counted:f.start]
 		line += strings.Count(between, "\n") + strings.Count(between, "\r") - strings.Count(between, "\r\n")
 		f.Line, counted = line, f.start
+		if spelled := d.text[f.start:f.end]; spelled == f.Value {
+			f.Value = spelled // the same string, without its own memory
+		}
 	}
 	return d, nil
 }
