@@ -35,12 +35,13 @@ type Negotiated struct {
 
 func newClient(conn *ssh.Client, h *handshake) *Client {
 	algorithms := conn.Conn.(ssh.AlgorithmsConnMetadata).Algorithms()
+	version := h.conn.greeting().version
 	c := &Client{
 		conn: func() *ssh.Client { return conn },
 		addr: h.addr.String(), user: h.config.User,
-		sessions: newSessions(),
+		sessions: newSessions(version),
 		negotiated: Negotiated{
-			ServerVersion:    h.conn.greeting().version,
+			ServerVersion:    version,
 			KeyExchange:      algorithms.KeyExchange,
 			HostKeyAlgorithm: algorithms.HostKey,
 			HostKey:          h.hostKey.Load().key,

@@ -91,7 +91,8 @@ func (b *cappedBuffer) Write(p []byte) (int, error) {
 
 // Run runs a command to its end. It returns an [*ExitError] if the command
 // failed, and [ErrConnectionLost] if the host went away first. Commands beyond
-// the server's MaxSessions wait for their turn.
+// the server's MaxSessions wait for their turn. On dropbear 2020 to 2024.85, which
+// loses commands that overlap, they run one at a time.
 //
 // When ctx ends, Run sends SIGTERM, closes the session and returns. Whether the
 // command stops is up to the server: OpenSSH 9.2 delivers no signal to a root
@@ -107,11 +108,16 @@ func (c *Client) Run(ctx context.Context, cmd Command) error {
 	case cmd.Sudo:
 		cmd.Line = "sudo -n -- sh -c " + Quote(cmd.Line)
 	}
-	ch, err := c.openSession(ctx)
+	endTurn, err := c.takeTurn(ctx)
 	if err != nil {
 		return prefixed(err)
 	}
-	err = newProcess(c, ch, cmd).run(ctx)
+	ch, err := c.openSession(ctx)
+	if err != nil {
+		endTurn()
+		return prefixed(err)
+	}
+	err = newProcess(c, ch, cmd).run(ctx, endTurn)
 	if exit, ok := errors.AsType[*ExitError](err); ok {
 		return exit
 	}

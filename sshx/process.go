@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 )
@@ -30,9 +31,10 @@ func newProcess(c *Client, ch channel, cmd Command) *process {
 	return &process{client: c, ch: ch, cmd: cmd, failed: make(chan error, 1)}
 }
 
-func (p *process) run(ctx context.Context) (err error) {
+func (p *process) run(ctx context.Context, endTurn func()) (err error) {
 	done := make(chan error, 1)
 	go func() {
+		defer endTurn()
 		defer p.client.sessions.release()
 		done <- p.converse()
 	}()
@@ -52,6 +54,7 @@ func (p *process) run(ctx context.Context) (err error) {
 	case <-ctx.Done():
 		err = fmt.Errorf("the command on %s was given up: %w", p.client.addr, ctx.Err())
 	}
+	time.AfterFunc(time.Second, endTurn) // the command may ignore the signal
 	// Sending can block for as long as the connection is stalled.
 	go func() {
 		_, _ = p.ch.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{"TERM"}))

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,9 +18,33 @@ import (
 type sessions struct {
 	active, opened atomic.Int64
 	freed          chan struct{}
+	turn           chan struct{} // not nil if commands must run one at a time
 }
 
-func newSessions() *sessions { return &sessions{freed: make(chan struct{}, 1)} }
+// Some dropbear releases close a new session when another command ends, and may
+// still run its command unseen (https://github.com/mkj/dropbear/pull/326). Asking
+// again could run it twice, so there commands take turns.
+func newSessions(serverVersion string) *sessions {
+	s := &sessions{freed: make(chan struct{}, 1)}
+	release, dropbear := strings.CutPrefix(serverVersion, "SSH-2.0-dropbear")
+	if dropbear && (release == "" || release >= "_2020" && release < "_2024.86") {
+		s.turn = make(chan struct{}, 1)
+	}
+	return s
+}
+
+// takeTurn returns the function that gives the turn back.
+func (c *Client) takeTurn(ctx context.Context) (func(), error) {
+	if c.sessions.turn == nil {
+		return func() {}, nil
+	}
+	select {
+	case c.sessions.turn <- struct{}{}:
+		return sync.OnceFunc(func() { <-c.sessions.turn }), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
 
 // maxIdleRefusals ends the asking, after about a second, when no command of
 // ours holds a slot.

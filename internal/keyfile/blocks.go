@@ -42,7 +42,7 @@ func Blocks(data []byte) ([]*pem.Block, error) {
 			return nil, fmt.Errorf("the %s block is cut off before its END line; copy the whole file", label)
 		}
 		block := &pem.Block{Type: label, Headers: map[string]string{}}
-		body = escape.ReplaceAllString(body, " ")
+		body = strings.Join(strings.Fields(escape.ReplaceAllString(body, " ")), " ")
 		for _, h := range header.FindAllStringSubmatch(body, -1) {
 			block.Headers[h[1]] = h[2]
 		}

@@ -96,7 +96,7 @@ func difference(old *sftp.File, content io.Reader) (io.Reader, error) {
 		theirs := make([]byte, min(n+1, size))
 		m, err := old.ReadAt(theirs, matched)
 		switch {
-		case err != nil && err != io.EOF:
+		case err != nil && !errors.Is(err, io.EOF):
 			return nil, err
 		case !bytes.Equal(ours.Bytes(), theirs[:m]):
 			return io.MultiReader(&exactReader{io.NewSectionReader(old, 0, matched), matched}, &ours, content), nil
@@ -115,7 +115,7 @@ type exactReader struct {
 
 func (r *exactReader) Read(p []byte) (int, error) {
 	n, err := r.Reader.Read(p)
-	if r.left -= int64(n); err == io.EOF && r.left > 0 {
+	if r.left -= int64(n); errors.Is(err, io.EOF) && r.left > 0 {
 		err = errors.New("the file shrank on the host during the upload")
 	}
 	return n, err

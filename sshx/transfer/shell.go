@@ -96,6 +96,8 @@ func (s *shell) run(ctx context.Context, script string, args []string, stdin io.
 	var readErr error
 	if started && read != nil {
 		readErr = read(reader)
+	} else if started {
+		_, _ = reader.WriteTo(io.Discard) // it fails only when ctx ends
 	}
 	output.Close()
 	err = <-ended

@@ -1,0 +1,124 @@
+package sshx_test
+
+import (
+	"crypto/rand"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/latchkey/latchkey/integration/internal/latency"
+	"github.com/latchkey/latchkey/integration/internal/sidebyside"
+	"github.com/latchkey/latchkey/integration/internal/sshd"
+	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/transfer"
+)
+
+// distant is a server 40 ms away, which both clients can reach as "far".
+type distant struct {
+	*sshd.Server
+	addr      string
+	config    sshx.Config
+	sshConfig string
+}
+
+func startDistant(b *testing.B, more, moreKnown string) distant {
+	s := start(b, sshd.Options{Config: []string{"LogLevel INFO"}})
+	d := distant{Server: s, addr: latency.Proxy(b, s.Addr, 40*time.Millisecond), config: config(s, sshd.User)}
+	_, port, _ := strings.Cut(d.addr, ":")
+	lines := strings.ReplaceAll(s.KnownHosts, "]:"+s.Port, "]:"+port) + moreKnown
+	d.config.KnownHosts = known(lines)
+	// OpenSSH's default exchange, sntrup761, costs far more than ours and would flatter us.
+	d.sshConfig = saved(b, fmt.Sprintf("%s\nHost far\nPort %s\nHost *\nHostName 127.0.0.1\nUser %s\nIdentityFile %s\nUserKnownHostsFile %s\nBatchMode yes\nKexAlgorithms curve25519-sha256\n",
+		more, port, sshd.User, saved(b, string(rsaKeyFile())), saved(b, lines)))
+	return d
+}
+
+func (d distant) upload(b *testing.B, files []transfer.File) {
+	client := must(sshx.Dial(b.Context(), d.addr, d.config))
+	defer client.Close()
+	must(transfer.Upload(b.Context(), client, files, transfer.Options{}))
+}
+
+func (d distant) scp(b *testing.B, source string) {
+	sshd.Run(b, sshd.Program(b, "scp"), "-S", sshd.Program(b, "ssh"), "-F", d.sshConfig, "-r", source, "far:copy")
+}
+
+func (d distant) clear(b *testing.B) func() {
+	return func() { check(b, os.RemoveAll(filepath.Join(d.Home(sshd.User), "copy"))) }
+}
+
+func BenchmarkFanOut(b *testing.B) {
+	target := start(b, sshd.Options{Config: []string{"MaxStartups 300", "LogLevel INFO"}})
+	socket := filepath.Join(target.Dir, "master")
+	d := startDistant(b, "Host node\nPort "+target.Port+"\nProxyJump far\nHost far\nControlPath "+socket, target.KnownHosts)
+	ssh := sshd.Program(b, "ssh")
+	sidebyside.Run(b, sidebyside.Job{
+		Name: "sshx: run on 50 hosts through a bastion, against ssh with ControlMaster", Rounds: 5, Time: 0.6,
+		Ours: func() {
+			bastion := must(sshx.Dial(b.Context(), d.addr, d.config))
+			defer bastion.Close()
+			c := d.config
+			c.DialContext = bastion.DialContext
+			check(b, fanOut(b.Context(), target.Addr, c, 50))
+		},
+		Peer: func() {
+			check(b, exec.Command(ssh, "-F", d.sshConfig, "-MNf", "far").Run())
+			defer sshd.Run(b, ssh, "-F", d.sshConfig, "-O", "exit", "far")
+			var all errgroup.Group
+			for range 50 {
+				all.Go(exec.Command(ssh, "-F", d.sshConfig, "node", "true").Run)
+			}
+			check(b, all.Wait())
+		},
+	})
+}
+
+func BenchmarkSmallFiles(b *testing.B) {
+	d, dir := startDistant(b, "", ""), b.TempDir()
+	for i := range 200 {
+		check(b, os.WriteFile(filepath.Join(dir, strconv.Itoa(i)), must(io.ReadAll(io.LimitReader(rand.Reader, 4<<10))), 0o640))
+	}
+	sidebyside.Run(b, sidebyside.Job{
+		Name: "transfer: 200 files of 4 KiB, against scp -r", Rounds: 3, Time: 0.1, Before: d.clear(b),
+		Ours: func() { d.upload(b, must(transfer.Tree(os.DirFS(dir), "copy"))) },
+		Peer: func() { d.scp(b, dir) },
+	})
+}
+
+func BenchmarkStream(b *testing.B) {
+	d, content := startDistant(b, "", ""), string(must(io.ReadAll(io.LimitReader(rand.Reader, 20e6))))
+	path := saved(b, content)
+	sidebyside.Run(b, sidebyside.Job{
+		Name: "transfer: 20 MB of unknown size, against scp", Rounds: 9, Time: 1, Before: d.clear(b),
+		Ours: func() {
+			d.upload(b, []transfer.File{{Path: "copy", Content: struct{ io.Reader }{strings.NewReader(content)}}})
+		},
+		Peer: func() { d.scp(b, path) },
+	})
+}
+
+func BenchmarkHugeFileMemory(b *testing.B) {
+	s := start(b, sshd.Options{Config: []string{"LogLevel INFO"}})
+	client := dial(b, s.Addr, config(s, sshd.User))
+	zeros := must(os.Open("/dev/zero"))
+	defer zeros.Close()
+	// Forget the peak of the benchmarks before this one.
+	debug.FreeOSMemory()
+	check(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
+	must(transfer.Upload(b.Context(), client, []transfer.File{{Path: "huge", Content: io.LimitReader(zeros, 2e9)}}, transfer.Options{}))
+	if size := must(os.Stat(filepath.Join(s.Home(sshd.User), "huge"))).Size(); size != 2e9 {
+		b.Fatalf("%d bytes arrived", size)
+	}
+	peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindStringSubmatch(read("/proc/self/status"))[1]
+	sidebyside.Figure("transfer: peak memory of the process while uploading 2 GB", must(strconv.ParseFloat(peak, 64))*1024/1e6, "MB", 64)
+}

@@ -1,0 +1,160 @@
+package sshx_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/latchkey/latchkey/internal/sshtest"
+	"github.com/latchkey/latchkey/sshx"
+)
+
+func connect(t *testing.T, o sshtest.Options) *sshx.Client {
+	s, c := serve(t, o)
+	return dial(t, s.Addr, c)
+}
+
+func TestStreamsAndExitStatus(t *testing.T) {
+	client := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int {
+		fmt.Fprint(s.Stdout, s.Command, " ", s.Terminal, " ")
+		_, _ = io.Copy(s.Stdout, s.Stdin)
+		fmt.Fprint(s.Stderr, strings.Repeat("x", 100_000), "no \x1b[2Jspace")
+		return 3
+	}})
+	var stdout, stderr bytes.Buffer
+	err := client.Run(t.Context(), sshx.Command{Line: "use 'hunter2'", Sudo: true, Terminal: true, Stdin: strings.NewReader("input"), Stdout: &stdout, Stderr: &stderr})
+	wantError(t, err, nil, "status 3", "space")
+	exit, ok := errors.AsType[*sshx.ExitError](err)
+	if !ok || len(exit.Stderr) != 8<<10 || stderr.Len() < 100_000 || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "\x1b") {
+		t.Errorf("error = %.100q", err)
+	}
+	if want := `sudo -n -- sh -c 'use '\''hunter2'\''' true input`; stdout.String() != want {
+		t.Errorf("stdout = %s, want %s", &stdout, want)
+	}
+	for words, cmd := range map[string]sshx.Command{
+		"empty": {}, "NUL": {Line: "a\x00b"}, "under sudo": {Line: "sftp", Subsystem: true, Sudo: true}, "refuses": {Line: "sftp", Subsystem: true},
+	} {
+		wantError(t, client.Run(t.Context(), cmd), nil, words)
+	}
+}
+
+func TestCommandsQueueBehindMaxSessions(t *testing.T) {
+	for _, version := range []string{"SSH-2.0-Go", "SSH-2.0-dropbear_2022.83"} {
+		client := connect(t, sshtest.Options{MaxSessions: 5, Configure: func(sc *ssh.ServerConfig) { sc.ServerVersion = version }})
+		var all errgroup.Group
+		for i := range 50 {
+			all.Go(func() error {
+				out, err := client.Output(t.Context(), fmt.Sprint(i))
+				if err == nil && string(out) != fmt.Sprint(i) {
+					err = fmt.Errorf("command %d printed %s", i, out)
+				}
+				return err
+			})
+		}
+		if err := all.Wait(); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestAbandonedCommandsAreStopped(t *testing.T) {
+	started, stopped := make(chan bool, 1), make(chan bool, 1)
+	client := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int {
+		fmt.Fprint(s.Stdout, "output")
+		started <- true
+		<-s.Context.Done()
+		stopped <- true
+		return 0
+	}})
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() { <-started; cancel() }()
+	wantError(t, client.Run(ctx, sshx.Command{Line: "sleep"}), context.Canceled)
+	<-stopped
+
+	broken := errors.New("broken")
+	reader, writer := io.Pipe()
+	reader.CloseWithError(broken)
+	for _, cmd := range []sshx.Command{{Line: "cat", Stdin: iotest.ErrReader(broken)}, {Line: "cat", Stdout: writer}} {
+		wantError(t, client.Run(t.Context(), cmd), broken)
+		<-started
+		<-stopped
+	}
+
+	go func() { <-started; client.Close() }()
+	wantError(t, client.Run(t.Context(), sshx.Command{Line: "sleep"}), net.ErrClosed)
+}
+
+func TestEndlessOutputIsRefused(t *testing.T) {
+	client := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int {
+		for chunk := make([]byte, 32<<10); s.Context.Err() == nil; {
+			_, _ = s.Stdout.Write(chunk)
+		}
+		return 0
+	}})
+	// x/crypto itself allocates each packet once.
+	if n := allocated(func() {
+		_, err := client.Output(t.Context(), "yes")
+		wantError(t, err, nil, "64 MiB")
+	}); n > 200<<20 {
+		t.Errorf("allocated %d MiB", n>>20)
+	}
+}
+
+func TestHostThatHangsUp(t *testing.T) {
+	client := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int { s.HangUp(); return 0 }})
+	for range 2 {
+		_, err := client.Output(t.Context(), "reboot")
+		wantError(t, err, sshx.ErrConnectionLost)
+	}
+	_, err := client.DialContext(t.Context(), "tcp", "127.0.0.1:1")
+	wantError(t, err, sshx.ErrConnectionLost)
+}
+
+// mutedConn loses what we send once it is muted, as a dead network does.
+type mutedConn struct {
+	net.Conn
+	muted *atomic.Bool
+}
+
+func (c mutedConn) Write(p []byte) (int, error) {
+	if c.muted.Load() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func mutable(c *sshx.Config) *atomic.Bool {
+	muted := new(atomic.Bool)
+	c.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := to(addr)(ctx, network, addr)
+		return mutedConn{conn, muted}, err
+	}
+	return muted
+}
+
+func TestHostThatFallsSilent(t *testing.T) {
+	t.Parallel()
+	s, c := serve(t, sshtest.Options{})
+	c.KeepAlive = 200 * time.Millisecond
+	muted := mutable(&c)
+	client := dial(t, s.Addr, c)
+	time.Sleep(6 * c.KeepAlive)
+	must(client.Output(t.Context(), "an idle host that answers is kept"))
+
+	muted.Store(true)
+	_, err := client.Output(soon(t), "true")
+	wantError(t, err, context.DeadlineExceeded)
+	_, err = client.Output(t.Context(), "true")
+	wantError(t, err, sshx.ErrConnectionLost, "keepalives")
+}

@@ -1,0 +1,197 @@
+//go:build unix
+
+package transfer_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"go.uber.org/goleak"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/sshtest"
+	"github.com/latchkey/latchkey/internal/transfercases"
+	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/transfer"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func start(o sshtest.Options) (*sshtest.Server, *sshx.Client) {
+	key, _, err := sshx.GenerateKey(sshx.Ed25519)
+	o.HostKeys, o.Authorized = []ssh.Signer{must(key, err)}, []ssh.PublicKey{key.PublicKey()}
+	s := must(sshtest.Start(o))
+	return s, must(sshx.Dial(context.Background(), s.Addr, sshx.Config{User: "core", Signers: o.HostKeys, KnownHosts: must(sshx.ParseKnownHosts(s.KnownHosts()))}))
+}
+
+func connect(t *testing.T, o sshtest.Options) (*sshtest.Server, *sshx.Client) {
+	s, client := start(o)
+	t.Cleanup(func() {
+		client.Close()
+		s.Close()
+	})
+	return s, client
+}
+
+// shellIn runs commands in the system's sh, after a greeting as from a start-up file.
+func shellIn(dir string) func(*sshtest.Session) int {
+	return func(s *sshtest.Session) int {
+		cmd := exec.Command("/bin/sh", "-c", "printf 'Welcome\nhere'; "+s.Command)
+		cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, s.Stdin, s.Stdout, s.Stderr
+		_ = cmd.Run() // the status is all that matters
+		return cmd.ProcessState.ExitCode()
+	}
+}
+
+func backends(t *testing.T, test func(t *testing.T, s *sshtest.Server, c *sshx.Client, home string)) {
+	for _, name := range []string{"sftp", "shell"} {
+		t.Run(name, func(t *testing.T) {
+			home := t.TempDir()
+			s, client := connect(t, map[string]sshtest.Options{"sftp": {Dir: home}, "shell": {Exec: shellIn(home)}}[name])
+			test(t, s, client, home)
+		})
+	}
+}
+
+func one(path, content string) []transfer.File {
+	return []transfer.File{{Path: path, Content: strings.NewReader(content)}}
+}
+
+func TestCases(t *testing.T) {
+	backends(t, func(t *testing.T, _ *sshtest.Server, c *sshx.Client, home string) {
+		transfercases.Run(t, c, home, transfer.Options{})
+	})
+}
+
+func TestHostHangsUpMidway(t *testing.T) {
+	backends(t, func(t *testing.T, s *sshtest.Server, c *sshx.Client, home string) {
+		must(transfer.Upload(t.Context(), c, one("f", "old"), transfer.Options{}))
+		report, err := transfer.Upload(t.Context(), c, one("f", strings.Repeat("new", 4<<20)), transfer.Options{Progress: func(p transfer.Progress) {
+			if p.Bytes > 1<<20 {
+				s.Drop()
+			}
+		}})
+		s.Close()
+		if got := must(os.ReadFile(filepath.Join(home, "f"))); !errors.Is(err, sshx.ErrConnectionLost) || string(got) != "old" || len(report.Changed) > 0 {
+			t.Errorf("the file has %d bytes; %q, %v", len(got), report, err)
+		}
+	})
+}
+
+func TestDownloadCutMidwayKeepsTheOldFile(t *testing.T) {
+	backends(t, func(t *testing.T, s *sshtest.Server, c *sshx.Client, home string) {
+		dest := t.TempDir()
+		must(0, errors.Join(os.WriteFile(home+"/f", make([]byte, 12<<20), 0o600), os.WriteFile(dest+"/f", []byte("old"), 0o600)))
+		_, err := transfer.Download(t.Context(), c, "f", dest, transfer.Options{Progress: func(transfer.Progress) { s.Drop() }})
+		if got := must(os.ReadFile(dest + "/f")); !errors.Is(err, sshx.ErrConnectionLost) || string(got) != "old" || len(must(os.ReadDir(dest))) != 1 {
+			t.Errorf("the file has %d bytes; %v", len(got), err)
+		}
+	})
+}
+
+func TestHostStalls(t *testing.T) {
+	_, c := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int { <-s.Context.Done(); return 0 }})
+	for name, call := range map[string]func(context.Context) (transfer.Report, error){
+		"Upload": func(ctx context.Context) (transfer.Report, error) {
+			return transfer.Upload(ctx, c, one("f", "x"), transfer.Options{})
+		},
+		"Download": func(ctx context.Context) (transfer.Report, error) {
+			return transfer.Download(ctx, c, "f", t.TempDir(), transfer.Options{})
+		},
+		"Remove": func(ctx context.Context) (transfer.Report, error) {
+			return transfer.Remove(ctx, c, []string{"f"}, transfer.Options{})
+		},
+	} {
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		if _, err := call(ctx); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%s: %v", name, err)
+		}
+		cancel()
+	}
+}
+
+func TestListingsThatLeadOutsideOrNeverEnd(t *testing.T) {
+	for listing, words := range map[string]string{
+		"-rw-------../escaped\x00": "outside", "-rw-------/escaped\x00": "outside", "-rw-------a/../../escaped\x00": "outside",
+		"-rw": "cut off", strings.Repeat("-rw-------f\x00", 200_001): "200,000", "d---------" + strings.Repeat("a/", 102) + "\x00": "100 levels",
+	} {
+		_, c := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int {
+			fmt.Fprint(s.Stdout, regexp.MustCompile(`echo (\w+);`).FindStringSubmatch(s.Command)[1], "\ndrwx------.\x00", listing)
+			return 0
+		}})
+		dir := t.TempDir()
+		_, err := transfer.Download(t.Context(), c, "tree", dir+"/dest", transfer.Options{})
+		if err == nil || !strings.Contains(err.Error(), words) || len(must(os.ReadDir(dir))) > 0 {
+			t.Errorf("%.30q: %v", listing, err)
+		}
+	}
+}
+
+func TestBadInputIsRefusedBeforeAnyWrite(t *testing.T) {
+	home := t.TempDir()
+	_, c := connect(t, sshtest.Options{Dir: home})
+	empty := strings.NewReader("")
+	for words, file := range map[string]transfer.File{
+		"empty": {Content: empty}, "NUL": {Path: "a\x00", Content: empty}, "twice": {Path: "./first", Content: empty},
+		"octal": {Path: "a", Mode: 644, Content: empty}, "no Content": {Path: "a"}, "slash": {Path: "a/", Content: empty},
+		"folder": {Path: "a", Mode: fs.ModeDir, Content: empty},
+	} {
+		if _, err := transfer.Upload(t.Context(), c, append(one("first", ""), file), transfer.Options{}); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("%v: %v", file, err)
+		}
+	}
+	for words, o := range map[string]transfer.Options{"user:group": {Owner: "-R root"}, "no shell": {Sudo: true}} {
+		if _, err := transfer.Upload(t.Context(), c, one("a", ""), o); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("%+v: %v", o, err)
+		}
+	}
+	if _, err := transfer.Read(t.Context(), nil, "a", io.Discard, transfer.Options{}); err == nil {
+		t.Error("a nil client was taken")
+	}
+	if _, err := transfer.Tree(fstest.MapFS{"link": {Mode: fs.ModeSymlink}}, "dir"); err == nil {
+		t.Error("a link was taken")
+	}
+	if left := must(os.ReadDir(home)); len(left) > 0 {
+		t.Errorf("wrote %v", left)
+	}
+}
+
+func ExampleUpload() {
+	home := must(os.MkdirTemp("", ""))
+	defer os.RemoveAll(home)
+	host, client := start(sshtest.Options{Dir: home})
+	defer host.Close()
+	defer client.Close()
+
+	for range 2 {
+		report, err := transfer.Upload(context.Background(), client, []transfer.File{
+			{Path: "keys/private.pem", Mode: 0o600, Content: strings.NewReader("secret")},
+		}, transfer.Options{SkipUnchanged: true})
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Println("changed:", report.Changed)
+	}
+	// Output:
+	// changed: [keys/private.pem]
+	// changed: []
+}
