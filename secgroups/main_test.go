@@ -3,7 +3,9 @@ package secgroups_test
 import (
 	"net/http"
 	"net/netip"
+	"runtime"
 	"testing"
+	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 	"go.uber.org/goleak"
@@ -49,5 +51,21 @@ func TestCases(t *testing.T) {
 
 func TestCasesWithPageLimit(t *testing.T) {
 	t.Parallel()
-	cases.Run(t, standIn(neutrontest.Options{PageLimit: 2}), "cut at each request")
+	cases.Run(t, standIn(neutrontest.Options{PageLimit: 3}))
+}
+
+// newEnv returns a stand-in and a client that does not pause between tries.
+func newEnv(t *testing.T) *cases.Env {
+	e := cases.NewEnv(t, standIn(neutrontest.Options{}))
+	e.Client.SkipPauses(func(time.Duration) {})
+	return e
+}
+
+// allocated returns the megabytes that f allocates. Its tests cannot be parallel.
+func allocated(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return (after.TotalAlloc - before.TotalAlloc) >> 20
 }

@@ -112,9 +112,10 @@ type budget struct{ bytes, objects int }
 
 func (b *budget) spend(body []byte) error {
 	b.bytes += len(body)
-	b.objects += bytes.Count(body, []byte("{"))
-	// A list of nulls costs as much to decode as one of objects.
-	if b.bytes > maxReplyBytes || b.objects > maxReplyObjects || bytes.Count(body, []byte(",")) > 20*maxReplyObjects {
+	// Commas without colons are list items, which cost as much to decode as objects.
+	count := func(c byte) int { return bytes.Count(body, []byte{c}) }
+	b.objects += count('{') + max(0, count(',')-count(':'))
+	if b.bytes > maxReplyBytes || b.objects > maxReplyObjects {
 		return fmt.Errorf("the reply from Neutron is past the limit of %d MiB or %d objects", maxReplyBytes>>20, maxReplyObjects)
 	}
 	return nil

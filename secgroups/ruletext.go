@@ -227,7 +227,7 @@ func (p *ruleParser) next() string {
 
 func (p *ruleParser) accept(keyword string) bool {
 	ahead := *p
-	if !strings.EqualFold(ahead.next(), keyword) {
+	if strings.HasPrefix(p.rest, `"`) || !strings.EqualFold(ahead.next(), keyword) {
 		return false
 	}
 	*p = ahead

@@ -53,8 +53,9 @@ func TestCasesAsAdmin(t *testing.T) {
 	cases.Run(t, plain.newCloud)
 }
 
-// The two cases left out are the slowest, and depend on neither logins nor pages.
+// These are the cases in which policy, pages or MariaDB's collation play a part.
 func TestCasesAsMemberWithPageLimit(t *testing.T) {
 	t.Parallel()
-	cases.Run(t, full.newCloud, "cut at each request", "report: 350 rules take minutes")
+	cases.Run(t, full.newCloud, "every kind of rule", "request counts", "prune comes last", "by ID, stateless, tagged",
+		"exact names", "other projects", "delete", "rule quota", "attach and detach", "report: no bastion, so no SSH")
 }

@@ -58,7 +58,10 @@ func Start(tb testing.TB, o Options) *Server {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tb.Cleanup(s.Close)
+	tb.Cleanup(func() {
+		s.logErrors(tb)
+		s.Close()
+	})
 	return s
 }
 
@@ -126,6 +129,22 @@ func (s *Server) Close() {
 	_ = s.script.Process.Signal(syscall.SIGTERM) // it may have ended by itself
 	_ = s.script.Wait()                          // its status says only how it ended
 	os.RemoveAll(s.dir)
+}
+
+var loggedError = regexp.MustCompile(`(?m)^.*\w(Error|Exception): .*$`)
+
+// logErrors shows a failed test the servers' last exceptions, before their logs are removed.
+func (s *Server) logErrors(tb testing.TB) {
+	if !tb.Failed() {
+		return
+	}
+	for _, name := range []string{"keystone.log", "neutron.log"} {
+		log, _ := os.ReadFile(filepath.Join(s.dir, name)) // not every mode has both
+		found := loggedError.FindAll(log, -1)
+		for _, line := range found[max(0, len(found)-5):] {
+			tb.Logf("%s: %.300s", name, line)
+		}
+	}
 }
 
 var loggedWrite = regexp.MustCompile(`"((?:POST|PUT|DELETE) /v2\.0/\S*) HTTP/`)

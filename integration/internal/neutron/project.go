@@ -51,6 +51,7 @@ func (s *Server) NewProject(tb testing.TB) *Project {
 	if s.AuthURL == "" {
 		return &Project{ID: name, Network: s.network(&gophercloud.ProviderClient{})}
 	}
+	tb.Cleanup(func() { s.logErrors(tb) })
 	keystone := s.Keystone(s.Login(tb, "admin"))
 	project := Create(tb, keystone, "projects", "project", map[string]any{"name": name})
 	user := Create(tb, keystone, "users", "user", map[string]any{"name": name, "password": Password})

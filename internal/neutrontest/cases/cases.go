@@ -57,10 +57,15 @@ var table = map[string]func(*Env){
 	"report: no bastion, so no SSH":                 reportNoBastion,
 }
 
-// Run runs the table side by side, apart from the cases named in except.
-func Run(t *testing.T, newCloud func(*testing.T) Cloud, except ...string) {
+// Run runs the named cases side by side, or all of them if none is named.
+func Run(t *testing.T, newCloud func(*testing.T) Cloud, only ...string) {
+	for _, name := range only {
+		if table[name] == nil {
+			t.Fatalf("there is no case %q", name)
+		}
+	}
 	for name, run := range table {
-		if !slices.Contains(except, name) {
+		if len(only) == 0 || slices.Contains(only, name) {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				run(NewEnv(t, newCloud))
