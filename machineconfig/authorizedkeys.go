@@ -229,16 +229,22 @@ var (
 		no-agent-forwarding no-port-forwarding no-pty no-user-rc no-x11-forwarding
 		touch-required no-touch-required verify-required no-verify-required`)
 	valueOptions = strings.Fields(`command environment expiry-time from permitlisten permitopen principals tunnel`)
+	expiryTime   = regexp.MustCompile(`^"\d{8}(\d{4}(\d\d)?)?(?i:z|utc)?"$`)
 	quotedValue  = regexp.MustCompile(`^"(\\"|[^"])*"$`)
 )
 
 // checkOptions matters because sshd skips a line whose options it does not know.
 func checkOptions(options string) string {
+	seen := map[string]bool{}
 	for number := 1; options != ""; number++ {
 		var option string
 		option, options = cutUnquoted(options, ",")
 		name, value, hasValue := strings.Cut(option, "=")
-		switch name = strings.ToLower(name); {
+		name = strings.ToLower(name)
+		seen[name] = true
+		switch {
+		case name == "expiry-time" && !expiryTime.MatchString(value):
+			return `needs its expiry-time as "YYYYMMDD", perhaps with HHMM or HHMMSS`
 		case slices.Contains(valueOptions, name):
 			if !quotedValue.MatchString(value) {
 				return fmt.Sprintf("needs a value in double quotes for its option %s", name)
@@ -246,6 +252,9 @@ func checkOptions(options string) string {
 		case hasValue || !slices.Contains(flagOptions, name):
 			return fmt.Sprintf("has text before the key type that sshd does not know (option %d)", number)
 		}
+	}
+	if seen["principals"] && !seen["cert-authority"] {
+		return "has the option principals, which needs cert-authority"
 	}
 	return ""
 }
@@ -293,7 +302,7 @@ func readKeys(args []string) (lines []string, problems []Problem) {
 	if len(args) > 0 && len(lines)+len(problems) == 0 {
 		problems = append(problems, noKeys)
 	}
-	return lines, problems
+	return lines, problems[:min(len(problems), maxProblems)]
 }
 
 var noKeys = Problem{Field: "keys", Severity: Suspect, Message: "no key is given"}

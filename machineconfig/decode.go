@@ -97,7 +97,7 @@ func (c *checker) decodeObject(n *tree.Node, s *shape, path string) *tree.Node {
 	}
 	for _, m := range n.Members() {
 		known := slices.ContainsFunc(s.fields, func(f field) bool { return f.in(c.version) && strings.EqualFold(f.name, m.Name) })
-		if !known && !isEmpty(m.Value) {
+		if !known && !isLeftover(m) {
 			c.addAt(Suspect, m.Line, path+"."+shown(m.Name), c.whyIgnored(m.Name, s))
 		}
 	}
@@ -128,10 +128,11 @@ func joinSpellings(n *tree.Node, name string) *tree.Node {
 	return winner.WithMembers(append(members, winner.Members()...))
 }
 
-// isEmpty spots leftovers such as "networkd: {}", which lose nothing by being ignored.
-func isEmpty(n *tree.Node) bool {
-	return n.Text() == "" && len(n.Items()) == 0 &&
-		!slices.ContainsFunc(n.Members(), func(m tree.Member) bool { return !isEmpty(m.Value) })
+// isLeftover spots fields such as "networkd: {}", which lose nothing by being ignored.
+func isLeftover(m tree.Member) bool {
+	n := m.Value
+	return m.Name == "filesystem" && n.Text() == "root" || n.Text() == "" && len(n.Items()) == 0 &&
+		!slices.ContainsFunc(n.Members(), func(inner tree.Member) bool { return !isLeftover(inner) })
 }
 
 func (c *checker) whyIgnored(name string, s *shape) string {

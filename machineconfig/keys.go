@@ -285,7 +285,7 @@ func readRevocation(args []string, configs []*MachineConfig) (revocation, []Prob
 	if len(args) > 0 && len(r)+len(problems) == 0 {
 		problems = append(problems, noKeys)
 	}
-	return r, problems
+	return r, problems[:min(len(problems), maxProblems)]
 }
 
 func (r revocation) from(root *tree.Node) *tree.Node {

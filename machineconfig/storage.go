@@ -50,8 +50,8 @@ func (c *checker) storage(config *tree.Node) {
 			if c.version < 30 && entry.Get("filesystem").Text() != "root" {
 				c.add(Refused, entry, at+".filesystem", `must be "root" in Ignition 2`)
 			}
-			if list == "links" && entry.Get("target").Text() == "" {
-				c.add(Refused, entry, at+".target", "is missing")
+			if list == "links" && entry.Get("target") == nil && !c.inPool {
+				c.add(Suspect, entry, at+".target", "is missing")
 			}
 			c.owners(entry, at)
 			c.mode(entry.Get("mode"), at+".mode", list == "files")
@@ -137,7 +137,12 @@ func (c *checker) file(file *tree.Node, at string) {
 		c.add(Refused, source, at+".contents.source", "must be a data: URL, such as data:,hello")
 	}
 	switch overwrite := file.Get("overwrite"); {
-	case source != nil || c.version < 30:
+	case source != nil:
+	case c.version < 30:
+		// The operator's conversion gives it an empty source, which nodes cannot decode.
+		if c.release >= 6 && !c.inPool {
+			c.add(Refused, file, at+".contents.source", sourceAdvice)
+		}
 	case overwrite.True() || hash != nil:
 		c.add(Refused, file, at+".contents.source", sourceAdvice)
 	case overwrite == nil && !c.inPool:

@@ -3,19 +3,19 @@ package machineconfig
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
 const (
-	// maxManifest is the largest JSON that an API server stores under etcd's default limit.
-	maxManifest    = 1_572_596
+	// maxManifest is etcd's default limit, less room for the metadata that the API server adds.
+	maxManifest    = 1536<<10 - 2<<10
 	maxAnnotations = 256 << 10
 	maxProblems    = 1000
 	sizeAdvice     = "is larger than the 1.5 MiB that a cluster stores for one config, or for a whole pool"
@@ -179,7 +179,10 @@ func (c *checker) stringMap(n *tree.Node, path string, check func(value *tree.No
 		if !prefixed {
 			name = prefix
 		}
-		if prefixed && !isName(prefix) || !labelValue.MatchString(name) || !utf8.ValidString(m.Name) {
+		if path == "metadata.annotations" { // unlike a label's, its prefix may have capitals
+			prefix = strings.ToLower(prefix)
+		}
+		if prefixed && !isName(prefix) || !labelValue.MatchString(name) {
 			c.addAt(Refused, m.Line, at, `is not a valid name; write it like "example.com/name"`)
 		}
 		if value := c.decode(m.Value, aString, at); value != nil {
@@ -224,7 +227,7 @@ const (
 )
 
 // each yields the well-typed items of a list below n, with their paths.
-func each(n *tree.Node, path string, names ...string) func(yield func(string, *tree.Node) bool) {
+func each(n *tree.Node, path string, names ...string) iter.Seq2[string, *tree.Node] {
 	return func(yield func(string, *tree.Node) bool) {
 		for i, item := range n.Get(names...).Items() {
 			if item != nil && !yield(index(path+"."+strings.Join(names, "."), i), item) {

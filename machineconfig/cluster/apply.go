@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"reflect"
+	"regexp"
 	"slices"
 
 	"github.com/latchkey/latchkey/machineconfig"
@@ -167,6 +168,8 @@ func (o object) metadata() map[string]any {
 
 func (o object) same(other object) bool { return reflect.DeepEqual(o.fields, other.fields) }
 
+var yamlUnsafe = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
+
 func (o object) body(resourceVersion string) []byte {
 	fields, metadata := maps.Clone(o.fields), maps.Clone(o.metadata())
 	if resourceVersion != "" {
@@ -174,7 +177,11 @@ func (o object) body(resourceVersion string) []byte {
 	}
 	fields["metadata"] = metadata
 	data, _ := json.Marshal(fields)
-	return data
+	// Server-side apply reads the body as YAML, which folds or refuses some
+	// characters that encoding/json leaves unescaped.
+	return yamlUnsafe.ReplaceAllFunc(data, func(char []byte) []byte {
+		return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0])
+	})
 }
 
 // DeleteOptions configures [Client.Delete].

@@ -241,7 +241,7 @@ func (n *Node) Set(value *Node, path ...string) *Node {
 	return n.WithMembers(members)
 }
 
-// Each, in the path of Map, stands for every item of a list.
+// Each stands for every item of a list, in the path of Map.
 const Each = "[]"
 
 // Map is n with f applied at path, under every spelling of each name. Where f

@@ -23,7 +23,38 @@ var yamlBools = map[string]bool{
 
 type yamlReader struct {
 	*reader
-	offset int
+	offset  int
+	aliases map[alias]expansion
+}
+
+type alias struct {
+	anchor *yaml.Node
+	depth  int
+}
+
+type expansion struct {
+	node *Node
+	cost reader
+}
+
+// expand makes an anchor's value once and charges for it each time, so a file
+// whose aliases multiply is refused before it takes any memory.
+func (r yamlReader) expand(anchor *yaml.Node, line, depth int) (*Node, *Error) {
+	e, ok := r.aliases[alias{anchor, depth}]
+	if ok {
+		r.values += e.cost.values
+	} else {
+		before := *r.reader
+		node, err := r.value(anchor, depth)
+		if err != nil {
+			return nil, err
+		}
+		r.aliases[alias{anchor, depth}] = expansion{node, reader{r.values - before.values, r.bytes - before.bytes}}
+		e.node = node
+	}
+	n := *e.node
+	n.block, n.literal = false, false // its lines stand elsewhere
+	return &n, r.spend(line, depth, e.cost.bytes)
 }
 
 func (r *reader) yaml(chunk []byte, line int) (*Node, *Error) {
@@ -39,7 +70,7 @@ func (r *reader) yaml(chunk []byte, line int) (*Node, *Error) {
 	} else if !errors.Is(err, io.EOF) {
 		return nil, yamlError(err, line)
 	}
-	return yamlReader{r, line}.value(doc.Content[0], 0)
+	return yamlReader{r, line, map[alias]expansion{}}.value(doc.Content[0], 0)
 }
 
 var yamlLine = regexp.MustCompile(`^line (\d+): `)
@@ -72,9 +103,7 @@ func (r yamlReader) value(y *yaml.Node, depth int) (*Node, *Error) {
 	)
 	switch y.Kind {
 	case yaml.AliasNode:
-		if n, err = r.value(y.Alias, depth+1); err == nil {
-			n.block = false // its entries stand elsewhere
-		}
+		n, err = r.expand(y.Alias, line, depth+1)
 	case yaml.MappingNode:
 		n, err = r.mapping(y, depth)
 	case yaml.SequenceNode:
