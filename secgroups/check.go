@@ -97,6 +97,7 @@ func (s *session) newChecker(ctx context.Context, ports []wirePort) (*checker, e
 	}
 	for _, g := range k.groups {
 		stored, unknown := g.understood()
+		sortRules(stored)
 		for _, r := range stored {
 			gr := &grant{ruleKey: r.key(), match: Match{Group: g.Name, GroupID: g.ID, Rule: x.nameRemote(r.Rule), RuleID: r.id}}
 			if r.Prefix.IsValid() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 )
 
@@ -26,9 +25,10 @@ func (c *Client) Plan(ctx context.Context, groups ...Group) (Changes, error) {
 	if err != nil {
 		return Changes{}, named(err)
 	}
-	steps := p.steps()
-	r.done = Changes{List: slices.Grow(r.done.List, len(steps)), GroupIDs: p.groupIDs, Notes: p.notes}
-	r.record(steps...)
+	r.done = Changes{List: slices.Grow(r.done.List, p.size()), GroupIDs: p.groupIDs, Notes: p.notes}
+	for _, steps := range p.batches() {
+		r.record(steps...)
+	}
 	return r.done, nil
 }
 
@@ -141,11 +141,10 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 		return false, err
 	}
 	r.done.GroupIDs, r.done.Notes = p.groupIDs, p.notes
-	todo := p.steps()
-	r.settleDoubts(todo, p, x)
+	r.settleDoubts(p, x)
 
-	progressed := len(todo) < r.lastTodo
-	r.lastTodo = len(todo)
+	progressed := p.size() < r.lastTodo
+	r.lastTodo = p.size()
 	if progressed && !r.raced {
 		r.retry.failures = 0
 	}
@@ -185,13 +184,13 @@ func (r *run) judge(err error, steps []step) error {
 }
 
 // settleDoubts records the unanswered writes that turn out to have happened.
-func (r *run) settleDoubts(todo []step, p *plan, x *index) {
+func (r *run) settleDoubts(p *plan, x *index) {
 	if len(r.inDoubt) == 0 {
 		return
 	}
 	identity := func(s step) string { return s.String() + s.RuleID }
-	pending := make(map[string]bool, len(todo))
-	for _, s := range todo {
+	pending := map[string]bool{}
+	for _, s := range slices.Concat(p.batches()...) {
 		pending[identity(s)] = true
 	}
 	ruleIDs := map[ruleKey]string{}
@@ -207,7 +206,7 @@ func (r *run) settleDoubts(todo []step, p *plan, x *index) {
 		case CreateGroup:
 			s.GroupID = p.groupIDs[s.Group]
 		case AddRule:
-			s.RuleID = ruleIDs[s.rule.key()]
+			s.RuleID = ruleIDs[s.rule().key()]
 		}
 		r.record(s)
 	}
@@ -239,113 +238,4 @@ func (r *run) yieldTwins(ctx context.Context, x *index) error {
 		return stale{twins}
 	}
 	return nil
-}
-
-func (r *run) createGroups(ctx context.Context, steps []step) error {
-	var bodies []groupRequest
-	for _, s := range steps {
-		bodies = append(bodies, s.group)
-	}
-	made, err := fetch[[]wireGroup](ctx, r.session, request{
-		method: http.MethodPost, path: groupsPath, body: map[string][]groupRequest{"security_groups": bodies},
-	}, "security_groups")
-	if err != nil {
-		return err
-	}
-	for _, g := range made {
-		if g.ID != "" && r.owns(g.wireOwned) {
-			r.created[g.Name], r.done.GroupIDs[g.Name] = g, g.ID
-		}
-		r.done.List = append(r.done.List, Change{Action: CreateGroup, Group: g.Name, GroupID: g.ID})
-	}
-	for _, s := range steps {
-		if _, ok := r.created[s.Group]; !ok {
-			// Going on would create it again in every round.
-			return fmt.Errorf("the cloud did not create %q under that name in project %s", s.Group, r.project)
-		}
-	}
-	return nil
-}
-
-// apply carries out a plan whose groups all exist.
-func (r *run) apply(ctx context.Context, p *plan) error {
-	for _, phase := range []struct {
-		batches [][]step
-		write   func(context.Context, []step) error
-	}{
-		{slices.Collect(slices.Chunk(p.updates, 1)), r.updateGroup},
-		{p.tags, r.addTags},
-		{p.adds, r.addRules},
-		{slices.Collect(slices.Chunk(p.removes, 1)), r.removeRule},
-	} {
-		for _, steps := range phase.batches {
-			if err := phase.write(ctx, steps); err != nil {
-				return r.judge(err, steps)
-			}
-			r.lastTodo -= len(steps)
-			r.retry.failures = 0
-		}
-	}
-	return nil
-}
-
-func (r *run) updateGroup(ctx context.Context, steps []step) error {
-	s := steps[0]
-	_, err := r.do(ctx, request{
-		method: http.MethodPut, path: itemPath(groupsPath, s.GroupID), body: map[string]groupRequest{"security_group": s.group},
-	})
-	if err == nil {
-		r.record(s)
-	}
-	return err
-}
-
-// addTags sends the whole list, as a tag in the URL cannot hold every character.
-func (r *run) addTags(ctx context.Context, steps []step) error {
-	tags := slices.Clone(steps[0].tags)
-	for _, s := range steps {
-		tags = append(tags, s.Detail)
-	}
-	_, err := r.do(ctx, request{
-		method: http.MethodPut, path: itemPath(groupsPath, steps[0].GroupID) + "/tags", body: map[string][]string{"tags": tags},
-	})
-	if err == nil {
-		r.record(steps...)
-	}
-	return err
-}
-
-func (r *run) addRules(ctx context.Context, steps []step) error {
-	bodies := make([]ruleRequest, len(steps))
-	for i, s := range steps {
-		bodies[i] = newRuleRequest(s.rule, s.GroupID, r.project)
-	}
-	made, err := fetch[[]wireRule](ctx, r.session, request{
-		method: http.MethodPost, path: rulesPath, body: map[string][]ruleRequest{"security_group_rules": bodies},
-	}, "security_group_rules")
-	if err != nil {
-		return err
-	}
-	ids := make(map[ruleKey]string, len(made))
-	for _, w := range made {
-		if rule, ok := w.rule(); ok {
-			ids[rule.key()] = w.ID
-		}
-	}
-	for _, s := range steps {
-		if s.RuleID = ids[s.rule.key()]; s.RuleID != "" {
-			r.record(s)
-		} else if err == nil {
-			err = fmt.Errorf("the cloud stored something other than %v; look at the group, where nothing was pruned", s.Rule)
-		}
-	}
-	return err
-}
-
-func (r *run) removeRule(ctx context.Context, steps []step) error {
-	removed, err := r.remove(ctx, rulesPath, steps[0].RuleID)
-	if removed {
-		r.record(steps...)
-	}
-	return err
 }

@@ -31,13 +31,29 @@ type plan struct {
 // A step is a change, with what it takes to carry it out.
 type step struct {
 	Change
-	rule  Rule         // with its remote group as an ID, if that group exists
-	group groupRequest // to create or update
-	tags  []string     // those that the group has
+	remoteID string       // of the group that the rule names, if that exists
+	group    groupRequest // to create or update
+	tags     []string     // those that the group has
 }
 
-func (p *plan) steps() []step {
-	return slices.Concat(p.creates, p.updates, slices.Concat(p.tags...), slices.Concat(p.adds...), p.removes)
+// rule returns the rule as Neutron stores it.
+func (s step) rule() Rule {
+	if s.remoteID != "" {
+		s.Rule.Group, s.Rule.GroupID = "", s.remoteID
+	}
+	return s.Rule
+}
+
+// batches returns all the steps, in order.
+func (p *plan) batches() [][]step {
+	return slices.Concat([][]step{p.creates, p.updates}, p.tags, p.adds, [][]step{p.removes})
+}
+
+func (p *plan) size() (steps int) {
+	for _, batch := range p.batches() {
+		steps += len(batch)
+	}
+	return steps
 }
 
 // makePlan takes canonical groups.
@@ -143,7 +159,6 @@ func (p *plan) planRules(base Change, want Group, have wireGroup, x *index, remo
 
 	wanted := make(map[ruleKey]bool, len(want.Rules))
 	var missing []int
-	resolved := make([]Rule, len(want.Rules))
 	for i, r := range want.Rules {
 		r, err := resolveRemote(r, x, remotes)
 		if err != nil {
@@ -152,22 +167,28 @@ func (p *plan) planRules(base Change, want Group, have wireGroup, x *index, remo
 		if _, ok := kept[r.key()]; !ok && !wanted[r.key()] {
 			missing = append(missing, i)
 		}
-		resolved[i], wanted[r.key()] = r, true
+		wanted[r.key()] = true
 	}
 	if missing != nil {
 		adds := make([]step, len(missing))
 		for n, i := range missing {
-			adds[n] = step{Change: base, rule: resolved[i]}
+			adds[n].Change = base
 			adds[n].Action, adds[n].Rule = AddRule, want.Rules[i]
+			if want.Rules[i].Group != "" {
+				r, _ := resolveRemote(want.Rules[i], x, remotes) // it resolved above
+				adds[n].remoteID = r.GroupID
+			}
 		}
 		p.adds = append(p.adds, adds)
 	}
 
-	for _, r := range stored {
+	doomed := slices.DeleteFunc(stored, func(r storedRule) bool {
 		prune := want.Prune && !r.Egress || want.PruneEgress && r.Egress
-		if !prune || wanted[r.key()] && kept[r.key()] == r.id {
-			continue
-		}
+		return !prune || wanted[r.key()] && kept[r.key()] == r.id
+	})
+	sortRules(doomed)
+	p.removes = slices.Grow(p.removes, len(doomed))
+	for _, r := range doomed {
 		s := step{Change: base}
 		s.Action, s.Rule = RemoveRule, x.nameRemote(r.Rule)
 		if wanted[r.key()] {
@@ -199,49 +220,4 @@ func resolveRemote(r Rule, x *index, remotes map[string]string) (Rule, error) {
 		r.Group, r.GroupID = "", id
 	}
 	return r, nil
-}
-
-type storedRule struct {
-	Rule
-	id string
-}
-
-// understood returns the group's rules in a fixed order, since Neutron's is
-// arbitrary, and the IDs of those that are not understood.
-func (g wireGroup) understood() (rules []storedRule, unknown []string) {
-	rules = make([]storedRule, 0, len(g.Rules))
-	for _, w := range g.Rules {
-		if r, ok := w.rule(); ok {
-			rules = append(rules, storedRule{r, w.ID})
-		} else {
-			unknown = append(unknown, w.ID)
-		}
-	}
-	// Sorting positions saves moving the rules, which are large.
-	order := make([]int, len(rules))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortFunc(order, func(i, j int) int { return compareStored(&rules[i], &rules[j]) })
-	sorted := make([]storedRule, len(rules))
-	for n, i := range order {
-		sorted[n] = rules[i]
-	}
-	slices.Sort(unknown)
-	return sorted, unknown
-}
-
-func compareStored(a, b *storedRule) int {
-	if a.Egress != b.Egress {
-		if a.Egress {
-			return 1
-		}
-		return -1
-	}
-	if c := cmp.Or(strings.Compare(a.Protocol, b.Protocol), a.Port-b.Port); c != 0 {
-		return c
-	}
-	k, l := a.key(), b.key()
-	return cmp.Or(k.first-l.first, k.last-l.last, int(k.family-l.family), k.prefix.Compare(l.prefix),
-		strings.Compare(k.groupID, l.groupID), strings.Compare(k.addressGroupID, l.addressGroupID), strings.Compare(a.id, b.id))
 }

@@ -1,6 +1,7 @@
 package secgroups
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -36,15 +37,13 @@ func canonicalProtocol(s string, family Family) (string, error) {
 	if s == "icmpv6" {
 		s = "ipv6-icmp"
 	}
-	_, known := protocolNumbers[s]
-	switch n, isNumber := decimal(s); {
-	case known, s == protoAny, s == "hopopt": // to Neutron, hopopt and 0 are different rules
-	case isNumber && n <= 255:
-		if name, ok := protocolNames[n]; ok {
-			s = name
+	// To Neutron, hopopt and 0 are different rules.
+	if _, known := protocolNumbers[s]; !known && s != protoAny && s != "hopopt" {
+		n, ok := decimal(s)
+		if !ok || n > 255 {
+			return "", invalid(`the protocol must be "tcp", "udp", "icmp", "any", another of Neutron's names, or a number up to 255`)
 		}
-	default:
-		return "", invalid(`the protocol must be "tcp", "udp", "icmp", "any", another of Neutron's names, or a number up to 255`)
+		s = cmp.Or(protocolNames[n], s)
 	}
 	if family == IPv4 && strings.HasPrefix(s, "ipv6-") {
 		return "", invalid("protocol %s does not exist in IPv4", s)

@@ -31,6 +31,7 @@ func (c *Client) read(ctx context.Context, nameOrID string) (Group, error) {
 		return Group{}, err
 	}
 	stored, unknown := have.understood()
+	sortRules(stored)
 	stored = slices.CompactFunc(stored, func(a, b storedRule) bool { return a.key() == b.key() })
 	x := s.newIndex()
 	if slices.ContainsFunc(stored, func(r storedRule) bool { return r.GroupID != "" && r.GroupID != have.ID }) {

@@ -1,6 +1,7 @@
 package secgroups
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -68,12 +69,18 @@ func (w wireRule) id() string { return w.ID }
 type scalar string
 
 func (s *scalar) UnmarshalJSON(data []byte) error {
-	var text string
-	if json.Unmarshal(data, &text) != nil {
-		text = string(data)
+	*s = scalar(data)
+	var err error
+	switch {
+	case *s == "null":
+		*s = ""
+	case data[0] == '"' && bytes.IndexByte(data, '\\') < 0: // nearly always, and far cheaper
+		*s = (*s)[1 : len(*s)-1]
+	case data[0] == '"':
+		err = json.Unmarshal(data, (*string)(s))
 	}
-	*s = scalar(strings.ToLower(strings.TrimSpace(text)))
-	return nil
+	*s = scalar(strings.ToLower(strings.TrimSpace(string(*s))))
+	return err
 }
 
 // rule returns the canonical rule, or false if w is not understood.

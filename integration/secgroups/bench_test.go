@@ -63,7 +63,7 @@ func BenchmarkConverge(b *testing.B) {
 
 func BenchmarkPlanScaling(b *testing.B) {
 	sidebyside.Run(b, sidebyside.Job{
-		Name: "secgroups: plan 10,000 rules, against 1,000", Rounds: 31, Time: 12, Memory: 12,
+		Name: "secgroups: ten plans of 10,000 rules, against ten of 1,000", Rounds: 9, Time: 12, Memory: 12,
 		Ours: planner(b, 10_000), Peer: planner(b, 1_000),
 	})
 }
@@ -88,8 +88,12 @@ func planner(b *testing.B, n int) func() {
 	b.Cleanup(server.Close)
 	c := secgroups.New(&gophercloud.ServiceClient{ProviderClient: &gophercloud.ProviderClient{}, ResourceBase: server.URL + "/"}, secgroups.Options{ProjectID: "p"})
 	return func() {
-		if plan, err := c.Plan(b.Context(), g); err != nil || len(plan.List) != n {
-			b.Fatalf("planned %d changes, %v; want %d", len(plan.List), err, n)
+		// One small plan ends before the first garbage collection, so a sample of
+		// one would charge only the large plan for its garbage.
+		for range 10 {
+			if plan, err := c.Plan(b.Context(), g); err != nil || len(plan.List) != n {
+				b.Fatalf("planned %d changes, %v; want %d", len(plan.List), err, n)
+			}
 		}
 	}
 }

@@ -1,0 +1,46 @@
+package secgroups
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// A storedRule is a canonical rule that Neutron has.
+type storedRule struct {
+	Rule
+	id string
+}
+
+// understood returns the group's rules, and the IDs of those that are not understood.
+func (g wireGroup) understood() (rules []storedRule, unknown []string) {
+	rules = make([]storedRule, 0, len(g.Rules))
+	for _, w := range g.Rules {
+		if r, ok := w.rule(); ok {
+			rules = append(rules, storedRule{r, w.ID})
+		} else {
+			unknown = append(unknown, w.ID)
+		}
+	}
+	slices.Sort(unknown)
+	return rules, unknown
+}
+
+// sortRules gives rules a fixed order, since Neutron's is arbitrary. Equal
+// rules end up side by side.
+func sortRules(rules []storedRule) {
+	slices.SortFunc(rules, func(a, b storedRule) int {
+		if a.Egress != b.Egress {
+			if a.Egress {
+				return 1
+			}
+			return -1
+		}
+		if c := cmp.Or(strings.Compare(a.Protocol, b.Protocol), a.Port-b.Port); c != 0 {
+			return c
+		}
+		k, l := a.key(), b.key()
+		return cmp.Or(k.first-l.first, k.last-l.last, int(k.family-l.family), k.prefix.Compare(l.prefix),
+			strings.Compare(k.groupID, l.groupID), strings.Compare(k.addressGroupID, l.addressGroupID), strings.Compare(a.id, b.id))
+	})
+}
