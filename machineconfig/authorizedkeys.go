@@ -1,16 +1,12 @@
 package machineconfig
 
 import (
-	"crypto/rsa"
-	"encoding/base64"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/internal/text"
 )
@@ -52,7 +48,6 @@ const (
 var (
 	// keyStart finds a key even where it is glued to the text before it.
 	keyStart   = regexp.MustCompile(`(?:(?:sk-)?(?:` + keyTypes + `)(?:-cert-v01)?(?:@openssh\.com)?)[ \t]+(AAAA[A-Za-z0-9+/]{28,}=*)`)
-	base64Word = regexp.MustCompile(`AAAA[A-Za-z0-9+/]{28,}=*`)
 	base64Line = regexp.MustCompile(`^[A-Za-z0-9+/]+=*( |$)`)
 )
 
@@ -110,7 +105,7 @@ func parseKey(line string) Key {
 		public = firstKey(line)
 	}
 	if public != nil {
-		k.Type, k.Fingerprint = public.Type(), ssh.FingerprintSHA256(public)
+		k.Type, k.Fingerprint = public.kind, public.fingerprint
 	}
 	if inPlace {
 		k.Comment = comment
@@ -138,7 +133,7 @@ func parseKey(line string) Key {
 	case !inPlace || declared != k.Type:
 		k.Problem = fmt.Sprintf("must have %q, then one space, before the key's data", k.Type)
 	default:
-		if k.Problem = unusable(public); k.Problem == "" {
+		if k.Problem = public.problem; k.Problem == "" {
 			k.Problem = checkOptions(options)
 		}
 	}
@@ -170,27 +165,6 @@ func cutUnquoted(s, separators string) (before, after string) {
 	return s, ""
 }
 
-func decodeKey(blob string) ssh.PublicKey {
-	wire, err := base64.StdEncoding.Strict().DecodeString(blob)
-	if err != nil {
-		return nil
-	}
-	public, err := ssh.ParsePublicKey(wire)
-	if err != nil {
-		return nil
-	}
-	return public
-}
-
-func firstKey(line string) ssh.PublicKey {
-	for _, blob := range base64Word.FindAllString(line, -1) {
-		if public := decodeKey(blob); public != nil {
-			return public
-		}
-	}
-	return nil
-}
-
 // runTogether finds the keys that follow the first on a line, as the start of
 // each, and the start and end of its data. sshd takes them for a comment.
 func runTogether(line string) [][]int {
@@ -207,21 +181,6 @@ func runTogether(line string) [][]int {
 		later = append(later, []int{data + m[0], data + m[2], data + m[3]})
 	}
 	return later
-}
-
-func unusable(public ssh.PublicKey) string {
-	if _, ok := public.(*ssh.Certificate); ok {
-		return "is a certificate, which sshd does not look for here; list its CA's key with the cert-authority option"
-	}
-	if public.Type() == "ssh-dss" {
-		return "is a DSA key, which the nodes' sshd refuses"
-	}
-	if c, ok := public.(ssh.CryptoPublicKey); ok {
-		if r, ok := c.CryptoPublicKey().(*rsa.PublicKey); ok && r.N.BitLen() < 1024 {
-			return "is an RSA key under 1024 bits, which sshd refuses"
-		}
-	}
-	return ""
 }
 
 var (

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/crypto/ssh"
-
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
@@ -333,7 +331,7 @@ func (r revocation) fromText(s string) (rest string, found bool) {
 			continue
 		}
 		for _, at := range runTogether(k.raw) {
-			if public := decodeKey(k.raw[at[1]:at[2]]); public != nil && r[ssh.FingerprintSHA256(public)] {
+			if public := decodeKey(k.raw[at[1]:at[2]]); public != nil && r[public.fingerprint] {
 				lines[k.number] = strings.Replace(lines[k.number], k.raw, strings.TrimSpace(k.raw[:at[0]]), 1)
 				found = true
 				break

@@ -116,6 +116,7 @@ func TestEdits(t *testing.T) {
 		"remove inside an entry":    {v3(core(`"# team\r\n$B\r\n$A\r\n$C\n"`)), remove, "$A", v3(core(`"# team\r\n$B\r\n$C\n"`))},
 		"remove makes no duplicate": {v3(core(`"$A\n$B", $B, "# a\n$A\n"`)), remove, "$A", v3(core("$B"))},
 		"remove a mistyped key":     {v3(core("$B, ssh ed25519 " + blob(keyA))), remove, "$A", v3(core("$B"))},
+		"remove a DSA key":          {v3(core("$B, " + strings.TrimSpace(fixture("dsa.pub")) + ".old")), remove, fixture("dsa.pub"), v3(core("$B"))},
 		"remove a bad line":         {v3(core("$B, ssh rsa ABC")), remove, "ssh rsa ABC", v3(core("$B"))},
 		"remove a private key":      {v3(core(quoted("$B\n" + privateKey()))), remove, privateKey(), v3(core(`"$B\n"`))},
 		"remove a glued key":        {v3(core("$B$A")), remove, "$A", v3(core("$B"))},
