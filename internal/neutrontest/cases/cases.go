@@ -34,6 +34,7 @@ var table = map[string]func(*Env){
 	"many names":                 manyNames,
 	"other projects":             otherProjects,
 	"delete":                     deleteGroups,
+	"foreign referrer":           foreignReferrer,
 	"rule quota":                 ruleQuota,
 	"group quota":                groupQuota,
 	"conflict":                   conflict,

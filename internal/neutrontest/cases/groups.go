@@ -101,10 +101,23 @@ func manyNames(e *Env) {
 	}
 }
 
-func otherProjects(e *Env) {
-	other := NewEnv(e.T, func(*testing.T) Cloud {
+func (e *Env) otherProject() *Env {
+	return NewEnv(e.T, func(*testing.T) Cloud {
 		return Cloud{Network: e.Admin, ProjectID: "x" + e.ProjectID, Paged: e.Paged}
 	})
+}
+
+// Only an administrator sees another project's rules.
+func foreignReferrer(e *Env) {
+	other := e.otherProject()
+	theirs := other.AddGroup("theirs")
+	other.AddRule(theirs, Fields{"remote_group_id": e.AddGroup("g")})
+	_, err := e.Client.Delete(e.Context(), e.group("g"))
+	e.Same("groups", As[*secgroups.InUseError](e, err).Groups, theirs)
+}
+
+func otherProjects(e *Env) {
+	other := e.otherProject()
 	theirs := other.AddGroup("g")
 	other.AddRule(theirs, TCP(80, "0.0.0.0/0"))
 
