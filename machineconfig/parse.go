@@ -95,6 +95,8 @@ func mapConfigs(n *tree.Node, implied bool, f func(*tree.Node) *tree.Node) *tree
 	case !ours || n.Kind() != tree.Object:
 	case strings.EqualFold(k, kind) || k == "" && implied:
 		return f(n)
+	case api == apiVersion && n.Get("spec", "config", "ignition") != nil: // no other kind of the group has this
+		return f(n)
 	case k == "List" || k == kind+"List":
 		return n.Map(func(items *tree.Node) *tree.Node { return mapConfigs(items, k != "List", f) }, "items")
 	}

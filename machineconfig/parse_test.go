@@ -130,10 +130,11 @@ func TestDropServerMetadata(t *testing.T) {
 
 func TestWhatCountsAsAConfig(t *testing.T) {
 	for data, want := range map[string]string{
-		"":                        "[]",
-		"# nothing\n---\n---\n":   "[]",
-		"resources: [a.yaml]":     "[]",
-		"kind: MachineConfigPool": "[]",
+		"":                      "[]",
+		"# nothing\n---\n---\n": "[]",
+		"resources: [a.yaml]":   "[]",
+		strings.Replace(manifest("a", "worker", v3("")), "MachineConfig", "MachineConfg", 1): "[a]",
+		"kind: MachineConfigPool":                                                                                       "[]",
 		"{apiVersion: example.com/v1, kind: MachineConfig}":                                                             "[]",
 		"a: b\n...\n%YAML 1.1\n---\nKind: MachineConfig\nmetadata: {name: a}":                                           "[a]",
 		`{"kind":"MachineConfigList","items":[{"metadata":{"name":"a"}}]}`:                                              "[a]",
@@ -153,6 +154,8 @@ func TestParseErrors(t *testing.T) {
 		"a\x00:\x00":                            "line 1: not UTF-8",
 		"a: b\nname: {{ .Name }}\n":             "line 2: a field name is not text; if this is a template",
 		"a: *hunter2\n":                         "an alias has no anchor",
+		"```yaml\na: b\n```\n":                  "remove the ``` lines",
+		"a:\u00a0b\nc: d\n":                     "non-breaking spaces",
 		"a: .inf\n":                             "no JSON form",
 		"<<: 1\n":                               "not a map",
 		keyA:                                    "plain text",

@@ -63,19 +63,19 @@ func (r *reader) yaml(chunk []byte, line int) (*Node, *Error) {
 	if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 		return nil, nil
 	} else if err != nil {
-		return nil, yamlError(err, line)
+		return nil, yamlError(err, chunk, line)
 	}
 	if err := decoder.Decode(&extra); err == nil {
 		return nil, &Error{Line: line + extra.Line, Message: "a document starts after a line end that is neither LF nor CRLF"}
 	} else if !errors.Is(err, io.EOF) {
-		return nil, yamlError(err, line)
+		return nil, yamlError(err, chunk, line)
 	}
 	return yamlReader{r, line, map[alias]expansion{}}.value(doc.Content[0], 0)
 }
 
 var yamlLine = regexp.MustCompile(`^line (\d+): `)
 
-func yamlError(err error, offset int) *Error {
+func yamlError(err error, chunk []byte, offset int) *Error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	line := 1
 	if m := yamlLine.FindStringSubmatch(message); m != nil {
@@ -86,6 +86,10 @@ func yamlError(err error, offset int) *Error {
 	case strings.Contains(message, "unknown anchor"):
 		// The library quotes the name, which may be a password that starts with a star.
 		message = "an alias has no anchor; quote a value that starts with *"
+	case bytes.HasPrefix(chunk, []byte("```")) || bytes.Contains(chunk, []byte("\n```")):
+		message += "; remove the ``` lines"
+	case bytes.ContainsRune(chunk, 0xa0):
+		message += "; the text has non-breaking spaces, as if copied from a web page"
 	case strings.Contains(message, "cannot start any token"):
 		message += "; indent with spaces and not tabs, and quote a value that starts with a symbol"
 	}
