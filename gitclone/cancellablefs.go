@@ -1,0 +1,71 @@
+package gitclone
+
+import (
+	"context"
+	"os"
+
+	"github.com/go-git/go-billy/v5"
+)
+
+// A cancellableFS lets a context stop go-git's indexer and checkout, which take
+// none. It also remembers the files that a failed indexer leaves behind.
+type cancellableFS struct {
+	billy.Filesystem
+	ctx       context.Context
+	open      []billy.File
+	temporary []string
+}
+
+func (c *cancellableFS) OpenFile(name string, flag int, mode os.FileMode) (billy.File, error) {
+	if err := c.ctx.Err(); err != nil {
+		return nil, err
+	}
+	return c.Filesystem.OpenFile(name, flag, mode)
+}
+
+func (c *cancellableFS) Open(name string) (billy.File, error) {
+	f, err := c.Filesystem.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	c.open = append(c.open, f)
+	return &cancellableFile{f, c.ctx}, nil
+}
+
+func (c *cancellableFS) TempFile(dir, prefix string) (billy.File, error) {
+	f, err := c.Filesystem.TempFile(dir, prefix)
+	if err == nil {
+		c.open, c.temporary = append(c.open, f), append(c.temporary, f.Name())
+	}
+	return f, err
+}
+
+// Chmod is how go-git makes a finished pack readable to others.
+func (c *cancellableFS) Chmod(name string, mode os.FileMode) error {
+	if fs, ok := c.Filesystem.(billy.Chmod); ok {
+		return fs.Chmod(name, mode)
+	}
+	return nil
+}
+
+// release ignores errors: after success all is closed and renamed already.
+func (c *cancellableFS) release() {
+	for _, f := range c.open {
+		f.Close()
+	}
+	for _, name := range c.temporary {
+		_ = c.Remove(name)
+	}
+}
+
+type cancellableFile struct {
+	billy.File
+	ctx context.Context
+}
+
+func (f *cancellableFile) Read(p []byte) (int, error) {
+	if err := f.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return f.File.Read(p)
+}
