@@ -76,6 +76,34 @@ func (k *Key) CertificateFor(value string) (*Certificate, error) {
 	return k.derive(id)
 }
 
+// CertificateForDocument is [Key.CertificateFor] with the first value in a
+// hieradata file that k opens. If there is none, the error is [ErrWrongKey].
+func (k *Key) CertificateForDocument(document []byte) (*Certificate, error) {
+	if !k.valid() {
+		return nil, errNoKey
+	}
+	d, err := readDocument(document)
+	if err != nil {
+		return nil, err
+	}
+	if c := d.certificate(k); c != nil {
+		return c, nil
+	}
+	return nil, fmt.Errorf("%w: the key opens no value in the document", ErrWrongKey)
+}
+
+// certificate returns nil if k opens no value.
+func (d *hieradata) certificate(k *Key) *Certificate {
+	for _, f := range d.found {
+		if f.Err == nil && f.Place == InValue {
+			if c, err := k.CertificateFor(f.Value); err == nil {
+				return c
+			}
+		}
+	}
+	return nil
+}
+
 // derive encodes the certificate itself, because what x509.CreateCertificate
 // writes may change with the Go version and with GODEBUG.
 func (k *Key) derive(id issuerAndSerial) (*Certificate, error) {

@@ -259,3 +259,14 @@ func TestPrintingShowsNoSecret(t *testing.T) {
 		t.Errorf("the key prints as %q, and its certificate as %q", got, oldKey.Certificate())
 	}
 }
+
+func TestCertificateForDocument(t *testing.T) {
+	lost := must(oldKey.CertificateWith(eyamlkeys.CertificateOptions{CommonName: "lost"}))
+	document := "# " + encrypt(oldKey, "comment") + "\na: " + encrypt(newKey, "foreign") + "\nb: " + must(lost.Encrypt(nil)) + "\n"
+	if got := must(oldKey.CertificateForDocument([]byte(document))); got.Identity() != lost.Identity() {
+		t.Errorf("got %v, want %v", got, lost)
+	}
+	if _, err := smallKey.CertificateForDocument([]byte(document)); !errors.Is(err, eyamlkeys.ErrWrongKey) {
+		t.Errorf("with another key: %v", err)
+	}
+}

@@ -2,6 +2,7 @@ package eyamlkeys
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -59,7 +60,8 @@ func SetSecret(document []byte, name string, secret []byte, o SetOptions) (out [
 		return nil, false, err
 	}
 	if o.To == nil {
-		o.To = d.certificate(o.Key)
+		// A file keeps to one identity, which eyaml up to 4.0 needs.
+		o.To = cmp.Or(d.certificate(o.Key), o.Key.Certificate())
 	}
 	if o.Key != nil && e.value != nil && delivers(e.value, escaped, o) {
 		out = d.encodeForPuppet(d.text)
@@ -86,18 +88,6 @@ func SetSecret(document []byte, name string, secret []byte, o SetOptions) (out [
 		return nil, false, errCannotEdit(e.value)
 	}
 	return nil, false, errors.New("eyamlkeys: a key cannot be added safely to this layout; write the top level as name: value lines")
-}
-
-// certificate keeps a file to one identity, which eyaml up to 4.0 needs.
-func (d *hieradata) certificate(k *Key) *Certificate {
-	for _, f := range d.found {
-		if f.Err == nil && f.Place == InValue {
-			if c, err := k.CertificateFor(f.Value); err == nil {
-				return c
-			}
-		}
-	}
-	return k.Certificate()
 }
 
 // puppetToken is a scalar that is one token, spelled so that Puppet sees it.

@@ -117,27 +117,11 @@ func cert(args []string, stdout io.Writer) error {
 	if *like == "" {
 		certificate, err = key.CertificateWith(o)
 	} else {
-		certificate, err = load(*like, func(document []byte) (*eyamlkeys.Certificate, error) { return recoverFrom(document, key) })
+		certificate, err = load(*like, key.CertificateForDocument)
 	}
 	if err != nil {
 		return err
 	}
 	_, err = stdout.Write(certificate.PEM())
 	return err
-}
-
-func recoverFrom(document []byte, key *eyamlkeys.Key) (*eyamlkeys.Certificate, error) {
-	tokens, err := eyamlkeys.Tokens(document)
-	if err != nil {
-		return nil, err
-	}
-	for _, token := range tokens {
-		if token.Place != eyamlkeys.InValue {
-			continue
-		}
-		if certificate, err := key.CertificateFor(token.Value); err == nil {
-			return certificate, nil
-		}
-	}
-	return nil, errors.New("the key opens no value in this file")
 }
