@@ -1,7 +1,7 @@
 // Package secgroups converges OpenStack security groups, attaches them to
 // servers, and explains why a server does not admit some traffic.
 //
-// Start with [New], or with [LoginFromEnv] if you hold no gophercloud client.
+// Start with [Login] or [LoginFromEnv], or [New] if you hold a gophercloud client.
 // Describe each [Group] with rules such as [SSH] and [Ping], or take them from
 // [AdminAccess] or a [Cluster]. [Client.Plan] shows what would change,
 // [Client.Ensure] changes it, [Client.Attach] puts groups on a server's ports,

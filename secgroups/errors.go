@@ -11,6 +11,8 @@ import (
 var (
 	// ErrInvalid marks input that was refused before any request.
 	ErrInvalid = errors.New("invalid input")
+	// ErrAuth marks credentials that Keystone refused to [Login] or [LoginFromEnv].
+	ErrAuth = errors.New("login refused")
 	// ErrNotFound marks a group or port that the project does not have, and a
 	// server that has no ports there.
 	ErrNotFound = errors.New("not found")

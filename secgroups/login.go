@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"regexp"
 	"strconv"
@@ -47,21 +48,25 @@ func LoginFromEnv(ctx context.Context, o LoginOptions) (*Client, error) {
 	if err != nil {
 		return nil, named(err)
 	}
-	transport := &http.Transport{
-		Proxy: http.ProxyFromEnvironment, TLSClientConfig: l.tls, ForceAttemptHTTP2: true, IdleConnTimeout: 30 * time.Second,
-	}
+	l.proxy = http.ProxyFromEnvironment
+	return l.client(ctx, Options{ProjectID: o.ProjectID})
+}
+
+func (l login) client(ctx context.Context, o Options) (*Client, error) {
+	transport := &http.Transport{Proxy: l.proxy, TLSClientConfig: l.tls, ForceAttemptHTTP2: true, IdleConnTimeout: 30 * time.Second}
 	network, err := l.connect(ctx, transport)
 	if err != nil {
 		transport.CloseIdleConnections()
 		return nil, named(fmt.Errorf("logging in to OpenStack: %w", err))
 	}
-	return New(network, Options{ProjectID: o.ProjectID}), nil
+	return New(network, o), nil
 }
 
 type login struct {
 	auth     gophercloud.AuthOptions
 	endpoint gophercloud.EndpointOpts
 	tls      *tls.Config
+	proxy    func(*http.Request) (*url.URL, error)
 }
 
 func readLogin(o LoginOptions) (l login, err error) {
@@ -227,7 +232,7 @@ func loginError(err error) error {
 		return err
 	}
 	if e.Actual == http.StatusUnauthorized {
-		return errors.New("the credentials were refused (401); check the user, secret, project and domains")
+		return &marked{ErrAuth, "the credentials were refused (401); check the user, secret, project and domains"}
 	}
 	return fmt.Errorf("the identity service answered %d %s", e.Actual, http.StatusText(e.Actual))
 }

@@ -55,6 +55,19 @@ func TestLoginFromEnv(t *testing.T) {
 			}
 		})
 	}
+	for secret, credentials := range map[string]secgroups.Credentials{
+		neutron.Password:       {User: "alice", Project: "alice", Domain: "Default", Region: "RegionOne"},
+		made.Credential.Secret: {ApplicationCredentialID: made.Credential.ID},
+	} {
+		credentials.AuthURL, credentials.Password = s.AuthURL, func() (string, error) { return secret, nil }
+		c, err := secgroups.Login(t.Context(), credentials, secgroups.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := c.Read(t.Context(), "default"); err != nil || got.ID != want.ID {
+			t.Errorf("with %v, read group %s, %v; want alice's %s", credentials, got.ID, err, want.ID)
+		}
+	}
 	cases.Openrc(t, url, "USERNAME=alice", "PROJECT_NAME=alice", "PASSWORD=wrong")
 	if _, err := secgroups.LoginFromEnv(t.Context(), secgroups.LoginOptions{}); err == nil || !strings.Contains(err.Error(), "refused") {
 		t.Errorf("a wrong password: got %v", err)

@@ -1,0 +1,83 @@
+package secgroups_test
+
+import (
+	"encoding/pem"
+	"errors"
+	"io"
+	"log"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/latchkey/latchkey/internal/neutrontest"
+	"github.com/latchkey/latchkey/internal/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/savedforms"
+	"github.com/latchkey/latchkey/secgroups"
+)
+
+func credentials(authURL, password string) secgroups.Credentials {
+	return secgroups.Credentials{
+		AuthURL: authURL, User: neutrontest.Username, Project: neutrontest.ProjectName,
+		Password: func() (string, error) { return password, nil },
+	}
+}
+
+func TestLoginIgnoresTheEnvironment(t *testing.T) {
+	cases.Openrc(t, "CLOUD=other", "REGION_NAME=Two", "INTERFACE=admin", "CACERT=/absent", "PASSWORD=other")
+	s := startStandIn(t, neutrontest.Options{})
+	given := credentials(s.AuthURL(), neutrontest.Password)
+	c, err := secgroups.Login(t.Context(), given, secgroups.Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.ExpireTokens()
+	if _, err := c.Read(t.Context(), "default"); err != nil {
+		t.Errorf("with an expired token: %v", err)
+	}
+	wantHidden(t, neutrontest.Password, given)
+	wantHidden(t, neutrontest.Password, c)
+}
+
+func TestLoginWithACABundle(t *testing.T) {
+	front := httptest.NewUnstartedServer(cases.NewProxy(t, startStandIn(t, neutrontest.Options{}).URL).Config.Handler)
+	front.Config.ErrorLog = log.New(io.Discard, "", 0)
+	front.StartTLS()
+	defer front.Close()
+	c := credentials(front.URL, neutrontest.Password)
+	if _, err := secgroups.Login(t.Context(), c, secgroups.Options{}); err == nil || !strings.Contains(err.Error(), "certificate") {
+		t.Errorf("an unknown authority: got %v", err)
+	}
+	for form, data := range savedforms.Of(string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}))) {
+		c.CABundle = data
+		if _, err := secgroups.Login(t.Context(), c, secgroups.Options{}); err != nil {
+			t.Errorf("%s: %v", form, err)
+		}
+	}
+}
+
+func TestCredentialRefusals(t *testing.T) {
+	cases.Openrc(t, "PASSWORD="+neutrontest.Password)
+	s := startStandIn(t, neutrontest.Options{})
+	locked := errors.New("the vault is locked")
+	for _, tc := range []struct {
+		want  error
+		cause string
+		edit  func(*secgroups.Credentials)
+	}{
+		{secgroups.ErrAuth, "were refused", func(*secgroups.Credentials) {}},
+		{secgroups.ErrInvalid, "no password", func(c *secgroups.Credentials) { c.Password = nil }},
+		{secgroups.ErrInvalid, "no auth_url", func(c *secgroups.Credentials) { c.AuthURL = "" }},
+		{secgroups.ErrInvalid, "a user and a project", func(c *secgroups.Credentials) { c.Project = "" }},
+		{secgroups.ErrInvalid, "credential alone", func(c *secgroups.Credentials) { c.ApplicationCredentialID = "id" }},
+		{secgroups.ErrInvalid, "no PEM", func(c *secgroups.Credentials) { c.CABundle = []byte("ca.pem") }},
+		{locked, "the password", func(c *secgroups.Credentials) { c.Password = func() (string, error) { return "", locked } }},
+	} {
+		c := credentials(s.AuthURL(), "hunter2")
+		tc.edit(&c)
+		_, err := secgroups.Login(t.Context(), c, secgroups.Options{})
+		if !errors.Is(err, tc.want) || !strings.Contains(err.Error(), tc.cause) {
+			t.Fatalf("got %v, want %v about %q", err, tc.want, tc.cause)
+		}
+		wantHidden(t, "hunter2", err)
+	}
+}
