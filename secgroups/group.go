@@ -1,6 +1,7 @@
 package secgroups
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
@@ -31,6 +32,20 @@ type Group struct {
 	UnknownRuleIDs []string
 }
 
+// Validate returns an [ErrInvalid] error if a [Client] would refuse the group.
+// It sends nothing, and so cannot tell whether a rule's remote group exists.
+func (g Group) Validate() error {
+	_, err := g.canonical()
+	return named(err)
+}
+
+func (g Group) canonical() (_ Group, err error) {
+	if err = cmp.Or(checkIdentity(g), checkAttributes(g)); err == nil {
+		g.Rules, err = canonicalRules(g.Rules)
+	}
+	return g, err
+}
+
 func (g Group) label() string { return label(g.Name, g.ID) }
 
 // canonicalGroups validates groups, and returns copies with canonical rules.
@@ -45,14 +60,10 @@ func canonicalGroups(groups []Group) ([]Group, error) {
 			return nil, invalid("group %s is listed twice; merge its rules", g.label())
 		}
 		names[g.Name], ids[g.ID] = g.Name != "", g.ID != ""
-		err := checkAttributes(g)
-		if err == nil {
-			g.Rules, err = canonicalRules(g.Rules)
-		}
-		if err != nil {
+		var err error
+		if out[i], err = g.canonical(); err != nil {
 			return nil, fmt.Errorf("group %s: %w", g.label(), err)
 		}
-		out[i] = g
 	}
 	return out, nil
 }
