@@ -114,10 +114,8 @@ func (c *client) clone(ctx context.Context, store storage.Storer, worktree billy
 	if err := c.setUp(store, f, report.Commit, isDefault(o.Ref)); err != nil {
 		return err
 	}
-	if _, inMemory := store.(*memory.Storage); inMemory {
-		if err := checkoutFits(store, report.Commit, c.config.maxMemory()); err != nil {
-			return err
-		}
+	if err := checkWorktree(store, report.Commit, c.config.maxMemory()); err != nil {
+		return err
 	}
 	files, err := repo.Worktree()
 	if err == nil {
@@ -133,22 +131,33 @@ func (c *client) clone(ctx context.Context, store storage.Storer, worktree billy
 	return nil
 }
 
-// checkoutFits guards against many paths that all name one large file.
-func checkoutFits(store storage.Storer, hash plumbing.Hash, budget int64) error {
+// checkWorktree names an unsafe path, which go-git's checkout would refuse as
+// "directory not found". In memory it also adds up the files' sizes, since many
+// paths may name one large file.
+func checkWorktree(store storage.Storer, hash plumbing.Hash, budget int64) error {
 	commit, err := object.GetCommit(store, hash)
 	if err != nil {
 		return err
 	}
-	files, err := commit.Files()
+	tree, err := commit.Tree()
 	if err != nil {
 		return err
 	}
-	return files.ForEach(func(file *object.File) error {
-		if budget -= file.Size + objectOverhead; budget < 0 {
-			return because(errLimit, "the files are larger than Config.MaxMemory")
+	_, inMemory := store.(*memory.Storage)
+	for walker := object.NewTreeWalker(tree, true, nil); ; {
+		_, entry, err := walker.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return because(ErrInvalidPath, "%s cannot be checked out: %w", hash, err)
 		}
-		return nil
-	})
+		if inMemory {
+			size, _ := store.EncodedObjectSize(entry.Hash) // a submodule has none
+			if budget -= size + objectOverhead; budget < 0 {
+				return because(errLimit, "the files are larger than Config.MaxMemory")
+			}
+		}
+	}
 }
 
 // setUp writes the HEAD, branch and settings that git clone would.

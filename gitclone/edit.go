@@ -44,7 +44,7 @@ func apply(base snapshot, c Change) (*draft, error) {
 		}
 	}
 	for _, path := range c.Delete {
-		if err := d.delete(root, path); err != nil {
+		if err := d.delete(root, path, c); err != nil {
 			return nil, err
 		}
 	}
@@ -139,7 +139,7 @@ func (f *folder) holdsFolder(name string) bool {
 	return false
 }
 
-func (d *draft) delete(root *folder, path string) error {
+func (d *draft) delete(root *folder, path string, c Change) error {
 	trimmed, wholeFolder := strings.CutSuffix(path, "/")
 	f, name, obstacle, err := d.walk(root, trimmed)
 	if err != nil || obstacle != "" {
@@ -149,7 +149,12 @@ func (d *draft) delete(root *folder, path string) error {
 	switch {
 	case !exists || wholeFolder && entry.Mode != filemode.Dir:
 		return nil
-	case !wholeFolder && entry.Mode == filemode.Dir:
+	case !wholeFolder && f.holdsFolder(name):
+		for written := range c.Write {
+			if strings.HasPrefix(written, path+"/") {
+				return nil // a change that puts a folder in a file's place, run again
+			}
+		}
 		return because(ErrInvalidPath, "%q is a folder; to delete all of it, write %q", path, path+"/")
 	}
 	delete(f.entries, name)

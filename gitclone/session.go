@@ -193,6 +193,11 @@ func (s *session) ask(list *capability.List, choices ...capability.Capability) {
 	}
 }
 
+func (s *session) send(request io.Reader) error {
+	s.in.Reset(s.stream) // over HTTP it may hold the end of the list of refs
+	return s.stream.send(request)
+}
+
 // upload sends a whole request in one go, and reads up to the start of the pack.
 func (s *session) upload(request *packp.UploadPackRequest) (update packp.ShallowUpdate, err error) {
 	var body bytes.Buffer
@@ -200,7 +205,7 @@ func (s *session) upload(request *packp.UploadPackRequest) (update packp.Shallow
 		return update, err
 	}
 	body.WriteString("0009done\n")
-	if err := s.stream.send(&body); err != nil {
+	if err := s.send(&body); err != nil {
 		return update, err
 	}
 	return readAcknowledgements(s.in)
@@ -285,7 +290,7 @@ func (s *session) receive(request *packp.ReferenceUpdateRequest) (*packp.ReportS
 	if request.Packfile != nil {
 		body = io.MultiReader(body, request.Packfile)
 	}
-	if err := s.stream.send(body); err != nil {
+	if err := s.send(body); err != nil {
 		return nil, err
 	}
 	// Hooks may go on talking after the report.

@@ -45,8 +45,11 @@ var (
 	scpForm      = regexp.MustCompile(`^((?:[^/:\[]*@)?(?:\[[^/\]]+\]|[^/:@\[]+)):(.*)$`)
 	scpPassword  = regexp.MustCompile(`^[^/]*@[^/]*[:/]`)
 	windowsDrive = regexp.MustCompile(`^[A-Za-z]:[/\\]`)
-	hostName     = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
-	percentCode  = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
+	mistyped     = regexp.MustCompile(`(?i)\s|^(https?|ssh)$`) // a pasted command, or a slash short
+	// A slash in a password makes a host and port of the user and what precedes it.
+	splitPassword = regexp.MustCompile(`^[^/]*//[^/@\[]*:[0-9]*/[^/@]+@[^/]+/`)
+	hostName      = regexp.MustCompile(`^[a-z0-9_][a-z0-9_.-]*$`)
+	percentCode   = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
 )
 
 func parseURL(raw string) (location, error) {
@@ -72,7 +75,7 @@ func parseURL(raw string) (location, error) {
 	}
 	m := scpForm.FindStringSubmatch(raw)
 	switch {
-	case m == nil || windowsDrive.MatchString(raw) || strings.HasPrefix(m[2], ":"):
+	case m == nil || windowsDrive.MatchString(raw) || strings.HasPrefix(m[2], ":") || mistyped.MatchString(m[1]):
 		return location{}, errURLForm
 	case !strings.Contains(m[1], "@") && scpPassword.MatchString(m[2]):
 		return location{}, errURLPassword
@@ -116,8 +119,8 @@ func parseSSH(authority string, l location) (location, error) {
 
 func parseHTTP(raw, prefix, rawPath string) (location, error) {
 	u, err := url.Parse(raw)
-	if err != nil || strings.ContainsAny(raw, "?#") {
-		return location{}, errors.New("the HTTP URL is malformed or has a query; percent-encode any of / ? # % in a password")
+	if err != nil || strings.ContainsAny(raw, "?#") || splitPassword.MatchString(raw) {
+		return location{}, errors.New("the HTTP URL is malformed or has a query; percent-encode any of / ? # % @ in a password")
 	}
 	l := location{scheme: u.Scheme, prefix: prefix, rawPath: rawPath}
 	if u.User != nil {

@@ -1,0 +1,43 @@
+package gitclone_test
+
+import (
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/gittest/cases"
+)
+
+func TestCases(t *testing.T) {
+	t.Parallel()
+	for name, o := range map[string]gittest.Options{
+		"hosted": {AnyCommit: true, Filter: true},
+		"Azure":  {Brownout: true, RequireMultiACK: true, OneCommand: true},
+		"HTTPS":  {RequireMultiACK: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := start(t, o)
+			var repos sync.Map
+			env := cases.Server{
+				Config: s.config, Base: s.URL(""),
+				Create: func(_ *testing.T, name string) *gittest.Repo {
+					repo := s.Create(name)
+					repos.Store(name, repo)
+					return repo
+				},
+				Refuse: func(_ *testing.T, name, words string) func() int {
+					repo, _ := repos.Load(name)
+					repo.(*gittest.Repo).SetHook(func(string) error { return errors.New(words) })
+					return repo.(*gittest.Repo).Pushes
+				},
+			}
+			if name == "HTTPS" {
+				env.Base, env.Config = serveTLS(t, s)
+				env.Base += "/"
+			}
+			cases.Run(t, env)
+		})
+	}
+}

@@ -1,0 +1,206 @@
+package gitclone_test
+
+import (
+	"context"
+	"crypto/ed25519"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/storage/memory"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/gitclone"
+	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/sshtest"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func TestCommitBytesStayTheSame(t *testing.T) {
+	t.Parallel()
+	s := start(t, gittest.Options{})
+	c := write("clusters/a/run.sh", "#!/bin/sh\n")
+	c.Modes, c.Author.When = map[string]fs.FileMode{"clusters/a/run.sh": 0o755}, time.Unix(1700000000, 0).In(time.FixedZone("", 3600))
+	c.Sign = gitclone.SignSSH(must(ssh.NewSignerFromKey(ed25519.NewKeyFromSeed(make([]byte, 32)))))
+	must(s.open(t).Commit(bounded(t), c))
+	var encoded plumbing.MemoryObject
+	check(t, s.repo.Log("main")[0].Encode(&encoded))
+	got := must(io.ReadAll(must(encoded.Reader())))
+	if *update {
+		check(t, os.WriteFile("testdata/commit.golden", got, 0o644))
+	}
+	if want := must(os.ReadFile("testdata/commit.golden")); string(got) != string(want) {
+		t.Errorf("commit:\n%s\nwant:\n%s", got, want)
+	}
+}
+
+func TestBadChangesAreRefusedBeforeTheNetwork(t *testing.T) {
+	t.Parallel()
+	s := start(t, gittest.Options{})
+	remote := s.open(t)
+	for _, path := range []string{
+		"", "/a", "a//b", "..", "a/../b", "./a", ".git", "a/.git/config", ".GIT/x", ".git. /x", "git~1/x", ".git::$INDEX_ALLOCATION/x",
+		".g\u200cit/x", `a\b`, `..\a`, "a\x00b", "a\nb", ".gitmodules/x", strings.Repeat("a", 5000), strings.Repeat("a/", 600) + "a",
+	} {
+		deletion := write("fine", "")
+		deletion.Delete = []string{path}
+		wantError(t, second(remote.Commit(bounded(t), write(path, ""))), nil)
+		wantError(t, second(remote.Commit(bounded(t), deletion)), gitclone.ErrInvalidPath)
+		wantError(t, second(remote.Read(bounded(t), "main", path)), gitclone.ErrInvalidPath)
+	}
+	for words, spoil := range map[string]func(*gitclone.Change){
+		`"a..b" is not`:      func(c *gitclone.Change) { c.Branch = "a..b" },
+		`"refs/tags/v" is`:   func(c *gitclone.Change) { c.Branch = "refs/tags/v" },
+		"needs a Name":       func(c *gitclone.Change) { c.Author.Email = "" },
+		"line break":         func(c *gitclone.Change) { c.Author.Name = "a\nparent b" },
+		"Message is empty":   func(c *gitclone.Change) { c.Message = " " },
+		"both Write":         func(c *gitclone.Change) { c.Delete = []string{"a"} },
+		"not in Write":       func(c *gitclone.Change) { c.Modes = map[string]fs.FileMode{"b": 0o755} },
+		"not that of a plai": func(c *gitclone.Change) { c.Modes = map[string]fs.FileMode{"a": fs.ModeDir} },
+		"stray slash":        func(c *gitclone.Change) { c.Write["b/"] = nil },
+	} {
+		c := write("a", "")
+		spoil(&c)
+		wantError(t, second(remote.Commit(bounded(t), c)), nil, words)
+	}
+	if len(s.Logins()) != 0 {
+		t.Error("a bad change reached the server")
+	}
+	for _, path := range []string{".github/x", ".gitignore", "a..b", "...", "x.git/y", "-rf"} {
+		must(remote.Commit(bounded(t), write(path, "")))
+	}
+	failing := write("a", "")
+	failing.Sign = func(io.Reader) ([]byte, error) { return nil, io.ErrNoProgress }
+	wantError(t, second(remote.Commit(bounded(t), failing)), io.ErrNoProgress)
+}
+
+// answer plays a receive-pack that stores nothing and reports status.
+func answer(s *sshtest.Session, tip plumbing.Hash, status string) int {
+	out, in := pktline.NewEncoder(s.Stdout), pktline.NewScanner(s.Stdin)
+	_ = out.EncodeString(tip.String()+" refs/heads/main\x00report-status\n", "")
+	for in.Scan() && len(in.Bytes()) > 0 {
+		continue
+	}
+	_ = packfile.UpdateObjectStorage(memory.NewStorage(), s.Stdin)
+	_ = out.EncodeString("unpack ok\n", status+"\n", "")
+	return 0
+}
+
+func TestWhatBecomesOfAPush(t *testing.T) {
+	t.Parallel()
+	type push struct {
+		*sshtest.Session
+		repo   *gittest.Repo
+		serve  func() int
+		cancel func()
+	}
+	overtake := func(p push) { p.repo.Write("main", "theirs", "theirs") }
+	for name, tc := range map[string]struct {
+		first             func(push) int // the later pushes are served as usual
+		attempts, commits int
+		want              error
+		words             string
+	}{
+		"overtaken before the push": {func(p push) int { overtake(p); return p.serve() }, 2, 3, nil, ""},
+		"overtaken during the push": {func(p push) int {
+			p.repo.SetHook(func(string) error { overtake(p); p.repo.SetHook(nil); return nil })
+			return p.serve()
+		}, 2, 3, nil, ""},
+		"built upon at once": {func(p push) int { defer overtake(p); return p.serve() }, 1, 3, nil, ""},
+		"the ref is locked for a moment": {func(p push) int {
+			return answer(p.Session, p.repo.Tip("main"), "ng refs/heads/main cannot lock ref")
+		}, 2, 2, nil, ""},
+		"hung up before it was stored": {func(p push) int {
+			p.Stdin = io.TeeReader(p.Stdin, writerFunc(func([]byte) (int, error) { p.HangUp(); return 0, io.ErrClosedPipe }))
+			return p.serve()
+		}, 2, 2, nil, ""},
+		"hung up after it was stored and built upon": {func(p push) int {
+			p.Stdout = cutAt(p.Stdout, "unpack", func() { overtake(p); p.HangUp() })
+			return p.serve()
+		}, 1, 3, nil, ""},
+		"cancelled after it was stored": {func(p push) int {
+			p.Stdout = cutAt(p.Stdout, "unpack", func() { p.cancel(); <-p.Context.Done() })
+			return p.serve()
+		}, 1, 2, gitclone.ErrUnconfirmed, "context canceled"},
+		"accepted and dropped": {func(p push) int {
+			return answer(p.Session, p.repo.Tip("main"), "ok refs/heads/main")
+		}, 1, 1, gitclone.ErrUnconfirmed, "does not hold it"},
+		"a branch rule": {func(p push) int {
+			return answer(p.Session, p.repo.Tip("main"), "ng refs/heads/main TF402455: use a pull request")
+		}, 1, 1, nil, "use a pull request"},
+		"a hook refuses while another writer lands": {func(p push) int {
+			p.repo.SetHook(func(string) error { overtake(p); return errors.New("no") })
+			return p.serve()
+		}, 1, 2, nil, "hook declined"},
+		"a read-only key": {func(p push) int {
+			fmt.Fprintln(p.Stderr, "ERROR: this key is read only")
+			return 1
+		}, 1, 1, gitclone.ErrAuth, "read only"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, cancel := context.WithCancel(bounded(t))
+			defer cancel()
+			var repo atomic.Pointer[gittest.Repo]
+			s := start(t, gittest.Options{Intercept: func(s *sshtest.Session, serve func() int) int {
+				if strings.Contains(s.Command, "receive") {
+					if repo := repo.Swap(nil); repo != nil {
+						return tc.first(push{s, repo, serve, cancel})
+					}
+				}
+				return serve()
+			}})
+			repo.Store(s.repo)
+			result, err := s.open(t).Commit(ctx, write("mine", "mine"))
+			if tc.words != "" {
+				wantError(t, err, tc.want, tc.words)
+			} else if check(t, err); s.repo.Files("main")["mine"].Content != "mine" {
+				t.Error("the file is not on the branch")
+			}
+			named := tc.words == "" || errors.Is(err, gitclone.ErrUnconfirmed)
+			if n := len(s.repo.Log("main")); result.Attempts != tc.attempts || n != tc.commits || result.Changed != (err == nil) || result.Commit.IsZero() == named {
+				t.Errorf("result = %+v with %d commits; want %d attempts and %d commits", result, n, tc.attempts, tc.commits)
+			}
+		})
+	}
+}
+
+func TestOnlyWhatChangedIsFetchedAgain(t *testing.T) {
+	t.Parallel()
+	var sent atomic.Int64
+	s := start(t, gittest.Options{Filter: true, Intercept: func(s *sshtest.Session, serve func() int) int {
+		s.Stdout = io.MultiWriter(writerFunc(func(p []byte) (int, error) { sent.Add(int64(len(p))); return len(p), nil }), s.Stdout)
+		return serve()
+	}})
+	s.repo.Write("main", "large", noise(100_000))
+	remote := s.open(t)
+	step := func(what string, large bool, err error) {
+		if n := sent.Swap(0); err != nil || n > 50_000 != large {
+			t.Errorf("%s: %d bytes, %v", what, n, err)
+		}
+	}
+	step("a commit needs no contents", false, second(remote.Commit(bounded(t), write("a", "a"))))
+	step("the first read", true, second(remote.Read(bounded(t), "main")))
+	s.repo.Write("main", "b", "b")
+	step("a later commit", false, second(remote.Commit(bounded(t), write("c", "c"))))
+	s.repo.Write("main", "d", "d")
+	step("a later read", false, second(remote.Read(bounded(t), "main")))
+}
+
+func noise(n int) string {
+	data := make([]byte, n)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	return string(data)
+}

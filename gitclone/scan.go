@@ -1,0 +1,24 @@
+package gitclone
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/latchkey/latchkey/sshx"
+)
+
+// Scan is [sshx.Scan] for the host of an SSH repository URL, over the route in
+// c.DialContext. Nothing vouches for the keys: compare their fingerprints before
+// you trust them.
+func Scan(ctx context.Context, url string, c sshx.Config) (sshx.Host, error) {
+	l, err := parseURL(url)
+	if err != nil {
+		return sshx.Host{}, fmt.Errorf("gitclone: %w", err)
+	}
+	if l.scheme != "ssh" {
+		return sshx.Host{}, failure(l, errors.New("only an SSH URL has host keys"))
+	}
+	host, err := sshx.Scan(ctx, l.addr(), c)
+	return host, failure(l, err)
+}

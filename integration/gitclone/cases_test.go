@@ -1,0 +1,56 @@
+package gitclone_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/latchkey/latchkey/gitclone"
+	"github.com/latchkey/latchkey/integration/internal/gitserver"
+	"github.com/latchkey/latchkey/integration/internal/sshd"
+	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/gittest/cases"
+	"github.com/latchkey/latchkey/sshx"
+)
+
+// realServer gives each repository the named settings, turned on.
+func realServer(root gitserver.Root, base string, c gitclone.Config, settings ...string) cases.Server {
+	return cases.Server{
+		Config: c, Base: base,
+		Create: func(t *testing.T, name string) *gittest.Repo {
+			repo := root.Create(t, name)
+			for _, setting := range settings {
+				gitserver.Git(t, root.Path(name), "config", setting, "true")
+			}
+			return repo
+		},
+		Refuse: func(t *testing.T, name, words string) func() int {
+			hooks, runs := filepath.Join(root.Path(name), "hooks"), saved(t, "", 0o600)
+			check(t, os.MkdirAll(hooks, 0o755))
+			script := "#!/bin/sh\nprintf . >>" + sshx.Quote(runs) + "\necho " + sshx.Quote(words) + " >&2\nexit 1\n"
+			// A child process writes it, since a descriptor inherited by a parallel test's fork would make it busy.
+			sshd.Run(t, "install", saved(t, script, 0o600), filepath.Join(hooks, "pre-receive"))
+			return func() int { return len(must(os.ReadFile(runs))) }
+		},
+		Git: func(t *testing.T, where string, args ...string) string {
+			return gitserver.Git(t, root.Path(where), args...)
+		},
+	}
+}
+
+func TestCasesOverOpenSSH(t *testing.T) {
+	for name, settings := range map[string][]string{"default": nil, "hosted": {"uploadpack.allowFilter", "uploadpack.allowReachableSHA1InWant"}} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, sshd.Options{})
+			t.Cleanup(s.RequireNoSHA1)
+			cases.Run(t, realServer(s.root, s.url(""), s.config, settings...))
+		})
+	}
+}
+
+func TestCasesOverHTTPBackend(t *testing.T) {
+	root := gitserver.New(t)
+	url, ca := root.HTTPS(t, "me", "secret")
+	c := gitclone.Config{HTTP: gitclone.HTTPConfig{User: "me", Password: func() (string, error) { return "secret", nil }, CABundle: ca}}
+	cases.Run(t, realServer(root, url+"/", c, "uploadpack.allowFilter"))
+}
