@@ -1,0 +1,42 @@
+package main_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/latchkey/latchkey/eyamlkeys"
+	"github.com/latchkey/latchkey/machineconfig"
+)
+
+func TestFunctions(t *testing.T) {
+	w := workspace(t)
+	eyaml, node := must(eyamlkeys.GenerateKey()), newKey()
+	w.Write("eyaml", string(eyaml.PrivateKeyPEM()))
+	w.Write("private", node.file)
+	w.Write("public", node.AuthorizedKey()+"\r\n")
+	output := func(name, call string) string {
+		return fmt.Sprintf("output %q { value = provider::latchkey::%s }", name, call)
+	}
+	w.Configure(output("certificate", `eyaml_certificate(file("eyaml"))`), output("manifest", `ssh_machineconfig("infra", [file("public")])`))
+	w.Apply()
+	equal(t, "the certificate", w.Output("certificate"), string(eyaml.Certificate().PEM()))
+	equal(t, "the manifest", w.Output("manifest"), string(must(must(machineconfig.SSHKeys("infra", node.AuthorizedKey())).YAML())))
+
+	w.Configure(
+		output("a", `eyaml_certificate(file("public"))`),
+		output("b", `ssh_machineconfig("No Role", [file("public")])`),
+		output("c", `ssh_machineconfig("worker", [file("private")])`),
+		output("d", `ssh_machineconfig("worker", [file("public"), null])`),
+		output("e", `ssh_machineconfig("worker", [])`),
+		output("f", `ssh_machineconfig("", [file("public")])`),
+	)
+	w.Refuses(map[string]string{
+		`eyaml_certificate(«file`:  `"private_key" parameter: eyamlkeys:`,
+		`(""«`:                     `"role" parameter: machineconfig:`,
+		`"«No Role`:                `"role" parameter: machineconfig:`,
+		`«[»file("private")]`:      "private key",
+		`«[»file("public"), null]`: "keys[1] is null",
+		`«[»]`:                     `"keys" parameter: machineconfig:`,
+	})
+	w.Hides(string(eyaml.PrivateKeyPEM()), node.file)
+}

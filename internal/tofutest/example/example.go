@@ -1,0 +1,135 @@
+// Package example takes the provider's example configuration through its life,
+// against stand-ins and against real servers alike.
+package example
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/latchkey/latchkey/eyamlkeys"
+	"github.com/latchkey/latchkey/internal/tofutest"
+	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/secgroups"
+	"github.com/latchkey/latchkey/sshx"
+)
+
+// Servers are what the example runs against.
+type Servers struct {
+	// Vars holds the variables that name servers, users and folders. The test
+	// must see puppet_dir under the same path as the host does.
+	Vars                                  map[string]string
+	SSHKey, KnownHosts, OpenStackPassword string
+	// Groups works in the example's project.
+	Groups *secgroups.Client
+	// Branch returns the files of main, and Commit writes one there.
+	Branch func() map[string]string
+	Commit func(path, content string)
+	// Lookup returns db::password from the hiera data, given the paths of all three files.
+	Lookup func(data, privateKey, certificate string) string
+}
+
+const (
+	group  = "latchkey_security_group.admin"
+	value  = "latchkey_hiera_value.db_password"
+	host   = "latchkey_host_files.puppet"
+	branch = "latchkey_git_files.cluster"
+
+	workers = "clusters/east/99-worker-ssh.yaml"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// Run applies the example, updates it, repairs drift in it and destroys it.
+func Run(t *testing.T, p *tofutest.Provider, s Servers) {
+	w := p.Workspace(t)
+	must(0, os.CopyFS(w.Dir, os.DirFS(filepath.Join(p.Source, "example"))))
+	eyamlKey := string(must(eyamlkeys.GenerateKey()).PrivateKeyPEM())
+	for name, content := range map[string]string{"eyaml_key_file": eyamlKey, "ssh_key_file": s.SSHKey, "known_hosts_file": s.KnownHosts} {
+		w.Write(name, content)
+		w.Vars[name] = name
+	}
+	maps.Copy(w.Vars, s.Vars)
+	w.Vars["cluster"], w.Vars["openstack_password"] = "east", s.OpenStackPassword
+	data, certificate := filepath.Join(s.Vars["puppet_dir"], "data/common.eyaml"), filepath.Join(s.Vars["puppet_dir"], "public_key.pkcs7.pem")
+
+	// set changes the variables, and returns a check that the servers agree.
+	set := func(password, network, canonical string) func() {
+		signer, _, err := sshx.GenerateKey(sshx.Ed25519)
+		key := must(signer, err).AuthorizedKey()
+		w.Vars["db_password"], w.Vars["admin_networks"], w.Vars["node_keys"] = password, fmt.Sprintf("[%q]", network), fmt.Sprintf("[%q]", key)
+		return func() {
+			t.Helper()
+			rules := Rules(t, s.Groups, "east-admin")
+			if want := []string{"egress any to 0.0.0.0/0", "egress any to ::/0", "ingress tcp 22 from " + canonical}; !slices.Equal(rules, want) {
+				t.Fatalf("the group has %q, want %q", rules, want)
+			}
+			if got := s.Lookup(data, filepath.Join(w.Dir, "eyaml_key_file"), certificate); got != password {
+				t.Fatalf("the secret on the host is %q, want %q", got, password)
+			}
+			if mode := must(os.Stat(certificate)).Mode(); mode != 0o644 {
+				t.Fatalf("the certificate has mode %v", mode)
+			}
+			if got, want := s.Branch()[workers], must(must(machineconfig.SSHKeys(machineconfig.Worker, key)).YAML()); got != string(want) {
+				t.Fatalf("the branch holds\n%s\nwant\n%s", got, want)
+			}
+		}
+	}
+
+	agree := set("first-secret", "192.0.2.77/24", "192.0.2.0/24")
+	w.Apply("create "+group, "create "+value, "create "+host, "create "+branch)
+	agree()
+
+	agree = set("second-secret", "2001:DB8::/32", "2001:db8::/32")
+	w.Apply("update "+group, "update "+value, "update "+host, "update "+branch)
+	agree()
+
+	id := w.Output("security_group_id")
+	must(s.Groups.Ensure(t.Context(), secgroups.Group{ID: id, Prune: true, Rules: []secgroups.Rule{must(secgroups.ParseRule("tcp 23 from 0.0.0.0/0"))}}))
+	must(0, errors.Join(os.WriteFile(data, []byte("pasted-by-hand"), 0o600), os.Chmod(certificate, 0o666)))
+	s.Commit(workers, "edited-by-hand")
+	s.Commit("clusters/east/theirs.yaml", "theirs")
+	w.Apply("update "+group, "update "+host, "update "+branch)
+	agree()
+
+	w.Destroy()
+	if _, err := s.Groups.Read(t.Context(), id); !errors.Is(err, secgroups.ErrNotFound) {
+		t.Errorf("reading the destroyed group: %v", err)
+	}
+	for _, path := range []string{data, certificate} {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%s was not removed: %v", path, err)
+		}
+	}
+	if got := s.Branch(); !maps.Equal(got, map[string]string{"clusters/east/theirs.yaml": "theirs"}) {
+		t.Errorf("the branch is left with %q", got)
+	}
+	w.Hides("first-secret", "second-secret", eyamlKey, s.SSHKey, "pasted-by-hand", "edited-by-hand")
+	if len(s.OpenStackPassword) >= 12 { // a short word could turn up by chance
+		w.Hides(s.OpenStackPassword)
+	}
+}
+
+// Rules returns a group's rules as sorted text.
+func Rules(t *testing.T, c *secgroups.Client, nameOrID string) (rules []string) {
+	t.Helper()
+	g, err := c.Read(t.Context(), nameOrID)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, rule := range g.Rules {
+		rules = append(rules, rule.String())
+	}
+	slices.Sort(rules)
+	return rules
+}
