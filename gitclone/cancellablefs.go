@@ -2,6 +2,7 @@ package gitclone
 
 import (
 	"context"
+	"io"
 	"os"
 
 	"github.com/go-git/go-billy/v5"
@@ -29,7 +30,7 @@ func (c *cancellableFS) Open(name string) (billy.File, error) {
 		return nil, err
 	}
 	c.open = append(c.open, f)
-	return &cancellableFile{f, c.ctx}, nil
+	return &windowedFile{File: f, ctx: c.ctx}, nil
 }
 
 func (c *cancellableFS) TempFile(dir, prefix string) (billy.File, error) {
@@ -58,14 +59,39 @@ func (c *cancellableFS) release() {
 	}
 }
 
-type cancellableFile struct {
+// A windowedFile reads a file that only grows. The indexer seeks and reads once
+// for every object, mostly nearby, so a window spares it most system calls.
+type windowedFile struct {
 	billy.File
-	ctx context.Context
+	ctx           context.Context
+	window        []byte
+	start, offset int64
+	buffer        [32 << 10]byte
 }
 
-func (f *cancellableFile) Read(p []byte) (int, error) {
+func (f *windowedFile) Seek(offset int64, whence int) (_ int64, err error) {
+	switch whence {
+	case io.SeekStart:
+		f.offset = offset
+	case io.SeekCurrent:
+		f.offset += offset
+	default:
+		f.offset, err = f.File.Seek(offset, whence)
+	}
+	return f.offset, err
+}
+
+func (f *windowedFile) Read(p []byte) (int, error) {
 	if err := f.ctx.Err(); err != nil {
 		return 0, err
 	}
-	return f.File.Read(p)
+	if f.offset < f.start || f.offset >= f.start+int64(len(f.window)) {
+		n, err := f.ReadAt(f.buffer[:], f.offset)
+		if f.window, f.start = f.buffer[:n], f.offset; n == 0 {
+			return 0, err
+		}
+	}
+	n := copy(p, f.window[f.offset-f.start:])
+	f.offset += int64(n)
+	return n, nil
 }

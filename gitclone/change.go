@@ -18,7 +18,8 @@ import (
 type Change struct {
 	// Branch is the default branch if empty. One that does not exist is created
 	// from the default branch, or from nothing if there is none.
-	Branch, Message string
+	Branch  string
+	Message string
 	// Author is the committer too. It needs a name and an email address; a zero
 	// time means now.
 	Author object.Signature

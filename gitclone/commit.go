@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Each lost race is another writer's success, so this many can write at once.
+	// Each lost race is another writer's success, so this many writers all land.
 	maxAttempts = 100
 	// maxSetbacks bounds the attempts that fail while the branch stands still.
 	maxSetbacks = 5
@@ -80,6 +80,9 @@ func (w *writer) run(ctx context.Context) error {
 			}
 		}
 		if err != nil && len(w.unsure) > 0 && !errors.Is(err, ErrUnconfirmed) {
+			if errors.Is(err, ErrConflict) {
+				err = errors.New("the branch has moved since") // ErrConflict would promise that nothing was written
+			}
 			return w.unconfirmed(w.unsure.sorted()[0], err)
 		}
 		return err
@@ -111,7 +114,8 @@ func (w *writer) attempt(ctx context.Context) error {
 	if w.unsure[tip] {
 		w.result.Commit, w.result.Changed = tip, true
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	if parent := w.change.Parent; parent != nil && *parent != base.commit {
@@ -217,6 +221,7 @@ func (w *writer) push(ctx context.Context, old plumbing.Hash, d *draft) (sent bo
 		return false, err
 	}
 	var verdict error
+	var said *transcript
 	err = w.talk(ctx, receivePack, func(s *session) error {
 		if s.refs.References[w.change.Branch] != old {
 			verdict = errAgain
@@ -239,10 +244,13 @@ func (w *writer) push(ctx context.Context, old plumbing.Hash, d *draft) (sent bo
 			return fmt.Errorf("the server's report leaves out the branch: %w", io.ErrUnexpectedEOF)
 		}
 		if reason != "ok" {
-			verdict = &RejectedError{Branch: w.branch(), Reason: s.said.clean(reason), Message: s.said.String()}
+			verdict, said = &RejectedError{Branch: w.branch(), Reason: s.said.clean(reason)}, s.said
 		}
 		return nil
 	})
+	if rejected, ok := errors.AsType[*RejectedError](verdict); ok {
+		rejected.Message = said.String() // only now has all of stderr arrived
+	}
 	if err == nil {
 		err = verdict
 	}

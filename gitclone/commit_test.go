@@ -1,6 +1,7 @@
 package gitclone_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -9,6 +10,8 @@ import (
 	"io"
 	"io/fs"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -138,8 +141,9 @@ func TestWhatBecomesOfAPush(t *testing.T) {
 			return answer(p.Session, p.repo.Tip("main"), "ok refs/heads/main")
 		}, 1, 1, gitclone.ErrUnconfirmed, "does not hold it"},
 		"a branch rule": {func(p push) int {
-			return answer(p.Session, p.repo.Tip("main"), "ng refs/heads/main TF402455: use a pull request")
-		}, 1, 1, nil, "use a pull request"},
+			defer fmt.Fprintln(p.Stderr, "use a pull request")
+			return answer(p.Session, p.repo.Tip("main"), "ng refs/heads/main TF402455")
+		}, 1, 1, nil, "(TF402455): use a pull request"},
 		"a hook refuses while another writer lands": {func(p push) int {
 			p.repo.SetHook(func(string) error { overtake(p); return errors.New("no") })
 			return p.serve()
@@ -203,4 +207,34 @@ func noise(n int) string {
 	data := make([]byte, n)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	return string(data)
+}
+
+// A caller that took this for ErrConflict would make its edit twice.
+func TestAPushThatLandsLateIsNoConflict(t *testing.T) {
+	t.Parallel()
+	for _, builtUpon := range []bool{false, true} {
+		s := start(t, gittest.Options{})
+		var held atomic.Pointer[http.Request]
+		var lists atomic.Int64
+		url, config := serveTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/r/git-receive-pack" {
+				held.Store(httptest.NewRequest(r.Method, r.URL.Path, bytes.NewReader(must(io.ReadAll(r.Body)))))
+				w.WriteHeader(http.StatusGatewayTimeout)
+				return
+			}
+			if push := held.Load(); push != nil && lists.Add(1) == 2 { // after the first look at the branch
+				if s.ServeHTTP(httptest.NewRecorder(), push); builtUpon {
+					s.repo.Write("main", "theirs", "theirs")
+				}
+			}
+			s.ServeHTTP(w, r)
+		}))
+		c := write("mine", "mine")
+		c.Parent = new(s.repo.Tip("main"))
+		result, err := open(t, url+"/r", config).Commit(bounded(t), c)
+		log := s.repo.Log("main")
+		if errors.Is(err, gitclone.ErrConflict) || errors.Is(err, gitclone.ErrUnconfirmed) != builtUpon || result.Changed == builtUpon || result.Commit != log[len(log)-2].Hash {
+			t.Errorf("built upon: %t; result = %+v, %v", builtUpon, result, err)
+		}
+	}
 }

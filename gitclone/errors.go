@@ -33,7 +33,7 @@ var (
 	// writers won every attempt. Nothing was written.
 	ErrConflict = errors.New("gitclone: the branch has moved")
 	// ErrUnconfirmed means that a commit was sent but not seen on the branch. It
-	// may have landed; repeating the change is safe.
+	// may have landed, so read the branch before working out the change again.
 	ErrUnconfirmed = errors.New("gitclone: the commit is not confirmed")
 )
 

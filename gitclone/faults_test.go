@@ -23,7 +23,6 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/storage"
 	"github.com/go-git/go-git/v5/storage/memory"
-	"go.uber.org/goleak"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/gitclone"
@@ -122,13 +121,13 @@ func tree(dir string) (names []string) {
 	return names
 }
 
-// Not parallel, so that a goroutine left behind is this test's.
+// TestMain fails if a goroutine is left behind.
 func TestServersThatStallOrHangUp(t *testing.T) {
+	t.Parallel()
 	for _, scheme := range []string{"ssh", "https"} {
 		for _, fault := range []string{"stall", "hang up", "end quietly"} {
 			t.Run(scheme+"/"+fault, func(t *testing.T) {
-				before := goleak.IgnoreCurrent()
-				t.Cleanup(func() { goleak.VerifyNone(t, before) })
+				t.Parallel()
 				type trap struct {
 					marker string
 					cancel func()

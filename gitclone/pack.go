@@ -34,20 +34,41 @@ func storePack(ctx context.Context, store storer.Storer, pack io.Reader, maxMemo
 	if _, ok := store.(storer.PackfileWriter); ok {
 		return packfile.UpdateObjectStorage(store, in)
 	}
+	return unpack(&cancellableStore{store, ctx}, in, maxMemory)
+}
+
+// unpack lets go-git have each part of a pack only once it is known to fit.
+func unpack(store storer.Storer, pack io.Reader, maxMemory int64) error {
+	vetted, feed := io.Pipe()
+	unpacked := make(chan error, 1)
+	go func() {
+		err := packfile.UpdateObjectStorage(store, vetted)
+		_, _ = io.Copy(io.Discard, vetted) // so that feeding never blocks or fails
+		unpacked <- err
+	}()
+	var held bytes.Buffer
+	var fed int64
 	tooLarge := because(errLimit, "the objects are larger than Config.MaxMemory (%d bytes)", maxMemory)
-	var whole bytes.Buffer
-	source := &watched{Reader: &capped{io.TeeReader(in, &whole), maxMemory, tooLarge}}
-	fits, err := fitsIn(source, maxMemory)
-	switch {
+	source := &watched{Reader: &capped{io.TeeReader(pack, &held), maxMemory, tooLarge}}
+	fits, err := fitsIn(source, maxMemory, func(offset int64) {
+		if offset-fed >= 16<<10 {
+			_, _ = feed.Write(held.Next(int(offset - fed)))
+			fed = offset
+		}
+	})
+	if fits && err == nil {
+		_, _ = held.WriteTo(feed)
+	}
+	feed.Close()
+	switch failed := <-unpacked; {
 	case source.err != nil:
 		return source.err
 	case err != nil:
 		return fmt.Errorf("the server's pack is damaged: %w", err)
 	case !fits:
 		return tooLarge
-	}
-	if err := packfile.UpdateObjectStorage(&cancellableStore{store, ctx}, &whole); err != nil {
-		return because(errIncomplete, "unpacking the server's objects: %w", err)
+	case failed != nil:
+		return because(errIncomplete, "unpacking the server's objects: %w", failed)
 	}
 	return nil
 }
@@ -67,7 +88,8 @@ func (w *watched) Read(p []byte) (int, error) {
 }
 
 // fitsIn adds up the sizes that a pack declares, before go-git allocates them.
-func fitsIn(pack io.Reader, budget int64) (bool, error) {
+// It tells passed how far it has come.
+func fitsIn(pack io.Reader, budget int64, passed func(offset int64)) (bool, error) {
 	scanner := packfile.NewScanner(pack)
 	_, count, err := scanner.Header()
 	if err != nil {
@@ -81,6 +103,7 @@ func fitsIn(pack io.Reader, budget int64) (bool, error) {
 		if err != nil {
 			return false, err
 		}
+		passed(header.Offset)
 		if header.Length < 0 || header.Length > budget {
 			return false, nil
 		}

@@ -186,7 +186,7 @@ type goGitPack struct {
 
 func (p *goGitPack) Read(b []byte) (int, error) {
 	n, err := p.in.Read(b)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = p.session.end(err)
 	}
 	return n, err

@@ -25,11 +25,11 @@ func realServer(root gitserver.Root, base string, c gitclone.Config, settings ..
 			return repo
 		},
 		Refuse: func(t *testing.T, name, words string) func() int {
-			hooks, runs := filepath.Join(root.Path(name), "hooks"), saved(t, "", 0o600)
+			hooks, runs := filepath.Join(root.Path(name), "hooks"), saved(t, "")
 			check(t, os.MkdirAll(hooks, 0o755))
 			script := "#!/bin/sh\nprintf . >>" + sshx.Quote(runs) + "\necho " + sshx.Quote(words) + " >&2\nexit 1\n"
 			// A child process writes it, since a descriptor inherited by a parallel test's fork would make it busy.
-			sshd.Run(t, "install", saved(t, script, 0o600), filepath.Join(hooks, "pre-receive"))
+			sshd.Run(t, "install", saved(t, script), filepath.Join(hooks, "pre-receive"))
 			return func() int { return len(must(os.ReadFile(runs))) }
 		},
 		Git: func(t *testing.T, where string, args ...string) string {

@@ -45,9 +45,9 @@ var keyFile = sync.OnceValue(func() []byte {
 // key is unpinned, so it would sign with SHA-1 if asked.
 func key() ssh.Signer { return must(ssh.ParsePrivateKey(keyFile())) }
 
-func saved(tb testing.TB, content string, mode os.FileMode) string {
+func saved(tb testing.TB, content string) string {
 	path := filepath.Join(tb.TempDir(), "file")
-	check(tb, os.WriteFile(path, []byte(content), mode))
+	check(tb, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -69,7 +69,7 @@ func (s server) url(name string) string { return "ssh://root@" + s.Addr + string
 // sshCommand returns the setting with which the git program logs in.
 func sshCommand(tb testing.TB, knownHosts string) string {
 	return "core.sshCommand=ssh -F /dev/null -o BatchMode=yes -o IdentitiesOnly=yes -o KexAlgorithms=curve25519-sha256 -i " +
-		saved(tb, string(keyFile()), 0o600) + " -o UserKnownHostsFile=" + saved(tb, knownHosts, 0o600)
+		saved(tb, string(keyFile())) + " -o UserKnownHostsFile=" + saved(tb, knownHosts)
 }
 
 func open(tb testing.TB, url string, c gitclone.Config) *gitclone.Remote {

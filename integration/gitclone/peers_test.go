@@ -29,7 +29,7 @@ import (
 )
 
 func plainAuth(tb testing.TB, knownHosts string) transport.AuthMethod {
-	callback := must(gitssh.NewKnownHostsCallback(saved(tb, knownHosts, 0o600)))
+	callback := must(gitssh.NewKnownHostsCallback(saved(tb, knownHosts)))
 	return &gitssh.PublicKeys{User: "root", Signer: key(), HostKeyCallbackHelper: gitssh.HostKeyCallbackHelper{HostKeyCallback: callback}}
 }
 
@@ -139,7 +139,7 @@ func TestGitVerifiesSignatures(t *testing.T) {
 		c := write(string(kind), "")
 		c.Sign = gitclone.SignSSH(signer)
 		must(remote.Commit(bounded(t), c))
-		allowed := saved(t, "test@example.com "+signer.AuthorizedKey()+"\n", 0o600)
+		allowed := saved(t, "test@example.com "+signer.AuthorizedKey()+"\n")
 		if out := gitserver.Git(t, s.root.Path("r"), "-c", "gpg.ssh.allowedSignersFile="+allowed, "verify-commit", "main"); !strings.Contains(out, `Good "git" signature for test@example.com`) {
 			t.Errorf("%s: %s", kind, out)
 		}

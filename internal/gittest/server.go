@@ -22,7 +22,7 @@ import (
 const BrownoutMessage = "remote: This login signed with ssh-rsa, which is being retired.\nremote: Use rsa-sha2-256 or rsa-sha2-512."
 
 // MultiACKMessage is what a server with Options.RequireMultiACK says.
-const MultiACKMessage = "TF401041: the client must ask for multi_ack."
+const MultiACKMessage = "TF401041: the client must ask for multi_ack"
 
 // Options describe a server.
 type Options struct {
