@@ -70,6 +70,10 @@ func TestCredentialRefusals(t *testing.T) {
 		{secgroups.ErrInvalid, "a user and a project", func(c *secgroups.Credentials) { c.Project = "" }},
 		{secgroups.ErrInvalid, "credential alone", func(c *secgroups.Credentials) { c.ApplicationCredentialID = "id" }},
 		{secgroups.ErrInvalid, "no PEM", func(c *secgroups.Credentials) { c.CABundle = []byte("ca.pem") }},
+		{secgroups.ErrNotFound, `region "Two"`, func(c *secgroups.Credentials) {
+			*c = credentials(c.AuthURL, neutrontest.Password)
+			c.Region = "Two"
+		}},
 		{locked, "the password", func(c *secgroups.Credentials) { c.Password = func() (string, error) { return "", locked } }},
 	} {
 		c := credentials(s.AuthURL(), "hunter2")

@@ -13,8 +13,8 @@ var (
 	ErrInvalid = errors.New("invalid input")
 	// ErrAuth marks credentials that Keystone refused to [Login] or [LoginFromEnv].
 	ErrAuth = errors.New("login refused")
-	// ErrNotFound marks a group or port that the project does not have, and a
-	// server that has no ports there.
+	// ErrNotFound marks a group or port that the project does not have, a
+	// server that has no ports there, and at login a region without Neutron.
 	ErrNotFound = errors.New("not found")
 	// ErrPortSecurityOff marks a port that filters nothing and so takes no groups.
 	ErrPortSecurityOff = errors.New("port security is off")

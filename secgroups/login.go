@@ -221,7 +221,7 @@ func (l login) connect(ctx context.Context, transport http.RoundTripper) (*gophe
 			}
 		}
 	}
-	return nil, fmt.Errorf("the catalog has no %s network endpoint in region %q; check the region, and that the login names a project",
+	return nil, notFound("the catalog has no %s network endpoint in region %q; check the region, and that the login names a project",
 		l.endpoint.Availability, l.endpoint.Region)
 }
 
