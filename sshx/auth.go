@@ -34,23 +34,26 @@ func (c credentials) methods() []ssh.AuthMethod {
 	if c.password != nil {
 		methods = append(methods, ssh.PasswordCallback(c.password))
 	}
-	if challenge := c.challenge(); challenge != nil {
-		methods = append(methods, challenge)
+	if c.interactive != nil {
+		methods = append(methods, c.interactive)
 	}
 	return methods
 }
 
+// challenge serves one login.
 func (c credentials) challenge() ssh.KeyboardInteractiveChallenge {
 	if c.interactive != nil || c.password == nil {
 		return c.interactive
 	}
+	answered := false
 	return func(_, _ string, questions []string, echo []bool) ([]string, error) {
 		if len(questions) == 0 {
 			return nil, nil
 		}
-		if len(questions) > 1 || echo[0] {
+		if answered || len(questions) > 1 || echo[0] {
 			return nil, errors.New("the server asks for more than a password; set Config.KeyboardInteractive")
 		}
+		answered = true
 		password, err := c.password()
 		return []string{password}, err
 	}
@@ -97,7 +100,7 @@ func (l *login) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	if l.password != nil && l.take(methodPassword) {
 		return ssh.PasswordCallback(func() (string, error) {
 			password, err := l.password()
-			return password, l.fail(err)
+			return password, l.failPrompt(err)
 		}), nil
 	}
 	// A password that was just refused would be refused again, at twice the penalty.
@@ -105,7 +108,7 @@ func (l *login) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	if challenge := l.challenge(); challenge != nil && !repeat && l.take(methodInteractive) {
 		return ssh.KeyboardInteractive(func(name, instruction string, questions []string, echo []bool) ([]string, error) {
 			answers, err := challenge(name, instruction, questions, echo)
-			return answers, l.fail(err)
+			return answers, l.failPrompt(err)
 		}), nil
 	}
 	return nil, errSpent
@@ -163,6 +166,14 @@ func (l *login) nextKey() *keyOffer {
 		}
 	}
 	return nil
+}
+
+// failPrompt keeps Wait from asking again someone who has declined.
+func (l *login) failPrompt(err error) error {
+	if err == nil {
+		return nil
+	}
+	return l.fail(because(errPermanent, "%w", err))
 }
 
 func (l *login) fail(err error) error {

@@ -14,6 +14,7 @@ import (
 type Client struct {
 	// fmt cannot see into a func, and the connection holds the session's keys.
 	conn       func() *ssh.Client
+	wire       *watchedConn
 	addr, user string
 	negotiated Negotiated
 	sessions   *sessions
@@ -38,6 +39,7 @@ func newClient(conn *ssh.Client, h *handshake) *Client {
 	version := h.conn.greeting().version
 	c := &Client{
 		conn: func() *ssh.Client { return conn },
+		wire: h.conn,
 		addr: h.addr.String(), user: h.config.User,
 		sessions: newSessions(version),
 		negotiated: Negotiated{
@@ -56,7 +58,7 @@ func newClient(conn *ssh.Client, h *handshake) *Client {
 	c.alive, c.end = context.WithCancelCause(context.Background())
 	go func() { c.end(c.lost(conn.Wait().Error())) }()
 	if h.config.KeepAlive >= 0 {
-		go c.keepAlive(h.conn, cmp.Or(h.config.KeepAlive, 15*time.Second))
+		go c.keepAlive(cmp.Or(h.config.KeepAlive, 15*time.Second))
 	}
 	return c
 }
@@ -74,6 +76,9 @@ func (c *Client) Close() error {
 }
 
 func (c *Client) lost(why string) error {
+	if t, ok := c.wire.Conn.(*tunnel); ok && t.bastion.wire.cut.Load() {
+		return because(ErrConnectionLost, "the connection to %s was lost with the one to its bastion %s", c.addr, t.bastion.addr)
+	}
 	return because(ErrConnectionLost, "the connection to %s was lost (%s); the host may be rebooting", c.addr, why)
 }
 
@@ -87,26 +92,26 @@ func (c *Client) broken(why string) error {
 
 // keepAlive counts any data as a sign of life, so a slow download that delays
 // the probe's answer does not end the connection.
-func (c *Client) keepAlive(conn *watchedConn, interval time.Duration) {
+func (c *Client) keepAlive(interval time.Duration) {
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
-	seen, quiet := conn.reads.Load(), 0
+	seen, quiet := c.wire.reads.Load(), 0
 	for {
 		select {
 		case <-c.alive.Done():
 			return
 		case <-ticker.C:
 		}
-		if reads := conn.reads.Load(); reads != seen {
+		if reads := c.wire.reads.Load(); reads != seen {
 			seen, quiet = reads, 0
 			continue
 		}
 		if quiet++; quiet > 3 {
 			c.end(c.lost("no answer to keepalives"))
-			conn.Close()
+			c.wire.Close()
 			return
 		}
-		go c.conn().SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // the answer shows in conn.reads
+		go c.conn().SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // the answer shows in c.wire.reads
 	}
 }
 

@@ -15,7 +15,7 @@ const maxOutput = 64 << 20
 type Command struct {
 	// Line goes to the user's login shell as it is. Build it with [Quote]
 	// wherever a part of it is data.
-	Line string
+	Line string `json:"-"`
 	// Stdin is empty if nil. A Read that blocks does not hold up Run, but goes
 	// on in the background until it returns.
 	Stdin io.Reader `json:"-"`
@@ -32,6 +32,9 @@ type Command struct {
 	// Subsystem makes Line the name of a subsystem, such as sftp.
 	Subsystem bool
 }
+
+// Format prints neither the line nor the streams, which may hold secrets.
+func (Command) Format(f fmt.State, _ rune) { fmt.Fprint(f, "sshx.Command") }
 
 // An ExitError is a command that ran and failed.
 type ExitError struct {

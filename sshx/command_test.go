@@ -158,3 +158,23 @@ func TestHostThatFallsSilent(t *testing.T) {
 	_, err = client.Output(t.Context(), "true")
 	wantError(t, err, sshx.ErrConnectionLost, "keepalives")
 }
+
+func TestOutputCutAfterTheExitStatusIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	for _, whole := range []bool{true, false} {
+		client := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int {
+			ch := s.Stdout.(ssh.Channel)
+			_, _ = io.Copy(io.Discard, ch) // unread input would turn the hang-up into a reset
+			fmt.Fprint(ch, "half")
+			_, _ = ch.SendRequest("exit-status", true, make([]byte, 4))
+			if whole {
+				ch.Close()
+			}
+			s.HangUp()
+			return 0
+		}})
+		if out, err := client.Output(t.Context(), "cat"); string(out) != "half" || errors.Is(err, sshx.ErrConnectionLost) == whole {
+			t.Errorf("whole = %v: %q, %v", whole, out, err)
+		}
+	}
+}

@@ -44,9 +44,9 @@ func (c Config) Format(f fmt.State, _ rune) {
 // that dials addr by itself, with ssh.Dial for instance. The result can be used
 // many times, for that address only.
 //
-// DialContext and KeepAlive play no part in it, and a failed negotiation or
-// login gives x/crypto's own error. A pinned fingerprint must be that of the
-// key the host presents first: Ed25519, or else ECDSA, or else RSA.
+// DialContext and KeepAlive play no part in it, Password answers no prompt, and
+// a failed negotiation or login gives x/crypto's own error. A pinned fingerprint
+// must be that of the key the host presents first: Ed25519, ECDSA, then RSA.
 func (c Config) ClientConfig(addr string) (*ssh.ClientConfig, error) {
 	a, creds, err := c.prepare(addr)
 	if err != nil {

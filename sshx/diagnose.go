@@ -35,10 +35,10 @@ func (h *handshake) diagnose(ctx context.Context, err error) error {
 	defer l.mu.Unlock()
 	e := &DialError{
 		Addr: h.addr.String(), User: h.config.User,
-		Stage: StageHandshake, ServerVersion: g.version, Offers: slices.Clone(l.offers),
+		Stage: StageHandshake, ServerVersion: g.version, Offers: slices.Clone(l.offers), probes: h.probes,
 	}
 	if t, ok := h.conn.Conn.(*tunnel); ok {
-		e.Via = t.bastion
+		e.Via = t.bastion.addr
 	}
 	hostKey := h.hostKey.Load()
 	if hostKey != nil {
@@ -137,7 +137,14 @@ func (l *login) explain(err error) error {
 			parts = append(parts, fmt.Sprintf("the certificate for %s expired at %s", fingerprint(cert), time.Unix(int64(cert.ValidBefore), 0).UTC().Format(time.RFC3339)))
 		}
 	}
-	return because(kind, "%s", strings.Join(parts, "; "))
+	causes := []error{kind}
+	for _, failure := range l.failures {
+		// One key's SHA-1 is not the whole login's.
+		if !errors.Is(failure, ErrSHA1Only) {
+			causes = append(causes, failure)
+		}
+	}
+	return because(errors.Join(causes...), "%s", strings.Join(parts, "; "))
 }
 
 func (l *login) remedy() string {

@@ -22,8 +22,8 @@ func Dial(ctx context.Context, addr string, c Config) (*Client, error) {
 	trusted := c.KnownHosts.lookup(a)
 	algorithms := trusted.algorithms()
 	var first error
-	for {
-		h := &handshake{addr: a, config: c, trust: trusted, login: newLogin(ctx, creds)}
+	for probes := 0; ; probes++ {
+		h := &handshake{addr: a, config: c, probes: probes, trust: trusted, login: newLogin(ctx, creds)}
 		conn, err := h.run(ctx, algorithms, func(key ssh.PublicKey) error { return c.KnownHosts.verify(a, key) })
 		if err == nil {
 			return newClient(conn, h), nil
@@ -48,6 +48,7 @@ type handshake struct {
 	config Config
 	trust  trust
 	login  *login
+	probes int
 
 	conn    *watchedConn
 	hostKey atomic.Pointer[hostKeyResult]

@@ -157,7 +157,13 @@ func TestPasswordAndKeyboardInteractive(t *testing.T) {
 		if got := dial(t, s.Addr, c).Negotiated().Login; got.String() != method {
 			t.Errorf("logged in with %v", got)
 		}
-		must(ssh.Dial("tcp", s.Addr, must(c.ClientConfig(s.Addr)))).Close()
+		own := c
+		own.KeyboardInteractive = func(string, string, []string, []bool) ([]string, error) { return []string{"hunter2"}, nil }
+		must(ssh.Dial("tcp", s.Addr, must(own.ClientConfig(s.Addr)))).Close()
+		declined := errors.New("declined")
+		c.Password = func() (string, error) { return "", declined }
+		_, err := sshx.Wait(t.Context(), s.Addr, c, sshx.WaitOptions{})
+		wantError(t, err, declined)
 		c.Signers, c.Password = nil, func() (string, error) { return "wrong", nil }
 		wantError(t, try(t.Context(), s.Addr, c), sshx.ErrAuth, "refused "+method, "the password")
 	}
@@ -222,4 +228,21 @@ func TestWait(t *testing.T) {
 	_, err := sshx.Wait(ctx, s.Addr, c, sshx.WaitOptions{Progress: func(error) { cancel() }})
 	wantError(t, err, sshx.ErrAuth)
 	wantError(t, err, context.Canceled)
+}
+
+func TestPasswordAnswersOnePromptOnly(t *testing.T) {
+	second := make(chan []string, 1)
+	s, c := serve(t, sshtest.Options{Configure: func(sc *ssh.ServerConfig) {
+		sc.KeyboardInteractiveCallback = func(_ ssh.ConnMetadata, ask ssh.KeyboardInteractiveChallenge) (*ssh.Permissions, error) {
+			_, _ = ask("", "", []string{"Password: "}, []bool{false})
+			answers, err := ask("", "", []string{"New password: "}, []bool{false})
+			second <- answers
+			return nil, err
+		}
+	}})
+	c.Signers, c.Password = nil, func() (string, error) { return "hunter2", nil }
+	wantError(t, try(t.Context(), s.Addr, c), sshx.ErrAuth, "more than a password")
+	if answers := <-second; len(answers) > 0 {
+		t.Errorf("the second prompt got %q", answers)
+	}
 }

@@ -62,6 +62,8 @@ type DialError struct {
 	ServerVersion string  // empty if the server never sent one
 	Offers        []Offer // in the order made
 	Err           error   // the cause, with the remedy where one is known
+
+	probes int // earlier connections of the same Dial, which found other host keys
 }
 
 func (e *DialError) Error() string {

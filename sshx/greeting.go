@@ -3,47 +3,9 @@ package sshx
 import (
 	"bytes"
 	"encoding/binary"
-	"net"
-	"sync"
-	"sync/atomic"
 
 	"golang.org/x/crypto/ssh"
 )
-
-// maxGreeting holds any real version line and first packet many times over.
-const maxGreeting = 64 << 10
-
-// watchedConn keeps the start of what the server sent, which is in clear text
-// and which x/crypto does not show when a handshake fails.
-type watchedConn struct {
-	net.Conn
-	reads     atomic.Int64 // for the keepalive
-	broken    atomic.Bool  // a read failed before we closed it
-	closed    atomic.Bool
-	exchanged atomic.Bool // the key exchange is over
-
-	mu   sync.Mutex
-	head []byte
-}
-
-func (c *watchedConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	c.reads.Add(1)
-	if err != nil && !c.closed.Load() {
-		c.broken.Store(true)
-	}
-	if !c.exchanged.Load() {
-		c.mu.Lock()
-		c.head = append(c.head, p[:min(n, maxGreeting-len(c.head))]...)
-		c.mu.Unlock()
-	}
-	return n, err
-}
-
-func (c *watchedConn) Close() error {
-	c.closed.Store(true)
-	return c.Conn.Close()
-}
 
 // A greeting is what a server says before anything is encrypted.
 type greeting struct {

@@ -18,11 +18,10 @@ type trust struct {
 	borrowed bool
 }
 
-// trustFor needs k.mu held.
-func (k *KnownHosts) trustFor(a address) trust {
+func (k *KnownHosts) lookup(a address) trust {
 	t := trust{addr: a, fingerprints: k.fingerprints}
 	var portless []entry
-	for _, e := range k.entries {
+	for _, e := range k.snapshot() {
 		if e.revoked {
 			continue
 		}
@@ -41,12 +40,6 @@ func (k *KnownHosts) trustFor(a address) trust {
 	t.borrowed = len(t.entries) == 0 && len(portless) > 0
 	t.entries = append(t.entries, portless...)
 	return t
-}
-
-func (k *KnownHosts) lookup(a address) trust {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.trustFor(a)
 }
 
 func (t trust) isNew() bool {
@@ -78,17 +71,18 @@ func (t trust) algorithms() []string {
 var errOtherKey = fmt.Errorf("%w, so far", ErrHostKeyMismatch)
 
 func (k *KnownHosts) verify(a address, key ssh.PublicKey) error {
-	// The lock also makes racing first contacts agree on one key and one line.
-	k.mu.Lock()
-	defer k.mu.Unlock()
+	if k.store != nil && k.lookup(a).isNew() {
+		k.accepting.Lock()
+		defer k.accepting.Unlock()
+	}
 	cert, isCert := key.(*ssh.Certificate)
-	for _, e := range k.entries {
+	for _, e := range k.snapshot() {
 		if e.revoked && e.key != nil && (sameKey(e.key, key) || isCert && sameKey(e.key, cert.SignatureKey)) {
 			return because(ErrHostKeyMismatch, "the host's key %s, or its authority, is revoked by known_hosts line %d", describe(key), e.line)
 		}
 	}
 
-	t := k.trustFor(a)
+	t := k.lookup(a)
 	if slices.Contains(t.fingerprints, fingerprint(key)) ||
 		slices.ContainsFunc(t.entries, func(e entry) bool { return !e.authority && e.key != nil && sameKey(e.key, key) }) {
 		return nil
@@ -111,6 +105,8 @@ func (k *KnownHosts) verify(a address, key ssh.PublicKey) error {
 	if err := k.store(a.line(key)); err != nil {
 		return because(ErrUnknownHost, "the new key %s was not accepted: %w", describe(key), err)
 	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
 	k.entries = append(k.entries, entry{hosts: a.knownAs(), key: plainKey(key)})
 	return nil
 }

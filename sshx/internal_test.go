@@ -15,6 +15,9 @@ func TestEachPauseOutlastsItsPenalty(t *testing.T) {
 			}
 		}
 	}
+	if d := pause(&DialError{Stage: StageAuth, probes: 2}, 0); d <= 7*time.Second {
+		t.Errorf("after a login that first looked for a pinned key: %v", d)
+	}
 }
 
 // A server may echo the key's type where we sent the algorithm. x/crypto takes

@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -19,14 +20,21 @@ import (
 
 const maxKnownHosts = 32 << 20
 
+var (
+	lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+	keyStart    = regexp.MustCompile(`[ \t]AAAA[\w+/]{40}`)
+)
+
 // KnownHosts says which keys prove which hosts. Get one from [ParseKnownHosts]
 // or [PinFingerprints]. The zero value knows no host.
 type KnownHosts struct {
 	fingerprints []string
 	store        func(line string) error // set in accept-new mode
 
+	accepting sync.Mutex // makes racing first contacts agree on one key and one line
+
 	mu      sync.Mutex
-	entries []entry
+	entries []entry // only ever appended to
 }
 
 type entry struct {
@@ -41,8 +49,9 @@ type entry struct {
 // names, ports, wildcards, negations, @cert-authority and @revoked.
 //
 // Like OpenSSH it passes over a line that it cannot use; the error for that
-// line's host then names it. It fails if no line is usable or a @revoked line
-// is damaged. An empty file is valid and knows no host.
+// line's host then names it. It fails if no line is usable, lines have run
+// together or a @revoked line is damaged.
+// An empty file is valid and knows no host.
 func ParseKnownHosts(data []byte) (*KnownHosts, error) {
 	if len(data) > maxKnownHosts {
 		return nil, errors.New("sshx: known_hosts is larger than 32 MiB; pass only the lines for the hosts you dial")
@@ -50,12 +59,15 @@ func ParseKnownHosts(data []byte) (*KnownHosts, error) {
 	k := new(KnownHosts)
 	var first error
 	number, usable := 0, false
-	for line := range strings.Lines(string(text.Decode(data))) {
+	for line := range strings.Lines(lineEndings.Replace(string(text.Decode(data)))) {
 		number++
 		// Files that were joined carry a byte order mark in the middle.
 		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
 		if line == "" || line[0] == '#' {
 			continue
+		}
+		if len(keyStart.FindAllStringIndex(line, 2)) > 1 {
+			return nil, fmt.Errorf("sshx: known_hosts line %d holds several keys; restore the line breaks between them", number)
 		}
 		e := parseEntry(line)
 		e.line = number
@@ -91,6 +103,12 @@ func parseEntry(line string) (e entry) {
 		marker, fields = fields[0], fields[1:]
 	}
 	e.authority, e.revoked = marker == "@cert-authority", strings.EqualFold(marker, "@revoked")
+	// Even a broken line keeps its host from counting as new.
+	if len(fields) > 0 {
+		if e.hosts = fields[0]; e.hosts[0] != '|' {
+			e.hosts = strings.ToLower(e.hosts)
+		}
+	}
 	switch {
 	case strings.Contains(line, "PRIVATE KEY-----"):
 		e.problem = "starts a private key; pass the output of ssh-keyscan"
@@ -101,9 +119,6 @@ func parseEntry(line string) (e entry) {
 	case len(fields) < 3:
 		e.problem = "is not `HOST TYPE KEY`; pass the file's contents, with each key on one line"
 		return e
-	}
-	if e.hosts = fields[0]; e.hosts[0] != '|' {
-		e.hosts = strings.ToLower(e.hosts)
 	}
 	blob, err := base64.StdEncoding.DecodeString(fields[2])
 	var key ssh.PublicKey
@@ -150,9 +165,13 @@ func PinFingerprints(fingerprints ...string) (*KnownHosts, error) {
 // key is refused as ever, and pinned fingerprints leave no host new.
 func (k *KnownHosts) AcceptNew(store func(line string) error) *KnownHosts {
 	k = cmp.Or(k, new(KnownHosts))
+	return &KnownHosts{fingerprints: k.fingerprints, entries: k.snapshot(), store: store}
+}
+
+func (k *KnownHosts) snapshot() []entry {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return &KnownHosts{fingerprints: k.fingerprints, entries: slices.Clone(k.entries), store: store}
+	return slices.Clip(k.entries)
 }
 
 // KnownHostsLine returns the known_hosts line, without a newline, that trusts

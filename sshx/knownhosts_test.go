@@ -46,6 +46,8 @@ func TestWhichLinesNameAHost(t *testing.T) {
 		{"node1" + other + "\ufeffnode1" + own, "node1", nil},
 		{"node1" + other, "node1", mismatch},
 		{"node2" + own + "node1" + own[:40], "node1", mismatch},
+		{"node2" + own + "node1" + strings.Replace(own, " AAAA", "\nAAAA", 1), "node1", mismatch},
+		{strings.ReplaceAll("node1"+own+"@revoked *"+own, "\n", "\r"), "node1", mismatch},
 		{"node2" + own + "node1 " + fixture("dsa.pub"), "node1", mismatch},
 		{"node1" + own + "@revoked elsewhere" + own, "node1", mismatch},
 		{"node1" + own + "@revoked * " + fixture("dsa.pub"), "node1", nil},
@@ -64,7 +66,8 @@ func TestUnusableKnownHostsAreNamed(t *testing.T) {
 	key := fixture("ed25519.pub")
 	for file, want := range map[string]string{
 		key: "lacks the host's name", "~/.ssh/known_hosts": "contents", fixture("rsa"): "private key", "@": "line 1",
-		"@authority * " + key: "unknown marker", "a " + key + "@revoked * " + key[:40]: "line 2", "a " + fixture("dsa.pub"): "DSA",
+		"a " + strings.TrimSpace(key) + " @revoked * " + key: "several keys",
+		"@authority * " + key:                                "unknown marker", "a " + key + "@revoked * " + key[:40]: "line 2", "a " + fixture("dsa.pub"): "DSA",
 	} {
 		_, err := sshx.ParseKnownHosts([]byte(file))
 		wantError(t, err, nil, want)
@@ -159,4 +162,13 @@ func FuzzKnownHosts(f *testing.F) {
 			t.Errorf("the line for %q does not prove it: %v", addr, err)
 		}
 	})
+}
+
+func TestSlowStoreHoldsUpNoKnownHost(t *testing.T) {
+	key := raw("ed25519").PublicKey()
+	var k *sshx.KnownHosts
+	k = known("old " + fixture("ed25519.pub")).AcceptNew(func(string) error { return verify(k, "old", key) })
+	if err := verify(k, "new", key); err != nil {
+		t.Error(err)
+	}
 }

@@ -137,7 +137,7 @@ func openPKCS8(der, passphrase []byte) (signer ssh.Signer, err error) {
 	case err == nil:
 		return ssh.NewSignerFromKey(key)
 	case strings.Contains(err.Error(), "incorrect password"):
-		return nil, errWrongPassphrase
+		return nil, fmt.Errorf("%w, or it is a DSA key or an EC key that spells out its curve, which look the same from here", errWrongPassphrase)
 	}
 	return nil, unsupportedEncryption("this PKCS#8 cipher or hash")
 }

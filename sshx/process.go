@@ -32,10 +32,13 @@ func newProcess(c *Client, ch channel, cmd Command) *process {
 }
 
 func (p *process) run(ctx context.Context, endTurn func()) (err error) {
+	// A command that was given up may hold its slot for good, so nobody waits for it.
+	release := sync.OnceFunc(p.client.sessions.release)
+	defer release()
 	done := make(chan error, 1)
 	go func() {
 		defer endTurn()
-		defer p.client.sessions.release()
+		defer release()
 		done <- p.converse()
 	}()
 	defer func() {
@@ -67,8 +70,20 @@ func (p *process) converse() error {
 	defer p.ch.Close()
 	var exit *ExitError
 	var reading sync.WaitGroup
-	reading.Go(func() { exit = p.awaitExit() })
-	reading.Go(func() { p.receive(p.ch, p.cmd.Stdout, false) })
+	// The exit status can overtake the last output, so only the end of the output,
+	// or of the channel, on a whole connection shows that nothing is missing.
+	var closed, drained bool
+	wire := p.client.wire
+	wire.commands.Add(1)
+	reading.Go(func() {
+		exit = p.awaitExit()
+		closed = !wire.cut.Load()
+		wire.commands.Add(-1)
+	})
+	reading.Go(func() {
+		p.receive(p.ch, p.cmd.Stdout, false)
+		drained = !wire.cut.Load()
+	})
 	reading.Go(func() { p.receive(p.ch.Stderr(), p.cmd.Stderr, true) })
 
 	err := p.start()
@@ -83,6 +98,8 @@ func (p *process) converse() error {
 		return err
 	case exit == nil:
 		return p.client.broken("the command ended without an exit status")
+	case exit.Status == 0 && !closed && !drained:
+		return p.client.broken("the command succeeded, but its output may be cut short")
 	case exit.Status == 0:
 		return nil
 	}
@@ -173,7 +190,8 @@ func (p *process) receive(from io.Reader, to io.Writer, isStderr bool) {
 			}
 		}
 		p.mu.Unlock()
-		if err != nil {
+		// An error beside data is about the window that could not be sent.
+		if n == 0 && err != nil {
 			return
 		}
 	}

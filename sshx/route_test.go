@@ -70,7 +70,9 @@ func TestTunnelIsAWholeConn(t *testing.T) {
 		t.Errorf("%d bytes arrived before the close", n)
 	}
 
-	_, err := bastion.DialContext(t.Context(), "udp", addr)
+	_, err := conn.Read(make([]byte, 1))
+	wantError(t, err, net.ErrClosed)
+	_, err = bastion.DialContext(t.Context(), "udp", addr)
 	wantError(t, err, nil, "tcp")
 	muted.Store(true)
 	_, err = bastion.DialContext(soon(t), "tcp", addr)
@@ -151,4 +153,19 @@ func TestProxies(t *testing.T) {
 			t.Errorf("%q: %v", url, err)
 		}
 	}
+}
+
+func TestLostBastionIsNoEndOfStream(t *testing.T) {
+	gateway, c := serve(t, sshtest.Options{Forward: true})
+	bastion := dial(t, gateway.Addr, c)
+	conn := must(bastion.DialContext(t.Context(), "tcp", listenTCP(t, stall)))
+	defer conn.Close()
+	node, c := serve(t, sshtest.Options{})
+	c.DialContext = bastion.DialContext
+	client := dial(t, node.Addr, c)
+	gateway.Drop()
+	_, err := io.ReadAll(conn)
+	wantError(t, err, sshx.ErrConnectionLost, gateway.Addr)
+	_, err = client.Output(t.Context(), "true")
+	wantError(t, err, sshx.ErrConnectionLost, "bastion "+gateway.Addr)
 }

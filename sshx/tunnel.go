@@ -8,6 +8,7 @@ import (
 	"net"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -30,7 +31,7 @@ func (c *Client) DialContext(ctx context.Context, network, addr string) (net.Con
 	}{host, uint32(port), "127.0.0.1", 0}))
 	switch refused := refusal(err); {
 	case err == nil:
-		return newTunnel(ch, c.addr, addr), nil
+		return newTunnel(ch, c, addr), nil
 	case refused == nil && ctx.Err() == nil:
 		err = because(errPermanent, "%w", err)
 	case refused == nil:
@@ -56,36 +57,49 @@ func (e *tunnelError) Unwrap() error { return e.err }
 // A tunnel puts a pipe before each direction of a channel. A bare channel has no
 // deadlines, and its Close does not end a Read until the bastion answers.
 type tunnel struct {
-	in, out         net.Conn
-	bastion, target string
-	close           func()
+	in, out net.Conn
+	bastion *Client
+	target  string
+	cut     atomic.Bool // the bastion went away before the stream's end
+	close   func()
 }
 
-func newTunnel(ch channel, bastion, target string) *tunnel {
+func newTunnel(ch channel, bastion *Client, target string) *tunnel {
 	in, fromChannel := net.Pipe()
 	out, toChannel := net.Pipe()
+	t := &tunnel{in: in, out: out, bastion: bastion, target: target}
 	go func() {
 		ssh.DiscardRequests(ch.requests)
 		toChannel.Close()
 	}()
-	// A failed copy shows to the caller as the end of the pipe.
 	go func() {
-		_, _ = io.Copy(fromChannel, ch)
+		_, err := io.Copy(fromChannel, ch)
+		t.cut.Store(err != nil || bastion.wire.cut.Load())
 		fromChannel.Close()
 	}()
 	go func() {
-		_, _ = io.Copy(ch, toChannel)
+		_, _ = io.Copy(ch, toChannel) // a failure shows in the next Write
 		toChannel.Close()
 		_ = ch.CloseWrite()
 	}()
-	return &tunnel{in, out, bastion, target, sync.OnceFunc(func() {
+	t.close = sync.OnceFunc(func() {
 		in.Close()
 		out.Close()
 		go ch.Close() // blocks for as long as the bastion is stalled
-	})}
+	})
+	return t
 }
 
-func (t *tunnel) Read(p []byte) (int, error) { return t.in.Read(p) }
+func (t *tunnel) Read(p []byte) (int, error) {
+	n, err := t.in.Read(p)
+	switch {
+	case errors.Is(err, io.ErrClosedPipe):
+		err = net.ErrClosed
+	case errors.Is(err, io.EOF) && t.cut.Load():
+		err = t.bastion.broken("in the middle of a tunnel")
+	}
+	return n, err
+}
 
 func (t *tunnel) Write(p []byte) (int, error) {
 	n, err := t.out.Write(p)
@@ -103,7 +117,7 @@ func (t *tunnel) Close() error {
 	return nil
 }
 
-func (t *tunnel) LocalAddr() net.Addr  { return tunnelAddr(t.bastion) }
+func (t *tunnel) LocalAddr() net.Addr  { return tunnelAddr(t.bastion.addr) }
 func (t *tunnel) RemoteAddr() net.Addr { return tunnelAddr(t.target) }
 
 // A pipe refuses a deadline only once it has ended, and then nothing blocks.

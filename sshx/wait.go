@@ -81,10 +81,12 @@ func heals(err error) bool {
 // the source out once fifteen have built up. Each pause outlasts its charge.
 func pause(err error, attempt int) time.Duration {
 	d := min(200*time.Millisecond<<min(attempt, 4), 2*time.Second)
-	if failed, ok := errors.AsType[*DialError](err); ok && failed.Stage == StageAuth {
-		d = 6 * time.Second
-	} else if ok && failed.Stage != StageConnect {
-		d = max(d, 1200*time.Millisecond)
+	if failed, ok := errors.AsType[*DialError](err); ok && failed.Stage != StageConnect {
+		const afterProbe, afterLogin = 1200 * time.Millisecond, 6 * time.Second
+		if d = max(d, afterProbe); failed.Stage == StageAuth {
+			d = afterLogin
+		}
+		d += time.Duration(failed.probes) * afterProbe
 	}
 	// Jitter keeps many waiters from arriving together and meeting MaxStartups.
 	return d + rand.N(d/5)

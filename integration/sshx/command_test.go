@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -81,4 +82,19 @@ func TestCancellationStopsTheCommand(t *testing.T) {
 			t.Errorf("afterwards the client printed %q", got)
 		}
 	})
+}
+
+// OpenSSH 9.2 delivers no signal to root, so the cancelled command keeps its slot.
+func TestSlotsHeldByCancelledCommandsAreNamed(t *testing.T) {
+	s := start(t, sshd.Options{Config: []string{"MaxSessions 1"}})
+	client := dial(t, s.Addr, config(s, "root"))
+	ctx, cancel := context.WithCancel(bounded(t))
+	started, stdout := io.Pipe()
+	go func() {
+		_, _ = started.Read(make([]byte, 10))
+		cancel()
+	}()
+	mention(t, client.Run(ctx, sshx.Command{Line: "echo; sleep 60", Stdout: stdout}), "given up")
+	_, err := client.Output(bounded(t), "true")
+	mention(t, err, "cancelled commands")
 }

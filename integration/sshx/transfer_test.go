@@ -113,3 +113,13 @@ func TestChattyStartUpFiles(t *testing.T) {
 	s := start(t, sshd.Options{NoSFTP: true, Config: []string{`ForceCommand printf 'Welcome\nto the host'; eval "$SSH_ORIGINAL_COMMAND"`, "Subsystem sftp /usr/lib/openssh/sftp-server"}})
 	transfercases.Run(t, dial(t, s.Addr, config(s, sshd.User)), s.Home(sshd.User), transfer.Options{})
 }
+
+func TestNamesThatAreNotUTF8(t *testing.T) {
+	s, dest := start(t, sshd.Options{}), t.TempDir()
+	client := dial(t, s.Addr, config(s, "root"))
+	must(transfer.Upload(bounded(t), client, one("tree/caf\xe9", "x"), transfer.Options{}))
+	must(transfer.Download(bounded(t), client, "tree", dest, transfer.Options{}))
+	if got := read(dest + "/caf\xe9"); got != "x" {
+		t.Errorf("got %q", got)
+	}
+}

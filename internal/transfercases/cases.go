@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/fstest"
@@ -38,7 +39,7 @@ type fixture struct {
 func Run(t *testing.T, client *sshx.Client, home string, o transfer.Options) {
 	for name, test := range map[string]func(fixture){
 		"modes-and-names": modesAndNames, "skip": skip, "interrupted": interrupted,
-		"collisions": collisions, "trees": trees, "read-and-remove": readAndRemove,
+		"reuse": reuse, "collisions": collisions, "trees": trees, "read-and-remove": readAndRemove,
 	} {
 		t.Run(name, func(t *testing.T) { test(fixture{t, client, name, filepath.Join(home, name), o}) })
 	}
@@ -186,6 +187,34 @@ func interrupted(f fixture) {
 	f.want("f", "old", 0o644)
 }
 
+func reuse(f fixture) {
+	source, content := f.TempDir(), noise(100_000)
+	f.check(os.WriteFile(source+"/tree", []byte(content), 0o600))
+	files, err := transfer.Tree(os.DirFS(source), f.remote)
+	f.check(err)
+	opened, err := os.Open(source + "/tree")
+	f.check(err)
+	defer opened.Close()
+	for name, r := range map[string]io.Reader{
+		"strings": strings.NewReader(content), "bytes": bytes.NewReader([]byte(content)), "buffer": bytes.NewBufferString(content), "file": opened,
+	} {
+		files = append(files, transfer.File{Path: f.remote + "/" + name, Content: r})
+	}
+	var twice sync.WaitGroup
+	for range 2 {
+		twice.Go(func() {
+			if _, err := transfer.Upload(f.Context(), f.client, files, f.o); err != nil {
+				f.Error(err)
+			}
+		})
+	}
+	twice.Wait()
+	f.upload(files...)
+	for _, file := range files {
+		f.want(filepath.Base(file.Path), content, 0o600)
+	}
+}
+
 func collisions(f fixture) {
 	f.upload(f.file("dir/target", "kept", 0o644))
 	f.check(os.Symlink("dir/target", filepath.Join(f.local, "link")))
@@ -206,7 +235,7 @@ func collisions(f fixture) {
 }
 
 func trees(f fixture) {
-	tree := fstest.MapFS{"sub": {Mode: fs.ModeDir | 0o550}, "sub/key": {Data: []byte("k"), Mode: 0o400}, "empty": {Mode: fs.ModeDir | 0o711}}
+	tree := fstest.MapFS{"sub": {Mode: fs.ModeDir | 0o550}, "sub/key": {Data: []byte("k"), Mode: 0o400}, "empty": {Mode: fs.ModeDir | 0o771}}
 	for _, name := range awkward {
 		tree[name] = &fstest.MapFile{Data: []byte(name), Mode: 0o755}
 	}
@@ -224,12 +253,21 @@ func trees(f fixture) {
 			f.Errorf("run %d: report = %q", run, report)
 		}
 	}
+	f.want(dest, "", fs.ModeDir|0o700)
 	f.want(dest+"/sub/key", "k", 0o400)
-	f.want(dest+"/empty", "", fs.ModeDir|0o711)
+	f.want(dest+"/empty", "", fs.ModeDir|0o771)
 	for _, name := range awkward {
 		f.want(dest+"/"+name, name, 0o755)
 	}
-	_, err = transfer.Download(f.Context(), f.client, f.remote+"/sub/key", dest, f.o)
+	f.check(os.WriteFile(dest+"/key", []byte("K"), 0o400))
+	watching := f.o
+	watching.Progress = func(transfer.Progress) {
+		partial, _ := filepath.Glob(dest + "/.latchkey-*")
+		if info, err := os.Stat(strings.Join(partial, "")); err != nil || info.Mode() != 0o600 {
+			f.Errorf("the partial download %v is not private (%v)", partial, err)
+		}
+	}
+	_, err = transfer.Download(f.Context(), f.client, f.remote+"/sub/key", dest, watching)
 	f.check(err)
 	f.want(dest+"/key", "k", 0o400)
 

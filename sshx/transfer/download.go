@@ -56,7 +56,7 @@ func (j *job) download(ctx context.Context, remote string, entries []entry, dir 
 		entries, remote = []entry{{path.Base(remote), entries[0].mode}}, parent(remote)
 	}
 	for _, e := range entries {
-		if _, err := filepath.Localize(e.path); err != nil {
+		if !filepath.IsLocal(e.path) {
 			return pathError("download", e.path, errors.New("the host sent a name that is not valid here or leads outside the destination"))
 		}
 	}
@@ -78,7 +78,11 @@ func (j *job) download(ctx context.Context, remote string, entries []entry, dir 
 		case !e.mode.IsDir():
 			j.report.Ignored = append(j.report.Ignored, e.path)
 		default:
-			if err := root.MkdirAll(e.path, e.mode.Perm()|0o700); err != nil {
+			err := root.Mkdir(e.path, 0o700)
+			if err == nil {
+				err = root.Chmod(e.path, e.mode.Perm()|0o700)
+			}
+			if err != nil && !errors.Is(err, fs.ErrExist) {
 				return fmt.Errorf("transfer: %w", err)
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"strings"
 	"sync"
@@ -19,6 +20,8 @@ import (
 // inFlight is both the files at a time and the requests for each. Round trips,
 // not bytes, are what an SFTP transfer waits for.
 const inFlight = 64
+
+const packetSize = 32 << 10 // of pkg/sftp
 
 type sftpHost struct {
 	*sftp.Client
@@ -59,7 +62,7 @@ func (h *sftpHost) put(_ context.Context, f File, content io.Reader) (bool, erro
 			// A file that we may replace but not read simply counts as changed.
 			if old, err := h.Open(f.Path); err == nil {
 				defer old.Close()
-				if content, err = difference(old, content); content == nil {
+				if content, err = difference(wholeReads{old}, content); content == nil {
 					return false, err
 				}
 			}
@@ -83,7 +86,7 @@ func (h *sftpHost) put(_ context.Context, f File, content io.Reader) (bool, erro
 
 // difference returns nil if content equals old. If not, it returns all of
 // content again, the part that matched being read back from old.
-func difference(old *sftp.File, content io.Reader) (io.Reader, error) {
+func difference(old io.ReaderAt, content io.Reader) (io.Reader, error) {
 	var matched int64
 	var ours bytes.Buffer
 	for size := int64(32 << 10); ; size = min(4*size, 512<<10) {
@@ -199,13 +202,28 @@ func (h *sftpHost) get(ctx context.Context, path string, w io.Writer) (fs.FileMo
 		return 0, err
 	}
 	defer file.Close()
-	_, err = file.WriteTo(writerFunc(func(p []byte) (int, error) {
+	_, err = io.CopyBuffer(writerFunc(func(p []byte) (int, error) {
 		if ctx.Err() != nil {
 			return 0, ctx.Err()
 		}
 		return w.Write(p)
-	}))
+	}), io.NewSectionReader(wholeReads{file}, 0, math.MaxInt64), make([]byte, min(max(info.Size(), packetSize), 1<<20)))
 	return info.Mode(), err
+}
+
+// wholeReads asks again after a short read, which a server may give anywhere.
+// pkg/sftp's parallel reads take one for the end of the file, or skip the rest.
+type wholeReads struct{ file *sftp.File }
+
+func (r wholeReads) ReadAt(p []byte, offset int64) (total int, _ error) {
+	for size := len(p); total < len(p); size = packetSize {
+		n, err := r.file.ReadAt(p[total:min(total+size, len(p))], offset+int64(total))
+		// A read of one packet is the kind whose EOF can be believed.
+		if total += n; err != nil && (size <= packetSize || !errors.Is(err, io.EOF)) {
+			return total, err
+		}
+	}
+	return total, nil
 }
 
 func (h *sftpHost) list(ctx context.Context, root string) ([]entry, error) {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -22,7 +21,10 @@ type File struct {
 	// Mode is set whatever the host's umask. Zero means 0600. With [fs.ModeDir]
 	// the File is a folder, which has no Content, and zero means 0700.
 	Mode fs.FileMode
-	// Content is read to its end, once. An error from it leaves the old file.
+	// Content is read to its end, and an error from it leaves the old file. A
+	// bytes or strings Reader, a bytes Buffer, a regular [os.File] and the content
+	// from [Tree] are not used up, so the File can be retried or sent to many
+	// hosts. Any other reader is spent after one Upload, even one that fails.
 	Content io.Reader `json:"-"`
 }
 
@@ -115,8 +117,9 @@ func (j *job) put(ctx context.Context, f File, given string) (bool, error) {
 	defer content.Close()
 	defer context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })()
 	go func() {
-		_, err := io.Copy(j.counted(given, feed), struct{ io.Reader }{f.Content})
-		if lazy, ok := f.Content.(*treeFile); ok {
+		source := unspent(f.Content)
+		_, err := io.Copy(j.counted(given, feed), struct{ io.Reader }{source})
+		if lazy, ok := source.(*treeFile); ok {
 			lazy.close()
 		}
 		if err != nil && errors.Is(err, io.EOF) {
@@ -132,57 +135,3 @@ func (j *job) put(ctx context.Context, f File, given string) (bool, error) {
 }
 
 func tempName(target string) string { return parent(target) + ".latchkey-" + rand.Text() }
-
-// Tree lists the folders and files of fsys, with their modes, for an [Upload]
-// into dir. A file is open only while it is uploaded. Folders stay writable by
-// their owner, and dir itself keeps its mode. A link or special file is an error.
-func Tree(fsys fs.FS, dir string) ([]File, error) {
-	var files []File
-	err := fs.WalkDir(fsys, ".", func(name string, d fs.DirEntry, err error) error {
-		if err != nil || name == "." {
-			return err
-		}
-		info, err := d.Info()
-		if err != nil {
-			return err
-		}
-		f := File{Path: path.Join(dir, name), Mode: info.Mode().Perm()}
-		switch {
-		case d.IsDir():
-			f.Mode |= fs.ModeDir | 0o700
-		case d.Type().IsRegular():
-			f.Content = &treeFile{fsys: fsys, name: name}
-		default:
-			return fmt.Errorf("%q is a link or a special file", name)
-		}
-		files = append(files, f)
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("transfer: %w", err)
-	}
-	return files, nil
-}
-
-type treeFile struct {
-	fsys fs.FS
-	name string
-	file fs.File
-}
-
-func (t *treeFile) Read(p []byte) (n int, err error) {
-	if t.file == nil {
-		if t.file, err = t.fsys.Open(t.name); err != nil {
-			t.file = nil
-			return 0, err
-		}
-	}
-	return t.file.Read(p)
-}
-
-func (t *treeFile) close() {
-	if t.file != nil {
-		t.file.Close()
-		t.file = nil
-	}
-}
