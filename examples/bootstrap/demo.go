@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/latchkey/latchkey/sshx"
+)
+
+// demo runs the job twice in a sandbox, and then meets a host that has only SHA-1.
+func demo(ctx context.Context, out io.Writer) error {
+	s, err := newSandbox()
+	defer s.close()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "Throwaway keys and servers on loopback: SSH hosts, Git over SSH, and a Neutron stand-in.")
+
+	fmt.Fprintln(out, "\nFirst run")
+	if _, err := runConfig(ctx, s.configFile, out); err != nil {
+		return err
+	}
+	fmt.Fprintln(out, "\nSecond run")
+	s.neutron.ForgetRequests()
+	pushes := s.repo.Pushes()
+	changed, err := runConfig(ctx, s.configFile, out)
+	if err != nil {
+		return err
+	}
+	if changed || len(s.neutron.Writes()) > 0 || s.repo.Pushes() > pushes {
+		return errors.New("the second run changed something")
+	}
+	fmt.Fprintln(out, "Nothing changed: no upload, no push, and no write to the Neutron stand-in.")
+
+	fmt.Fprintln(out, "\nA host that offers only SHA-1")
+	j, err := load(ctx, s.configFile)
+	if err != nil {
+		return err
+	}
+	j.Host = &hostSection{hop: hop{Address: s.sha1Host.Addr, User: "core"}}
+	defer j.logOut()
+	if _, err = j.logIn(ctx); !errors.Is(err, sshx.ErrSHA1Only) {
+		return errors.Join(errors.New("the host was not refused for its SHA-1"), err)
+	}
+	fmt.Fprintf(out, "%-9s %v\n", "refused", err)
+	return nil
+}

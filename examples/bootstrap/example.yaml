@@ -1,0 +1,40 @@
+# Leave a section out to skip its step. Local paths are relative to this file.
+
+ssh:                             # for the host, its bastion and Git over SSH
+  key_file: ~/.ssh/id_rsa        # optional; without it, the agent's keys
+  passphrase_env: SSH_PASSPHRASE # optional; the variable that holds the passphrase
+  known_hosts_file: ~/.ssh/known_hosts
+
+security_group:                  # admits SSH and ICMP, and is attached to the server
+  cloud: mycloud                 # optional; without it, $OS_CLOUD or an openrc's variables
+  clouds_file: clouds.yaml       # optional; without it, the usual places
+  name: admin-access
+  admin_networks: [192.0.2.0/24]
+  server_id: 5f0c1a52-8c0e-4b53-9d0b-3f6a1e2b7c44
+
+host:                            # gets the eyaml key and certificate
+  address: node1.example.org
+  user: core
+  bastion:                       # optional
+    address: bastion.example.org:22
+    user: core
+  wait: true                     # optional; retry until -timeout while it boots
+  key_dir: /etc/puppetlabs/puppet/eyaml # optional; this is the default
+  sudo: true                     # optional
+  owner: puppet:puppet           # optional
+
+eyaml:
+  key_file: private_key.pkcs7.pem
+  secret_name: profile::db::password
+  secret_file: db-password.txt   # text; a secret of one line loses its line ending
+  git_path: hieradata/common.eyaml
+
+machineconfig:
+  authorized_keys_file: ~/.ssh/id_rsa.pub
+  git_path: manifests/99-worker-ssh.yaml
+
+git:                             # without it, the two files are printed
+  url: git@git.example.org:ops/cluster.git
+  branch: main                   # started empty if it does not exist
+  author_name: bootstrap
+  author_email: bootstrap@example.org

@@ -1,0 +1,274 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/latchkey/latchkey/eyamlkeys"
+	"github.com/latchkey/latchkey/gitclone"
+	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/secgroups"
+	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/transfer"
+)
+
+// A job is one run of the bootstrap.
+type job struct {
+	config
+	// What the config's files hold.
+	ssh            sshx.Config
+	adminNetworks  []netip.Prefix
+	eyamlKey       *eyamlkeys.Key
+	secret         []byte
+	authorizedKeys string
+
+	// What one step leaves for the next.
+	bastion, host       *sshx.Client
+	remote              *gitclone.Remote
+	certificate         *eyamlkeys.Certificate
+	hieradata, manifest []byte
+	readAt              *plumbing.Hash // the commit whose hieradata was edited
+
+	out     io.Writer
+	changed bool
+}
+
+func (j *job) run(ctx context.Context) (err error) {
+	if j.Git != nil {
+		if j.remote, err = gitclone.Open(j.Git.URL, gitclone.Config{SSH: j.ssh}); err != nil {
+			return err
+		}
+		defer j.remote.Close()
+	}
+	defer j.logOut()
+	for _, step := range []struct {
+		name   string
+		wanted bool
+		do     func(context.Context) (string, error)
+	}{
+		{"firewall", j.SecurityGroup != nil, j.openFirewall},
+		{"login", j.Host != nil, j.logIn},
+		{"secrets", j.Eyaml != nil, j.handOverSecrets},
+		{"manifest", j.MachineConfig != nil, j.buildManifest},
+		{"git", j.Git != nil, j.publish},
+	} {
+		if !step.wanted {
+			continue
+		}
+		summary, err := step.do(ctx)
+		if err != nil {
+			return fmt.Errorf("%s: %w", step.name, err)
+		}
+		fmt.Fprintf(j.out, "%-9s %s\n", step.name, summary)
+	}
+	for _, file := range [][]byte{j.hieradata, j.manifest} {
+		if j.Git == nil && file != nil {
+			fmt.Fprintf(j.out, "---\n%s", file)
+		}
+	}
+	return nil
+}
+
+// did words a step's result, and remembers a change.
+func (j *job) did(changed bool, yes, no string) string {
+	if changed {
+		j.changed = true
+		return yes
+	}
+	return no
+}
+
+func (j *job) openFirewall(ctx context.Context) (string, error) {
+	s := j.SecurityGroup
+	cloud, err := secgroups.LoginFromEnv(ctx, secgroups.LoginOptions{Cloud: s.Cloud, CloudsFile: s.CloudsFile})
+	if err != nil {
+		return "", err
+	}
+	group := secgroups.Group{Name: s.Name}
+	for _, network := range j.adminNetworks {
+		group.Rules = append(group.Rules, secgroups.SSH(network), secgroups.ICMP(network))
+	}
+	ensured, err := cloud.Ensure(ctx, group)
+	if err != nil {
+		return "", err
+	}
+	attached, err := cloud.Attach(ctx, secgroups.Attachment{ServerID: s.ServerID, GroupNames: []string{s.Name}})
+	if err != nil {
+		return "", err
+	}
+	report, err := cloud.Check(ctx, s.ServerID, group.Rules...)
+	if err != nil {
+		return "", err
+	}
+	if !report.OK() {
+		return "", fmt.Errorf("the server is still closed:\n%v", report)
+	}
+	return fmt.Sprintf("group %s %s and %s; the server admits SSH and ICMP from %v", s.Name,
+		j.did(!ensured.Empty(), "written", "unchanged"), j.did(!attached.Empty(), "attached", "already attached"), j.adminNetworks), nil
+}
+
+func (j *job) logIn(ctx context.Context) (summary string, err error) {
+	c := j.ssh
+	if b := j.Host.Bastion; b != nil {
+		if j.bastion, err = j.dial(ctx, *b, c); err != nil {
+			return "", err
+		}
+		c.DialContext = j.bastion.DialContext
+		summary = fmt.Sprintf(" through %s (%s)", b.Address, signatures(j.bastion))
+	}
+	if j.host, err = j.dial(ctx, j.Host.hop, c); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%s@%s (%s)%s", j.Host.User, j.Host.Address, signatures(j.host), summary), nil
+}
+
+func (j *job) dial(ctx context.Context, to hop, c sshx.Config) (*sshx.Client, error) {
+	if c.User = to.User; !j.Host.Wait {
+		return sshx.Dial(ctx, to.Address, c)
+	}
+	return sshx.Wait(ctx, to.Address, c, sshx.WaitOptions{
+		Progress: func(err error) { fmt.Fprintf(j.out, "%-9s %v\n", "waiting", err) },
+	})
+}
+
+func signatures(c *sshx.Client) string {
+	return "user " + c.Negotiated().Login.Algorithm + ", host " + c.Negotiated().HostKeyAlgorithm
+}
+
+func (j *job) logOut() {
+	for _, c := range []*sshx.Client{j.host, j.bastion} {
+		if c != nil {
+			c.Close()
+		}
+	}
+}
+
+const keyName, certificateName = "private_key.pkcs7.pem", "public_key.pkcs7.pem"
+
+func (j *job) handOverSecrets(ctx context.Context) (summary string, err error) {
+	if j.host != nil {
+		if j.certificate, err = j.hostCertificate(ctx); err != nil {
+			return "", err
+		}
+	}
+	changed, err := j.encrypt(ctx)
+	if err != nil {
+		return "", err
+	}
+	summary = fmt.Sprintf("%s %s for the certificate with %v", j.Eyaml.SecretName, j.did(changed, "encrypted", "already encrypted"), j.certificate.Identity())
+	if j.host == nil {
+		return summary, nil
+	}
+	report, err := transfer.Upload(ctx, j.host, []transfer.File{
+		{Path: path.Join(j.Host.KeyDir, keyName), Mode: 0o600, Content: bytes.NewReader(j.eyamlKey.PrivateKeyPEM())},
+		{Path: path.Join(j.Host.KeyDir, certificateName), Mode: 0o644, Content: bytes.NewReader(j.certificate.PEM())},
+	}, transfer.Options{Sudo: j.Host.Sudo, Owner: j.Host.Owner, SkipUnchanged: true})
+	return fmt.Sprintf("%s; key (0600) and certificate %s %s", summary, j.did(len(report.Changed) > 0, "uploaded to", "already in"), j.Host.KeyDir), err
+}
+
+// hostCertificate protects the secrets that the host can open today: it refuses
+// to replace another key, and returns the host's certificate if that fits ours.
+func (j *job) hostCertificate(ctx context.Context) (*eyamlkeys.Certificate, error) {
+	var key, certificate bytes.Buffer
+	for name, content := range map[string]io.Writer{keyName: &key, certificateName: &certificate} {
+		_, err := transfer.Read(ctx, j.host, path.Join(j.Host.KeyDir, name), content, transfer.Options{Sudo: j.Host.Sudo})
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	if theirs, _ := eyamlkeys.ParseKey(key.Bytes()); key.Len() > 0 && !theirs.Matches(j.eyamlKey.Certificate()) {
+		return nil, fmt.Errorf("the host has another key in %s, and its secrets would be lost with it; rotate them and move that key away", j.Host.KeyDir)
+	}
+	if theirs, _ := eyamlkeys.ParseCertificate(certificate.Bytes()); j.eyamlKey.Matches(theirs) {
+		return theirs, nil
+	}
+	return nil, nil
+}
+
+// encrypt sets the secret in the repository's hieradata, if it has any yet.
+func (j *job) encrypt(ctx context.Context) (changed bool, err error) {
+	var current []byte
+	if j.remote != nil {
+		snapshot, err := j.remote.Read(ctx, "refs/heads/"+j.Git.Branch, j.Eyaml.GitPath)
+		if err != nil && !errors.Is(err, gitclone.ErrRefNotFound) {
+			return false, err
+		}
+		current, j.readAt = snapshot.Files[j.Eyaml.GitPath].Content, &snapshot.Commit
+	}
+	// Older eyaml opens only values with its certificate's issuer and serial.
+	inUse, _ := j.eyamlKey.CertificateForDocument(current)
+	j.certificate = cmp.Or(j.certificate, inUse, j.eyamlKey.Certificate())
+	j.hieradata, changed, err = eyamlkeys.SetSecret(current, j.Eyaml.SecretName, j.secret, eyamlkeys.SetOptions{To: j.certificate, Key: j.eyamlKey})
+	return changed, err
+}
+
+func (j *job) buildManifest(context.Context) (string, error) {
+	m, err := machineconfig.SSHKeys(machineconfig.Worker, j.authorizedKeys)
+	if err != nil {
+		return "", err
+	}
+	var keys []string
+	for _, key := range m.Keys() {
+		keys = append(keys, key.Fingerprint)
+	}
+	j.manifest, err = m.YAML()
+	return fmt.Sprintf("%s gives user core %s", m.Name(), strings.Join(keys, ", ")), err
+}
+
+func (j *job) publish(ctx context.Context) (string, error) {
+	change := j.change()
+	result, err := j.remote.Commit(ctx, change)
+	// Someone committed since we read the hieradata, so edit their version.
+	for tries := 0; errors.Is(err, gitclone.ErrConflict) && j.Eyaml != nil && tries < 20; tries++ {
+		if _, err = j.encrypt(ctx); err == nil {
+			change = j.change()
+			result, err = j.remote.Commit(ctx, change)
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+
+	dir, err := os.MkdirTemp("", "bootstrap-clone")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(dir)
+	if _, err := j.remote.Clone(ctx, dir, gitclone.CloneOptions{Ref: result.Commit.String(), Depth: 1}); err != nil {
+		return "", err
+	}
+	for name, want := range change.Write {
+		if got, err := os.ReadFile(filepath.Join(dir, name)); err != nil || !bytes.Equal(got, want) {
+			return "", fmt.Errorf("the clone does not hold %s as it was committed", name)
+		}
+	}
+	return fmt.Sprintf("%s %s %.10s, and a clone holds the same files", j.Git.Branch, j.did(result.Changed, "moved to", "stays at"), result.Commit), nil
+}
+
+func (j *job) change() gitclone.Change {
+	c := gitclone.Change{
+		Branch: j.Git.Branch, Message: "Bootstrap the cluster", Parent: j.readAt,
+		Author: object.Signature{Name: j.Git.AuthorName, Email: j.Git.AuthorEmail},
+		Write:  map[string][]byte{},
+	}
+	if j.Eyaml != nil {
+		c.Write[j.Eyaml.GitPath] = j.hieradata
+	}
+	if j.MachineConfig != nil {
+		c.Write[j.MachineConfig.GitPath] = j.manifest
+	}
+	return c
+}

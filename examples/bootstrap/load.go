@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/eyamlkeys"
+	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/secgroups"
+	"github.com/latchkey/latchkey/sshx"
+)
+
+// load reads the config and every file that it names, so that a mistake in one
+// shows before anything has changed.
+func load(ctx context.Context, path string) (*job, error) {
+	data, err := readFile(path, 1<<20)
+	if err != nil {
+		return nil, err
+	}
+	j := new(job)
+	if j.config, err = parseConfig(data); err != nil {
+		return nil, err
+	}
+	l := loader{dir: filepath.Dir(path)}
+
+	if s := j.SSH; s != nil {
+		j.ssh.KnownHosts = parseFile(&l, "ssh.known_hosts_file", s.KnownHostsFile, sshx.ParseKnownHosts)
+		if s.KeyFile == "" {
+			j.ssh.Signers, err = sshx.AgentSigners(ctx, os.Getenv("SSH_AUTH_SOCK"), "")
+			l.note("without ssh.key_file", err)
+		} else {
+			j.ssh.Signers = []ssh.Signer{parseFile(&l, "ssh.key_file", s.KeyFile, func(key []byte) (*sshx.Signer, error) {
+				return sshx.ParseSigner(key, []byte(os.Getenv(s.PassphraseEnv)))
+			})}
+		}
+	}
+	if s := j.SecurityGroup; s != nil {
+		s.CloudsFile = l.resolve(s.CloudsFile)
+		for _, network := range s.AdminNetworks {
+			prefix, err := secgroups.ParseSource(network)
+			l.note("security_group.admin_networks", err)
+			j.adminNetworks = append(j.adminNetworks, prefix)
+		}
+	}
+	if s := j.Host; s != nil {
+		s.KeyDir = cmp.Or(s.KeyDir, "/etc/puppetlabs/puppet/eyaml")
+	}
+	if s := j.Eyaml; s != nil {
+		j.eyamlKey = parseFile(&l, "eyaml.key_file", s.KeyFile, eyamlkeys.ParseKey)
+		j.secret = parseFile(&l, "eyaml.secret_file", s.SecretFile, parseSecret)
+	}
+	if s := j.MachineConfig; s != nil {
+		j.authorizedKeys = parseFile(&l, "machineconfig.authorized_keys_file", s.AuthorizedKeysFile, func(data []byte) (string, error) {
+			return string(data), nil
+		})
+	}
+	return j, errors.Join(l.problems...)
+}
+
+func parseSecret(data []byte) ([]byte, error) {
+	secret := strings.ReplaceAll(string(text.Decode(data)), "\r\n", "\n")
+	if line := strings.TrimSuffix(secret, "\n"); !strings.Contains(line, "\n") {
+		if strings.TrimSpace(line) != line || line == "" {
+			return nil, errors.New("the secret is empty, or starts or ends with a space; remove it, since it would become part of the secret")
+		}
+		secret = line
+	}
+	return []byte(secret), nil
+}
+
+// A loader collects problems, so that one run reports them all.
+type loader struct {
+	dir      string
+	problems []error
+}
+
+func (l *loader) note(field string, err error) {
+	if err != nil {
+		l.problems = append(l.problems, fmt.Errorf("%s: %w", field, err))
+	}
+}
+
+func (l *loader) resolve(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		home, err := os.UserHomeDir()
+		l.note(path, err)
+		return filepath.Join(home, rest)
+	}
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(l.dir, path)
+}
+
+func parseFile[T any](l *loader, field, path string, parse func([]byte) (T, error)) (value T) {
+	// The error for a missing file would print a key that was pasted as its name.
+	if strings.Contains(path, "\n") || strings.Contains(path, "PRIVATE KEY") || len(path) > 255 {
+		l.note(field, errors.New("give the file's path, not its contents"))
+		return value
+	}
+	data, err := readFile(l.resolve(path), maxFileSize)
+	if err == nil {
+		value, err = parse(data)
+	}
+	l.note(field, err)
+	return value
+}

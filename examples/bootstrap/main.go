@@ -1,0 +1,81 @@
+// Command bootstrap takes a cluster through its first minutes with all five
+// latchkey packages. The code to copy is in job.go. Run it with -h for help.
+package main
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+const usage = `usage: bootstrap [-timeout 5m] [CONFIG]
+
+Opens a server's firewall, logs in through a bastion, hands over the eyaml keys,
+builds 99-worker-ssh, and commits it to Git with an encrypted secret. A second
+run changes nothing.
+
+Without CONFIG it does that twice against throwaway servers on loopback. With
+one, it does it once against your cloud, hosts and repository. CONFIG is YAML:
+
+`
+
+//go:embed example.yaml
+var exampleConfig string
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status int) {
+	flags := flag.NewFlagSet("bootstrap", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	timeout := flags.Duration("timeout", 5*time.Minute, "")
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		fmt.Fprint(stdout, usage, exampleConfig)
+		return 0
+	}
+	if err == nil && flags.NArg() > 1 {
+		err = errors.New("want one CONFIG at most, after the flags")
+	}
+	if err != nil {
+		fmt.Fprintf(stderr, "bootstrap: %v; see -h\n", err)
+		return 2
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, *timeout)
+	defer cancel()
+	if flags.NArg() == 0 {
+		err = demo(ctx, stdout)
+	} else {
+		_, err = runConfig(ctx, flags.Arg(0), stdout)
+	}
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(ctx.Err(), context.Canceled):
+		fmt.Fprintln(stderr, "bootstrap: interrupted; run it again to finish")
+		return 130
+	}
+	fmt.Fprintln(stderr, "bootstrap:", err)
+	return 1
+}
+
+func runConfig(ctx context.Context, path string, out io.Writer) (changed bool, err error) {
+	j, err := load(ctx, path)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", path, err)
+	}
+	j.out = out
+	err = j.run(ctx)
+	return j.changed, err
+}
