@@ -186,7 +186,7 @@ func TestHostFilesErrors(t *testing.T) {
 
 	s.manage("", `a = { content = "1" }`)
 	s.Write("known_hosts", string(s.bastion.KnownHosts()))
-	s.Refuses(map[string]string{"address = «": "is not in known_hosts"})
+	s.Refuses(map[string]string{"address = «": "via " + s.bastion.Addr + " (SSH-2.0-Go): host key"})
 	s.Write("outer", newKey().file)
 	s.Refuses(map[string]string{"address = «": "bastion_address"})
 	equal(t, "logins at the host", len(s.host.Logins()), 0)

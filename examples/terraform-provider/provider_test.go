@@ -105,6 +105,15 @@ provider "latchkey" {
 	cloud, _ := startCloud(t)
 	w.Configure(anyValue, `provider "latchkey" {`, openstack(cloud.AuthURL(), "wrong"), "}")
 	w.Refuses(map[string]string{"openstack_password": "refused"})
+	for attribute, want := range map[string]map[string]string{
+		"openstack_region":                    {"openstack_region": `region "wrong"`},
+		"openstack_domain":                    {"openstack_password": "domains"},
+		"openstack_ca_bundle":                 {`provider "latchkey"`: "CA bundle"},
+		"openstack_application_credential_id": {`provider "latchkey"`: "application credential alone"},
+	} {
+		w.Configure(anyValue, `provider "latchkey" {`, openstack(cloud.AuthURL(), neutrontest.Password), attribute+` = "wrong"`, "}")
+		w.Refuses(want)
+	}
 	w.Configure(anyValue, `provider "latchkey" {`, openstack("http://"+stalled(t), "x"), `timeout = "1s"`, "}")
 	w.Refuses(map[string]string{"openstack_auth_url": "deadline"})
 }

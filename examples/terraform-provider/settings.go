@@ -89,10 +89,18 @@ func newSettings(ctx context.Context, diags *diag.Diagnostics, get func(attribut
 		ApplicationCredentialID: get("openstack_application_credential_id"),
 		Password:                secret("openstack_password"), CABundle: []byte(get("openstack_ca_bundle")),
 	}, secgroups.Options{})
-	blame := "openstack_auth_url"
-	if errors.Is(err, secgroups.ErrAuth) {
-		blame = "openstack_password"
-	}
-	report(diags, "Cannot log in to OpenStack", at(root(blame), err))
+	report(diags, "Cannot log in to OpenStack", blameLogin(err))
 	return s
+}
+
+func blameLogin(err error) error {
+	switch {
+	case errors.Is(err, secgroups.ErrInvalid):
+		return err // the attributes do not fit together, so it goes on their block
+	case errors.Is(err, secgroups.ErrAuth):
+		return at(root("openstack_password"), err)
+	case errors.Is(err, secgroups.ErrNotFound):
+		return at(root("openstack_region"), err)
+	}
+	return at(root("openstack_auth_url"), err)
 }
