@@ -154,18 +154,23 @@ func (h *host) carryOut(ctx context.Context, e *edit[hostFile]) error {
 		return err
 	}
 	// Removal comes first: through a linked folder, an old path may name a new file.
-	for _, p := range e.remove {
-		if _, err := transfer.Remove(ctx, h.client, []string{p}, h.options); err != nil {
-			return at(root("files"), err)
-		}
+	removed, err := transfer.Remove(ctx, h.client, e.remove, h.options)
+	for _, p := range slices.Concat(removed.Changed, removed.Unchanged) {
 		delete(e.held, p)
 	}
+	if err != nil {
+		return at(root("files"), err)
+	}
+	var files []transfer.File
 	for _, p := range slices.Sorted(maps.Keys(e.want)) {
-		f := transfer.File{Path: p, Mode: e.want[p].mode(), Content: strings.NewReader(e.want[p].Content)}
-		if _, err := transfer.Upload(ctx, h.client, []transfer.File{f}, h.options); err != nil {
-			return atFile(p, err)
-		}
+		files = append(files, transfer.File{Path: p, Mode: e.want[p].mode(), Content: strings.NewReader(e.want[p].Content)})
+	}
+	written, err := transfer.Upload(ctx, h.client, files, h.options)
+	for _, p := range slices.Concat(written.Changed, written.Unchanged) {
 		e.held[p] = e.want[p]
 	}
-	return nil
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		return atFile(failed.Path, err)
+	}
+	return at(root("address"), err)
 }

@@ -147,8 +147,9 @@ func TestHostFilesOfOthersSurvive(t *testing.T) {
 
 func TestHostFilesFailingHalfway(t *testing.T) {
 	s := newSite(t, nil)
-	s.manage("", `a = { content = "1" }`, `a/b = { content = "2" }`)
-	s.Refuses(map[string]string{`/a/b" = «`: "transfer:"})
+	must(0, os.Symlink("nowhere", s.path("z")))
+	s.manage("", `a = { content = "1" }`, `z/b = { content = "2" }`)
+	s.Refuses(map[string]string{`/z/b" = «`: "transfer:"})
 	s.holds("a 600 1")
 	s.Destroy()
 	s.holds()

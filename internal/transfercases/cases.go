@@ -224,7 +224,8 @@ func collisions(f fixture) {
 		f.file("dir", "x", 0), f.file("dirlink", "x", 0), f.file("fifo", "x", 0), f.file("dir/target/below", "x", 0),
 		{Path: f.remote + "/dir/target", Mode: fs.ModeDir},
 	} {
-		if _, err := transfer.Upload(f.Context(), f.client, []transfer.File{file}, f.o); err == nil || !strings.Contains(err.Error(), file.Path) {
+		_, err := transfer.Upload(f.Context(), f.client, []transfer.File{file}, f.o)
+		if failed, ok := errors.AsType[*fs.PathError](err); !ok || failed.Path != file.Path {
 			f.Errorf("%v: error = %v", file, err)
 		}
 	}

@@ -57,7 +57,7 @@ func (j *job) download(ctx context.Context, remote string, entries []entry, dir 
 	}
 	for _, e := range entries {
 		if !filepath.IsLocal(e.path) {
-			return pathError("download", e.path, errors.New("the host sent a name that is not valid here or leads outside the destination"))
+			return pathError("download", remote, fmt.Errorf("the host sent the name %q, which is not valid here or leads outside the destination", e.path))
 		}
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {

@@ -9,7 +9,8 @@
 // Options.Owner, a POSIX shell and its usual utilities do the work.
 //
 // A path on the host is slash-separated. One that is relative, or starts with
-// ~/, is under the folder where the user logs in.
+// ~/, is under the folder where the user logs in. An error about one path holds
+// an [fs.PathError] with that path as the report would give it.
 //
 // # Limits
 //
@@ -157,7 +158,7 @@ func pathError(verb, path string, err error) error {
 	if errors.Is(err, fs.ErrPermission) {
 		err = fmt.Errorf("%w; Options.Sudo works as root", err)
 	}
-	return fmt.Errorf("transfer: %s %q: %w", verb, path, err)
+	return fmt.Errorf("transfer: %w", &fs.PathError{Op: verb, Path: path, Err: err})
 }
 
 // counted reports the bytes that pass on their way to w.

@@ -153,7 +153,8 @@ func TestBadInputIsRefusedBeforeAnyWrite(t *testing.T) {
 	for words, file := range map[string]transfer.File{
 		"empty": {Content: empty}, "NUL": {Path: "a\x00", Content: empty}, "twice": {Path: "./first", Content: empty},
 		"octal": {Path: "a", Mode: 644, Content: empty}, "no Content": {Path: "a"}, "slash": {Path: "a/", Content: empty},
-		"folder": {Path: "a", Mode: fs.ModeDir, Content: empty},
+		"parents": {Path: "first/below", Content: empty},
+		"folder":  {Path: "a", Mode: fs.ModeDir, Content: empty},
 	} {
 		if _, err := transfer.Upload(t.Context(), c, append(one("first", ""), file), transfer.Options{}); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%v: %v", file, err)

@@ -46,20 +46,27 @@ func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Repor
 		given string
 	}
 	var folders, plain []item
-	seen := map[string]bool{}
+	isFolder := map[string]bool{}
 	for _, given := range files {
 		f, err := given.normalized()
-		if err == nil && seen[f.Path] {
+		if _, seen := isFolder[f.Path]; err == nil && seen {
 			err = errors.New("it is listed twice")
 		}
 		if err != nil {
 			return Report{}, pathError("upload", given.Path, err)
 		}
-		seen[f.Path] = true
+		isFolder[f.Path] = f.Mode.IsDir()
 		if f.Mode.IsDir() {
 			folders = append(folders, item{f, given.Path})
 		} else {
 			plain = append(plain, item{f, given.Path})
+		}
+	}
+	for _, i := range slices.Concat(folders, plain) {
+		for at, r := range i.Path {
+			if folder, listed := isFolder[i.Path[:at]]; r == '/' && listed && !folder {
+				return Report{}, pathError("upload", i.given, errors.New("one of its parents is listed as a file"))
+			}
 		}
 	}
 
