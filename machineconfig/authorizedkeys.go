@@ -3,7 +3,6 @@ package machineconfig
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -88,14 +87,16 @@ func holdsKey(line string) bool {
 
 func parseKey(line string) Key {
 	var k Key
-	if len(line) > maxKeyLine {
-		// sshd has no such limit, so the key at its start must still be found.
-		k = parseKey(line[:maxKeyLine])
-		return Key{Type: k.Type, Fingerprint: k.Fingerprint, Problem: "is longer than 16 KiB"}
-	}
 	options, rest := "", line
 	if first, _ := cutWord(line); !looksLikeKeyType(first) {
 		options, rest = cutWord(line)
+	}
+	if len(line) > maxKeyLine {
+		// sshd has no such limit, so the key must still be found, also behind long options.
+		if k = parseKey(rest[:min(len(rest), maxKeyLine)]); k.Fingerprint == "" {
+			k = parseKey(line[:maxKeyLine])
+		}
+		return Key{Type: k.Type, Fingerprint: k.Fingerprint, Problem: "is longer than 16 KiB"}
 	}
 	declared, rest := cutWord(rest)
 	blob, comment := cutWord(rest)
@@ -181,41 +182,6 @@ func runTogether(line string) [][]int {
 		later = append(later, []int{data + m[0], data + m[2], data + m[3]})
 	}
 	return later
-}
-
-var (
-	flagOptions = strings.Fields(`restrict cert-authority agent-forwarding port-forwarding pty user-rc x11-forwarding
-		no-agent-forwarding no-port-forwarding no-pty no-user-rc no-x11-forwarding
-		touch-required no-touch-required verify-required no-verify-required`)
-	valueOptions = strings.Fields(`command environment expiry-time from permitlisten permitopen principals tunnel`)
-	expiryTime   = regexp.MustCompile(`^"\d{8}(\d{4}(\d\d)?)?(?i:z|utc)?"$`)
-	quotedValue  = regexp.MustCompile(`^"(\\"|[^"])*"$`)
-)
-
-// checkOptions matters because sshd skips a line whose options it does not know.
-func checkOptions(options string) string {
-	seen := map[string]bool{}
-	for number := 1; options != ""; number++ {
-		var option string
-		option, options = cutUnquoted(options, ",")
-		name, value, hasValue := strings.Cut(option, "=")
-		name = strings.ToLower(name)
-		seen[name] = true
-		switch {
-		case name == "expiry-time" && !expiryTime.MatchString(value):
-			return `needs its expiry-time as "YYYYMMDD", perhaps with HHMM or HHMMSS`
-		case slices.Contains(valueOptions, name):
-			if !quotedValue.MatchString(value) {
-				return fmt.Sprintf("needs a value in double quotes for its option %s", name)
-			}
-		case hasValue || !slices.Contains(flagOptions, name):
-			return fmt.Sprintf("has text before the key type that sshd does not know (option %d)", number)
-		}
-	}
-	if seen["principals"] && !seen["cert-authority"] {
-		return "has the option principals, which needs cert-authority"
-	}
-	return ""
 }
 
 // pasted undoes what editors and shells do to a key file, also to several joined.

@@ -221,7 +221,8 @@ func (m *MachineConfig) holdsExactly(lines []string) bool {
 // unlessBare drops a user core that says nothing, which a running cluster refuses.
 func unlessBare(user *tree.Node) *tree.Node {
 	for _, m := range user.Members() {
-		if !strings.EqualFold(m.Name, "name") && (m.Value.Kind() != tree.List || len(m.Value.Items()) > 0) {
+		empty := m.Value.Kind() == tree.Null || m.Value.Kind() == tree.List && len(m.Value.Items()) == 0
+		if !empty && !strings.EqualFold(m.Name, "name") {
 			return user
 		}
 	}
@@ -232,6 +233,9 @@ func unlessBare(user *tree.Node) *tree.Node {
 // for every user and inside entries of several lines. Each argument is a public
 // key, an authorized_keys file, a SHA256 fingerprint, or the text of a bad line
 // that the config holds. A key that is absent changes nothing.
+//
+// A mistyped line whose key can be made out stands for that key, so correct lines
+// with the same key go too. To correct a line, use [MachineConfig.ReplaceKeys].
 //
 // One config cannot tell whether its pool has other keys. [RotateKeys] can, and
 // guards the last one.
