@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
+	"github.com/latchkey/latchkey/internal/text"
 	"github.com/latchkey/latchkey/machineconfig"
 )
 
@@ -13,6 +15,7 @@ import (
 // edits and writes each with its resource version, and starts over on a conflict,
 // so no other editor's key is lost. Every new key is stored before any old one is
 // removed. On an error it returns what it did, and calling it again finishes the job.
+// Only a bad line that is gone by then must be left out of Remove.
 //
 // To try the new key before the old one goes, call it twice with [Client.Wait] between.
 func (c *Client) RotateKeys(ctx context.Context, o machineconfig.RotateOptions) (Changes, error) {
@@ -47,11 +50,20 @@ func (r *rotation) plan(configs configSet, remove bool) (configSet, error) {
 		return changed, err
 	}
 	// A bad line is accepted in Remove only while a config holds it, and by now it may be gone.
-	o.Remove = slices.DeleteFunc(slices.Clone(o.Remove), func(key string) bool {
+	o.Remove = slices.DeleteFunc(linesOf(o.Remove), func(key string) bool {
 		_, err := machineconfig.RotateKeys(configs.clone(), machineconfig.RotateOptions{Remove: []string{key}, AllowLockout: true})
 		return err != nil
 	})
 	return machineconfig.RotateKeys(configs.clone(), o)
+}
+
+// linesOf splits key files, so that one line cannot fail for those beside it.
+func linesOf(files []string) []string {
+	var lines []string
+	for _, file := range files {
+		lines = append(lines, strings.FieldsFunc(string(text.Decode([]byte(file))), func(r rune) bool { return r == '\r' || r == '\n' })...)
+	}
+	return lines
 }
 
 // step writes until a fresh listing shows nothing left to do.
@@ -114,9 +126,10 @@ func (r *rotation) write(ctx context.Context, s state, m *machineconfig.MachineC
 
 // finish adds the pools that an earlier run may have left halfway.
 func (r *rotation) finish(s state) error {
-	for _, m := range s.configs {
-		if slices.Contains(r.options.Roles, m.Role()) {
-			r.changes.Pools = include(r.changes.Pools, s.poolsOf(m)...)
+	for _, role := range r.options.Roles {
+		pools := s.poolsOf(slices.DeleteFunc(slices.Clone(s.configs), func(m *machineconfig.MachineConfig) bool { return m.Role() != role })...)
+		if r.changes.Pools = include(r.changes.Pools, pools...); len(pools) == 0 {
+			r.changes.strayRoles = include(r.changes.strayRoles, string(role))
 		}
 	}
 	for _, p := range s.pools {

@@ -22,6 +22,8 @@ type Changes struct {
 	// DryRun says that the server checked the changes, and stored none.
 	DryRun bool
 
+	// strayRoles were given keys, and no pool selects them.
+	strayRoles []string
 	// holds reports whether the cluster's configs are still as the call left them.
 	holds func(configSet) bool
 }

@@ -74,18 +74,23 @@ type WaitOptions struct {
 // has caught up with both, and every machine is updated and ready.
 //
 // A degraded pool ends the wait at once, with [ErrDegraded]. Paused and empty
-// pools give [ErrPaused] and [ErrEmptyPool] once the others are done. If the
-// change is undone meanwhile, the error matches [ErrConflict]. Wait rides out an
-// API server that is away, so give ctx a deadline.
+// pools give [ErrPaused] and [ErrEmptyPool] once the others are done, and a config
+// or role that no pool selects gives [ErrNoPool]. If the change is undone
+// meanwhile, the error matches [ErrConflict]. Wait rides out an API server that is
+// away, so give ctx a deadline.
 func (c *Client) Wait(ctx context.Context, changes Changes, o WaitOptions) (Report, error) {
 	if changes.DryRun {
 		return Report{}, errors.New("cluster: a dry run has no rollout to wait for")
+	}
+	var stray error
+	if len(changes.strayRoles) > 0 {
+		stray = fmt.Errorf("cluster: role %s: %w, so its keys reach no node", strings.Join(changes.strayRoles, ", "), ErrNoPool)
 	}
 	if len(changes.Pools) == 0 {
 		if names := slices.Concat(changes.Created, changes.Updated, changes.Unchanged); len(names) > 0 {
 			return Report{}, fmt.Errorf("cluster: %s: %w; check its role label", strings.Join(names, ", "), ErrNoPool)
 		}
-		return Report{}, nil
+		return Report{}, stray
 	}
 	if o.Interval <= 0 {
 		o.Interval = 5 * time.Second
@@ -100,7 +105,7 @@ func (c *Client) Wait(ctx context.Context, changes Changes, o WaitOptions) (Repo
 		switch err := w.poll(ctx); {
 		case err == nil:
 			if over, err := w.report.outcome(); over {
-				return w.report, err
+				return w.report, errors.Join(err, stray)
 			}
 			away = nil
 		case ctx.Err() != nil:

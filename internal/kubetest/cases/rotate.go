@@ -83,6 +83,15 @@ var rotateCases = []testCase{
 		e.must(err)
 		e.want("keys", e.Comments(workerSSH), "a")
 	}},
+	{"a conflict spares no key that was listed beside a bad line", func(e *Env) {
+		e.create("10-typo", "worker", "a")
+		e.setEntries("10-typo", Key("a"), "ssh rsa ABC")
+		e.create(workerSSH, "worker", "old")
+		e.interpose(func() { e.setEntries(workerSSH, Key("old"), Key("racer")) })
+		_, err := e.Client.RotateKeys(e.Context(), machineconfig.RotateOptions{Remove: []string{"ssh rsa ABC\r\n" + Key("old")}})
+		e.must(err)
+		e.want("keys", slices.Concat(e.Comments("10-typo"), e.Comments(workerSSH)), "a", "racer")
+	}},
 	{"rotation starts over after a conflict", func(e *Env) {
 		e.create(workerSSH, "worker", "old")
 		e.interpose(func() { e.setEntries(workerSSH, Key("old"), Key("racer")) })

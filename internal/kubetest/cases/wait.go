@@ -138,6 +138,16 @@ var waitCases = []testCase{
 		})
 		e.wantError(err, cluster.ErrConflict)
 	}},
+	{"a mistyped role is an error, also beside a right one", func(e *Env) {
+		e.create(workerSSH, "worker", "old")
+		e.AddPool("worker", 3, "worker")
+		_, report, err := e.WaitThrough(e.rotate("new", "", "worker", "mastr"), 0, e.rollOut)
+		if e.wantError(err, cluster.ErrNoPool); !strings.Contains(err.Error(), "mastr") || report.Pools[0].State != cluster.Done {
+			e.Fatal(report, err)
+		}
+		_, err = e.Client.Wait(e.Context(), e.rotate("new", "", "mastr"), cluster.WaitOptions{})
+		e.wantError(err, cluster.ErrNoPool)
+	}},
 	{"a config that no pool takes is an error", func(e *Env) {
 		e.AddPool("worker", 1, "worker")
 		_, err := e.Client.Wait(e.Context(), e.apply(e.build("99-typo", "wroker", "a"), cluster.ApplyOptions{}), cluster.WaitOptions{})
