@@ -170,3 +170,20 @@ func TestParseErrors(t *testing.T) {
 		}
 	}
 }
+
+// What follows such a block would become part of it, or take its last lines.
+func TestEditAfterAnOpenBlockKeepsTheRest(t *testing.T) {
+	const head = "apiVersion: machineconfiguration.openshift.io/v1\nkind: MachineConfig # why\nspec:\n  config:\n    ignition: {version: 3.2.0}\n"
+	const keys = "    passwd:\n      users:\n      - name: core\n        sshAuthorizedKeys:\n"
+	const unit = "    systemd:\n      units:\n      - name: a.service # mine\n        contents: "
+	for before, after := range map[string]string{
+		keys + "        - |+\n          $A\n\n# end\n": keys + "        - |+\n          $A\n\n        - $B\n# end\n",
+		keys + "        - |\n          $A":             keys + "        - $A\n        - $B\n",
+		unit + "|\n          [Unit]\n          A=b":    unit + "|-\n          [Unit]\n          A=b\n" + keys + "        - $B\n",
+		unit + "|+\n          [Unit]\n\n  fips: false": unit + "|+\n          [Unit]\n\n" + keys + "        - $B\n  fips: false",
+	} {
+		f := must(mc.ParseFile([]byte(head + expand(before))))
+		must(f.Configs()[0].AddKeys(keyB))
+		equal(t, string(must(f.Bytes())), head+expand(after))
+	}
+}

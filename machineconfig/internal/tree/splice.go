@@ -3,6 +3,7 @@ package tree
 import (
 	"bytes"
 	"slices"
+	"strings"
 )
 
 // With is the document's text once root, an edit of d.Root, has taken its place.
@@ -24,13 +25,20 @@ func (d Document) With(root *Node) []byte {
 		end = len(s.lines)
 	}
 	// Anchors and rare layouts can make a local edit mean more than it should.
-	if s.collection(d.Root, root, end) {
-		s.keep(len(s.lines))
-		if again, err := new(reader).yaml(s.out, 0); err == nil && Equal(again, root) {
-			return s.out
-		}
+	attempts := []*Node{root}
+	if !bytes.HasSuffix(d.Text, newline) {
+		// A block that ends the file would gain a newline from a line added after it.
+		attempts = append(attempts, root.respell(d.Root.last()))
 	}
-	s.out, s.next = nil, 0
+	for _, edited := range attempts {
+		if s.collection(d.Root, edited, end) {
+			s.keep(len(s.lines))
+			if again, err := new(reader).yaml(s.out, 0); err == nil && Equal(again, root) {
+				return s.out
+			}
+		}
+		s.out, s.next = nil, 0
+	}
 	for i, line := range s.lines {
 		if isMarker(line, "---") && isContent(line[3:]) {
 			s.write([]byte("---\n"))
@@ -45,6 +53,34 @@ func (d Document) With(root *Node) []byte {
 	s.next = end
 	s.keep(len(s.lines))
 	return s.out
+}
+
+// last is the value that n's text ends with.
+func (n *Node) last() *Node {
+	for n.size() > 0 {
+		n = n.entry(n.size() - 1).Value
+	}
+	return n
+}
+
+// respell is n with the string leaf marked as edited, so that it is written anew.
+func (n *Node) respell(leaf *Node) *Node {
+	if n == leaf && n.Kind() == String {
+		return n.WithText(n.text)
+	}
+	for i := range n.size() {
+		old := n.entry(i).Value
+		switch value := old.respell(leaf); {
+		case value == old:
+		case n.kind == List:
+			return n.WithItems(slices.Replace(slices.Clone(n.items), i, i+1, value))
+		default:
+			members := slices.Clone(n.members)
+			members[i].Value = value
+			return n.WithMembers(members)
+		}
+	}
+	return n
 }
 
 // A splicer copies lines to out, from next on, except those that an edit replaces.
@@ -83,6 +119,11 @@ func (s *splicer) collection(old, edited *Node, end int) bool {
 	for i := range old.size() {
 		from, to := starts[i], s.trim(starts[i], starts[i+1], column)
 		was, margin := old.entry(i), s.lines[from][:column]
+		if strings.HasSuffix(was.Value.last().Text(), "\n\n") { // a |+ block owns the blank lines after it
+			for to < starts[i+1] && len(bytes.TrimSpace(s.lines[to])) == 0 {
+				to++
+			}
+		}
 		if j == edited.size() || !sameEntry(old.kind, was, edited.entry(j)) {
 			if isContent(margin) { // the line also holds the dash of the item around it
 				s.out, s.next = s.out[:written], next
