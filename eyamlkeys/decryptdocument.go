@@ -23,6 +23,9 @@ type DecryptOptions struct {
 // not UTF-8, and the rest of the file stays as it is. A scalar that held just a
 // token, also in a block, becomes exactly that token's plaintext.
 //
+// A token that is wrapped over lines of a | block is decrypted too, though Puppet
+// does not find it there.
+//
 // Tokens in comments and mapping keys, and those of other schemes, are skipped.
 // Like [Rotate] it is all or nothing, and fails with a [*DocumentError].
 func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]byte, Report, error) {

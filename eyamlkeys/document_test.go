@@ -182,6 +182,7 @@ func TestSetSecretRefusals(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ document, name, secret, words string }{
 		{"k:\n  a: 1\n", "k", "x", "line 2: the hiera key holds a list or mapping"},
+		{"a: &a [1]\nk: *a\n", "k", "x", "line 2: the hiera key holds a list or mapping"},
 		{"k: 1\n\"k\": 2\n", "k", "x", "line 1 and again on line 2"},
 		{"a: &a {k: 1}\nk: 2\n<<: [*a]\n", "k", "x", "line 2 and again on line 3"},
 		{"{<<: {k: 1}}", "k", "x", "cannot be added safely"},

@@ -84,7 +84,8 @@ func (c *Certificate) EncryptWith(plaintext []byte, o EncryptOptions) (string, e
 	}
 	var token string
 	if held, ok := c.holds(o.Existing, o.Key); ok && bytes.Equal(held, plaintext) {
-		if strings.HasPrefix(strings.TrimSpace(o.Existing), ">") == o.Block {
+		// Verbatim counts on our own layout, and Puppet misses a token wrapped in a | block.
+		if head := strings.TrimSpace(o.Existing)[0]; !o.Verbatim && head != '|' && (head == '>') == o.Block {
 			return o.Existing, nil
 		}
 		m, _ := soleToken(o.Existing) // holds has read it

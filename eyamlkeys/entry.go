@@ -1,6 +1,7 @@
 package eyamlkeys
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -83,7 +84,7 @@ func (d *hieradata) entry(name string) (*entry, error) {
 			e.value = value
 		}
 	}
-	if e.value != nil && e.value.Kind != yaml.ScalarNode && e.value.Kind != yaml.AliasNode {
+	if e.value != nil && cmp.Or(e.value.Alias, e.value).Kind != yaml.ScalarNode {
 		return nil, fmt.Errorf("eyamlkeys: line %d: the hiera key holds a list or mapping, which a secret would overwrite; remove it first", e.value.Line)
 	}
 	return e, nil

@@ -27,7 +27,7 @@ type SetOptions struct {
 // SetSecret returns document with secret encrypted under the top-level hiera key
 // name, which it adds if needed. The document may be empty. Every other byte
 // stays, and name is taken as it is, dots included. It refuses to replace a list
-// or a mapping.
+// or a mapping. If the value has an anchor, its aliases get the secret too.
 //
 // A Puppet lookup returns exactly secret: one that ends in a newline is written
 // as a block, and %{ is escaped as for [EncryptOptions.Verbatim]. For the same

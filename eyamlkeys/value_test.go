@@ -219,3 +219,24 @@ func TestEncryptWithVerbatim(t *testing.T) {
 	_, err := smallKey.Certificate().EncryptWith([]byte("\xff%{"), eyamlkeys.EncryptOptions{Verbatim: true})
 	wantError(t, err, "base64")
 }
+
+// The layout around a token decides which line ending Puppet removes, and in a
+// literal block Puppet does not find a wrapped token at all.
+func TestEncryptWithKeepsNoLayoutThatPuppetMisreads(t *testing.T) {
+	t.Parallel()
+	token := encrypt(smallKey, "x\n")
+	lines := "\n  " + wrap(token, 60, "\n  ") + "\n"
+	for _, c := range []struct {
+		o            eyamlkeys.EncryptOptions
+		secret, want string
+	}{
+		{eyamlkeys.EncryptOptions{Existing: ">-" + lines, Block: true, Verbatim: true}, "x\n", ">" + lines},
+		{eyamlkeys.EncryptOptions{Existing: "|" + lines}, "x\n", token},
+		{eyamlkeys.EncryptOptions{Existing: ">-" + lines, Block: true}, "x\n", ">-" + lines},
+	} {
+		c.o.Key = smallKey
+		if got := must(smallKey.Certificate().EncryptWith([]byte(c.secret), c.o)); got != c.want {
+			t.Errorf("for\n%s\ngot\n%s\nwant\n%s", c.o.Existing, got, c.want)
+		}
+	}
+}
