@@ -21,7 +21,7 @@ type Pool struct {
 	Rendered *MachineConfig
 	// Problems is what is wrong with the configs, alone or together. With one that
 	// is Refused the operator rolls nothing out, and the fields above tell what
-	// the pool would get without it.
+	// the pool would get if it did.
 	Problems []Problem
 }
 

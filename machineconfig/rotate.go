@@ -76,7 +76,7 @@ func (o RotateOptions) read(configs []*MachineConfig) (add []string, revoked rev
 	}
 	for _, line := range add {
 		if k := parseKey(line); revoked[k.Fingerprint] {
-			problems = append(problems, Problem{Field: "Add", Severity: Suspect, Message: "key " + k.Fingerprint + " is also in Remove"})
+			problems = append(problems, Problem{Field: "Add", Severity: Suspect, Message: "key " + k.Fingerprint + " is also in Remove; to change its line, use ReplaceKeys"})
 		}
 	}
 	return add, revoked, asError(problems)
