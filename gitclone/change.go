@@ -32,9 +32,9 @@ type Change struct {
 	// may execute. Other files keep their mode, and new ones get 0o644.
 	Modes map[string]fs.FileMode
 	// Parent, if not nil, is the commit that the change was worked out from,
-	// usually [Snapshot.Commit]. If the branch is elsewhere, the result is
-	// [ErrConflict]. A zero hash means that the branch must not exist, and
-	// starts it from nothing.
+	// usually [Snapshot.Commit]. If the branch is elsewhere or gone, the result
+	// is [ErrConflict]. A zero hash means that the branch must not exist, and
+	// starts it from nothing. [Remote.Edit] does the reading and retrying too.
 	Parent *plumbing.Hash
 	// Sign, if set, returns the armored signature of a commit. [SignSSH] makes
 	// one, and the Sign method of a go-git Signer fits.
@@ -42,15 +42,9 @@ type Change struct {
 }
 
 // checked returns c with its defaults filled in and Branch as a full name.
-func (c Change) checked() (Change, error) {
-	if isDefault(c.Branch) {
-		c.Branch = ""
-	} else {
-		short := strings.TrimPrefix(c.Branch, branchPrefix)
-		c.Branch = branchPrefix + short
-		if len(short) > maxPath || short == "HEAD" || strings.HasPrefix(short, "refs/") || plumbing.ReferenceName(c.Branch).Validate() != nil {
-			return c, fmt.Errorf("%.200q is not a valid branch name", short)
-		}
+func (c Change) checked() (_ Change, err error) {
+	if c.Branch, err = fullBranch(c.Branch); err != nil {
+		return c, err
 	}
 	c.Author.Name, c.Author.Email = strings.TrimSpace(c.Author.Name), strings.TrimSpace(c.Author.Email)
 	switch {
@@ -68,6 +62,18 @@ func (c Change) checked() (Change, error) {
 		c.Message += "\n"
 	}
 	return c, c.checkPaths()
+}
+
+// fullBranch returns nothing for the default branch.
+func fullBranch(name string) (string, error) {
+	if isDefault(name) {
+		return "", nil
+	}
+	short := strings.TrimPrefix(name, branchPrefix)
+	if len(short) > maxPath || short == "HEAD" || strings.HasPrefix(short, "refs/") || plumbing.NewBranchReferenceName(short).Validate() != nil {
+		return "", fmt.Errorf("%.200q is not a valid branch name", short)
+	}
+	return branchPrefix + short, nil
 }
 
 func (c Change) checkPaths() error {

@@ -23,20 +23,20 @@ const (
 	maxSetbacks = 5
 )
 
-// A Result says what [Remote.Commit] did.
+// A Result says what [Remote.Commit] or [Remote.Edit] did.
 type Result struct {
 	// Commit is the new commit, or the branch's tip if none was needed. It is
 	// zero if the branch still does not exist.
 	Commit plumbing.Hash
 	// Changed says whether the branch was moved or created.
 	Changed bool
-	// Attempts is 1 unless a race or a lost connection made Commit start over.
+	// Attempts is 1 unless a race or a lost connection made the call start over.
 	Attempts int
 }
 
 // Commit applies a change to the tip of a branch, pushes it and checks that it
 // landed. If the files are as wanted already it makes no commit, and a change
-// that only deletes creates no branch unless it has a Parent.
+// that only deletes creates no branch.
 //
 // It never forces. When another writer gets in first it waits a moment and
 // applies the change to the new tip, unless [Change.Parent] is set. A refusal by
@@ -54,10 +54,11 @@ func (r *Remote) Commit(ctx context.Context, c Change) (Result, error) {
 	return w.result, err
 }
 
-// A writer is one call of Commit.
+// A writer is one call of Commit or Edit.
 type writer struct {
 	*client
 	change   Change
+	editor   *editor // nil for Commit
 	result   Result
 	setbacks int
 	// unsure holds the commits whose push got no answer, and may yet land.
@@ -104,7 +105,7 @@ func (w *writer) branch() string { return strings.TrimPrefix(w.change.Branch, br
 
 func (w *writer) attempt(ctx context.Context) error {
 	var tip plumbing.Hash
-	base, err := w.load(ctx, false, func(s *session) (start Ref, err error) {
+	base, err := w.load(ctx, w.editor != nil, func(s *session) (start Ref, err error) {
 		tip, start, err = w.chooseBase(s.refs)
 		return start, err
 	})
@@ -118,8 +119,18 @@ func (w *writer) attempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if parent := w.change.Parent; parent != nil && *parent != base.commit {
+	if w.editor != nil {
+		if err := w.rework(ctx, base); err != nil {
+			return err
+		}
+	}
+	switch parent := w.change.Parent; {
+	case parent != nil && parent.IsZero() && !tip.IsZero():
+		return because(ErrConflict, "the branch %s exists already; read it again", w.branch())
+	case parent != nil && *parent != tip:
 		return because(ErrConflict, "the branch %s is not at %s any more; read it again", w.branch(), *parent)
+	case tip.IsZero() && len(w.change.Write) == 0:
+		return nil
 	}
 	d, err := apply(base, w.change)
 	if err != nil {
@@ -142,13 +153,13 @@ func (w *writer) attempt(ctx context.Context) error {
 func (w *writer) chooseBase(refs *packp.AdvRefs) (tip plumbing.Hash, base Ref, err error) {
 	if w.change.Branch == "" {
 		if w.change.Branch = defaultBranch(refs); w.change.Branch == "" {
-			return tip, base, errors.New("the server names no default branch; set Change.Branch")
+			return tip, base, errors.New("the server names no default branch; name the branch")
 		}
 	}
 	if ref, ok := lookup(refs, w.change.Branch); ok {
 		return ref.Hash, ref, nil
 	}
-	if parent := w.change.Parent; parent != nil && !parent.IsZero() || parent == nil && len(w.change.Write) > 0 {
+	if w.editor != nil || w.change.Parent == nil && len(w.change.Write) > 0 {
 		base, _ = resolve(refs, "") // zero if there is no default branch
 	}
 	return tip, base, nil
@@ -182,7 +193,9 @@ func (w *writer) land(ctx context.Context, old plumbing.Hash, d *draft) error {
 	}
 	_, explained := errors.AsType[*ServerError](pushErr)
 	switch {
-	case landed, pushErr == nil && err != nil: // the server's word is all there is
+	// Writers who make one change in the same second make the same commit, so
+	// after a refusal it is someone else's, and an edit has to go on top of it.
+	case landed && !refused, pushErr == nil && err != nil: // the server's word is all there is
 		return nil
 	case pushErr == nil:
 		return w.unconfirmed(d.commit, errors.New("the server accepted it, but the branch does not hold it"))

@@ -238,3 +238,34 @@ func TestAPushThatLandsLateIsNoConflict(t *testing.T) {
 		}
 	}
 }
+
+// The push lands after the first look at the branch, and is built upon.
+func TestAnEditThatLandsLateIsNotMadeTwice(t *testing.T) {
+	t.Parallel()
+	s := start(t, gittest.Options{})
+	var held atomic.Pointer[http.Request]
+	var lists atomic.Int64
+	url, config := serveTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/r/git-receive-pack" {
+			held.Store(httptest.NewRequest(r.Method, r.URL.Path, bytes.NewReader(must(io.ReadAll(r.Body)))))
+			w.WriteHeader(http.StatusGatewayTimeout)
+			return
+		}
+		if push := held.Load(); push != nil && lists.Add(1) == 2 {
+			s.ServeHTTP(httptest.NewRecorder(), push)
+			s.repo.Write("main", "theirs", "theirs")
+		}
+		s.ServeHTTP(w, r)
+	}))
+	calls := 0
+	result, err := open(t, url+"/r", config).Edit(bounded(t), "main", nil, func(now gitclone.Snapshot) (gitclone.Change, error) {
+		calls++
+		c := write("README", string(now.Files["README"].Content)+"more\n")
+		c.Branch = ""
+		return c, nil
+	})
+	wantError(t, err, gitclone.ErrUnconfirmed)
+	if calls != 1 || errors.Is(err, gitclone.ErrConflict) || result.Commit != s.repo.Log("main")[1].Hash {
+		t.Errorf("%d calls; result = %+v, %v", calls, result, err)
+	}
+}

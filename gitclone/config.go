@@ -13,8 +13,8 @@ type Config struct {
 	// neither the user is "git".
 	SSH  sshx.Config
 	HTTP HTTPConfig
-	// MaxMemory bounds the unpacked bytes that one Read, Commit or in-memory
-	// clone or fetch takes in. Zero means 1 GiB.
+	// MaxMemory bounds the unpacked bytes that one Read, Commit, Edit or
+	// in-memory clone or fetch takes in. Zero means 1 GiB.
 	MaxMemory int64
 }
 

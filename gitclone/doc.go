@@ -3,9 +3,9 @@
 // writers race.
 //
 // Start with [Open]. A [Remote] lists, clones and fetches, and with
-// [Remote.Read] and [Remote.Commit] edits a branch without a worktree. To keep
-// existing go-git code, put the result of [NewAuth] in its Auth option, or
-// install [NewTransport]. Nothing here changes go-git for its other users.
+// [Remote.Read], [Remote.Commit] and [Remote.Edit] works on a branch without a
+// worktree. To keep existing go-git code, put the result of [NewAuth] in its Auth
+// option, or install [NewTransport]. Nothing here changes go-git for its other users.
 //
 // # Limits
 //

@@ -2,7 +2,6 @@ package gitclone_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -61,8 +60,8 @@ func Example() {
 	// name: a
 }
 
-// With Parent, an edit never overwrites one that it has not seen.
-func ExampleRemote_Read() {
+// An edit never overwrites one that it has not seen.
+func ExampleRemote_Edit() {
 	url, login, stop := exampleServer()
 	defer stop()
 	ctx := context.Background()
@@ -72,25 +71,21 @@ func ExampleRemote_Read() {
 	}
 	defer remote.Close()
 
-	for {
-		now, err := remote.Read(ctx, "main", "README")
-		if err != nil && !errors.Is(err, gitclone.ErrRefNotFound) {
-			log.Fatal(err)
-		}
-		edited := append(now.Files["README"].Content, "world\n"...)
-		_, err = remote.Commit(ctx, gitclone.Change{
-			Branch: "main", Parent: &now.Commit, Message: "Add a line",
-			Author: object.Signature{Name: "Bootstrap", Email: "ops@example.com"},
-			Write:  map[string][]byte{"README": edited},
-		})
-		if errors.Is(err, gitclone.ErrConflict) {
-			continue
-		} else if err != nil {
-			log.Fatal(err)
-		}
-		fmt.Printf("%s", edited)
-		break
+	_, err = remote.Edit(ctx, "main", []string{"README"}, func(now gitclone.Snapshot) (gitclone.Change, error) {
+		return gitclone.Change{
+			Message: "Add a line",
+			Author:  object.Signature{Name: "Bootstrap", Email: "ops@example.com"},
+			Write:   map[string][]byte{"README": append(now.Files["README"].Content, "world\n"...)},
+		}, nil
+	})
+	if err != nil {
+		log.Fatal(err)
 	}
+	now, err := remote.Read(ctx, "main", "README")
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s", now.Files["README"].Content)
 	// Output:
 	// hello
 	// world

@@ -29,33 +29,47 @@ type File struct {
 // none is given. A path that does not exist is simply absent, as are submodules.
 // The ref is as in [CloneOptions].
 //
-// With [ErrRefNotFound] comes an empty Snapshot, whose zero Commit is the right
-// [Change.Parent] for creating the branch.
+// With an error comes an empty Snapshot. To write back what was read, use
+// [Remote.Edit].
 func (r *Remote) Read(ctx context.Context, ref string, paths ...string) (Snapshot, error) {
 	var result Snapshot
 	err := r.call(ctx, func(ctx context.Context, c *client) error {
-		for _, p := range paths {
-			if err := checkPath(strings.TrimSuffix(p, "/")); err != nil {
-				return err
-			}
+		if err := checkReadPaths(paths); err != nil {
+			return err
 		}
 		at, err := c.load(ctx, true, func(s *session) (Ref, error) { return resolve(s.refs, ref) })
 		if err != nil {
 			return err
 		}
-		rd := reader{ctx: ctx, at: at, files: map[string]File{}, left: c.config.maxMemory()}
-		if len(paths) == 0 {
-			paths = []string{""}
-		}
-		for _, p := range paths {
-			if err := rd.read("", object.TreeEntry{Mode: filemode.Dir, Hash: at.tree}, strings.TrimSuffix(p, "/")); err != nil {
-				return err
-			}
-		}
-		result = Snapshot{Commit: at.commit, Files: rd.files}
-		return nil
+		result, err = at.read(ctx, paths, c.config.maxMemory())
+		return err
 	})
 	return result, err
+}
+
+func checkReadPaths(paths []string) error {
+	for _, p := range paths {
+		if err := checkPath(strings.TrimSuffix(p, "/")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s snapshot) read(ctx context.Context, paths []string, maxMemory int64) (Snapshot, error) {
+	rd := reader{ctx: ctx, at: s, files: map[string]File{}, left: maxMemory}
+	if s.store == nil {
+		return Snapshot{Files: rd.files}, nil
+	}
+	if len(paths) == 0 {
+		paths = []string{""}
+	}
+	for _, p := range paths {
+		if err := rd.read("", object.TreeEntry{Mode: filemode.Dir, Hash: s.tree}, strings.TrimSuffix(p, "/")); err != nil {
+			return Snapshot{}, err
+		}
+	}
+	return Snapshot{Commit: s.commit, Files: rd.files}, nil
 }
 
 type reader struct {

@@ -39,7 +39,7 @@ type Server struct {
 
 // Run runs every case in parallel.
 func Run(t *testing.T, s Server) {
-	for _, table := range []map[string]func(*env){readCases, cloneCases, fetchCases, commitCases} {
+	for _, table := range []map[string]func(*env){readCases, cloneCases, fetchCases, commitCases, editCases} {
 		for name, run := range table {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -101,8 +101,13 @@ func (e *env) is(err, want error, words ...string) {
 	if !errors.Is(err, want) {
 		e.Fatalf("error = %v, want %v", err, want)
 	}
+	e.fails(err, words...)
+}
+
+func (e *env) fails(err error, words ...string) {
+	e.Helper()
 	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
+		if err == nil || !strings.Contains(err.Error(), word) {
 			e.Errorf("error = %v, want it to mention %q", err, word)
 		}
 	}

@@ -126,13 +126,17 @@ var commitCases = map[string]func(*env){
 			_, err := e.remote.Commit(e.ctx, c)
 			e.is(err, gitclone.ErrConflict)
 		}
-		c := change("main", "n", "mine")
+		c := change("deleted", "n", "mine") // since it was read, at the default branch's commit
 		c.Parent = &commits[1]
+		_, err := e.remote.Commit(e.ctx, c)
+		e.is(err, gitclone.ErrConflict)
+
+		c.Branch = "main"
 		c.Sign = func(io.Reader) ([]byte, error) { // runs between the fetch and the push
 			e.history(1)
 			return []byte("signature"), nil
 		}
-		_, err := e.remote.Commit(e.ctx, c)
+		_, err = e.remote.Commit(e.ctx, c)
 		e.is(err, gitclone.ErrConflict)
 		equal(e, "files", e.contents("main"), contents{"n": "2"})
 	},
