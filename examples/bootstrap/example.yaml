@@ -35,6 +35,6 @@ machineconfig:
 
 git:                             # without it, the two files are printed
   url: git@git.example.org:ops/cluster.git
-  branch: main                   # started empty if it does not exist
+  branch: main                   # created from the default branch if it does not exist
   author_name: bootstrap
   author_email: bootstrap@example.org

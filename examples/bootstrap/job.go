@@ -8,13 +8,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net/netip"
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
@@ -40,7 +41,6 @@ type job struct {
 	remote              *gitclone.Remote
 	certificate         *eyamlkeys.Certificate
 	hieradata, manifest []byte
-	readAt              *plumbing.Hash // the commit whose hieradata was edited
 
 	out     io.Writer
 	changed bool
@@ -164,7 +164,11 @@ func (j *job) handOverSecrets(ctx context.Context) (summary string, err error) {
 			return "", err
 		}
 	}
-	changed, err := j.encrypt(ctx)
+	current, err := j.readHieradata(ctx)
+	if err != nil {
+		return "", err
+	}
+	changed, err := j.encrypt(current)
 	if err != nil {
 		return "", err
 	}
@@ -198,16 +202,20 @@ func (j *job) hostCertificate(ctx context.Context) (*eyamlkeys.Certificate, erro
 	return nil, nil
 }
 
-// encrypt sets the secret in the repository's hieradata, if it has any yet.
-func (j *job) encrypt(ctx context.Context) (changed bool, err error) {
-	var current []byte
+// readHieradata returns what publish will edit, if there is any yet. Unlike Read,
+// an edit that changes nothing sees what a missing branch will start with.
+func (j *job) readHieradata(ctx context.Context) (current []byte, err error) {
 	if j.remote != nil {
-		snapshot, err := j.remote.Read(ctx, "refs/heads/"+j.Git.Branch, j.Eyaml.GitPath)
-		if err != nil && !errors.Is(err, gitclone.ErrRefNotFound) {
-			return false, err
-		}
-		current, j.readAt = snapshot.Files[j.Eyaml.GitPath].Content, &snapshot.Commit
+		_, err = j.remote.Edit(ctx, j.Git.Branch, []string{j.Eyaml.GitPath}, func(now gitclone.Snapshot) (gitclone.Change, error) {
+			current = now.Files[j.Eyaml.GitPath].Content
+			return gitclone.Change{}, nil
+		})
 	}
+	return current, err
+}
+
+// encrypt sets the secret in the current hieradata.
+func (j *job) encrypt(current []byte) (changed bool, err error) {
 	// Older eyaml opens only values with its certificate's issuer and serial.
 	inUse, _ := j.eyamlKey.CertificateForDocument(current)
 	j.certificate = cmp.Or(j.certificate, inUse, j.eyamlKey.Certificate())
@@ -229,15 +237,7 @@ func (j *job) buildManifest(context.Context) (string, error) {
 }
 
 func (j *job) publish(ctx context.Context) (string, error) {
-	change := j.change()
-	result, err := j.remote.Commit(ctx, change)
-	// Someone committed since we read the hieradata, so edit their version.
-	for tries := 0; errors.Is(err, gitclone.ErrConflict) && j.Eyaml != nil && tries < 20; tries++ {
-		if _, err = j.encrypt(ctx); err == nil {
-			change = j.change()
-			result, err = j.remote.Commit(ctx, change)
-		}
-	}
+	result, err := j.remote.Edit(ctx, j.Git.Branch, slices.Collect(maps.Keys(j.files())), j.change)
 	if err != nil {
 		return "", err
 	}
@@ -250,7 +250,7 @@ func (j *job) publish(ctx context.Context) (string, error) {
 	if _, err := j.remote.Clone(ctx, dir, gitclone.CloneOptions{Ref: result.Commit.String(), Depth: 1}); err != nil {
 		return "", err
 	}
-	for name, want := range change.Write {
+	for name, want := range j.files() {
 		if got, err := os.ReadFile(filepath.Join(dir, name)); err != nil || !bytes.Equal(got, want) {
 			return "", fmt.Errorf("the clone does not hold %s as it was committed", name)
 		}
@@ -258,17 +258,22 @@ func (j *job) publish(ctx context.Context) (string, error) {
 	return fmt.Sprintf("%s %s %.10s, and a clone holds the same files", j.Git.Branch, j.did(result.Changed, "moved to", "stays at"), result.Commit), nil
 }
 
-func (j *job) change() gitclone.Change {
-	c := gitclone.Change{
-		Branch: j.Git.Branch, Message: "Bootstrap the cluster", Parent: j.readAt,
-		Author: object.Signature{Name: j.Git.AuthorName, Email: j.Git.AuthorEmail},
-		Write:  map[string][]byte{},
-	}
+func (j *job) change(now gitclone.Snapshot) (_ gitclone.Change, err error) {
 	if j.Eyaml != nil {
-		c.Write[j.Eyaml.GitPath] = j.hieradata
+		// Someone may have committed since the secrets were handed over.
+		_, err = j.encrypt(now.Files[j.Eyaml.GitPath].Content)
+	}
+	author := object.Signature{Name: j.Git.AuthorName, Email: j.Git.AuthorEmail}
+	return gitclone.Change{Message: "Bootstrap the cluster", Author: author, Write: j.files()}, err
+}
+
+func (j *job) files() map[string][]byte {
+	files := map[string][]byte{}
+	if j.Eyaml != nil {
+		files[j.Eyaml.GitPath] = j.hieradata
 	}
 	if j.MachineConfig != nil {
-		c.Write[j.MachineConfig.GitPath] = j.manifest
+		files[j.MachineConfig.GitPath] = j.manifest
 	}
-	return c
+	return files
 }

@@ -108,6 +108,24 @@ func TestExistingSecretsSurvive(t *testing.T) {
 	}
 }
 
+func TestANewBranchKeepsTheDefaultBranchsSecrets(t *testing.T) {
+	t.Parallel()
+	s := startSandbox(t)
+	key, path := must(eyamlkeys.ParseKey(s.read("eyaml.pem"))), s.config.Eyaml.GitPath
+	named := must(key.CertificateWith(eyamlkeys.CertificateOptions{CommonName: "site"}))
+	old := "other: " + must(named.Encrypt([]byte("x"))) + "\n"
+	main := s.repo.Write("main", path, old)
+	s.config.Git.Branch = "staging"
+	must(0, s.writeConfig())
+	expect(t.Context(), t, 0, "staging moved", s.configFile)
+	if got := s.repo.Files("staging")[path].Content; !strings.HasPrefix(got, old+"db::password: ENC[") || s.repo.Log("staging")[1].Hash != main {
+		t.Errorf("the hieradata is:\n%s", got)
+	}
+	if got := s.read("puppet/eyaml/" + certificateName); string(got) != string(named.PEM()) {
+		t.Errorf("the host's certificate has %v", must(eyamlkeys.ParseCertificate(got)).Identity())
+	}
+}
+
 type writerFunc func(string)
 
 func (f writerFunc) Write(p []byte) (int, error) { f(string(p)); return len(p), nil }

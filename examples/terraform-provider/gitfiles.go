@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -103,52 +104,39 @@ func compare(snapshot gitclone.Snapshot, held map[string]string) map[string]cond
 	return found
 }
 
-// carryOut looks again whenever another writer got in first, since the files
+// carryOut decides again whenever another writer got in first, since the files
 // that it may replace or remove depend on what the branch holds.
-func (b branch) carryOut(ctx context.Context, e *edit[string]) (err error) {
+func (b branch) carryOut(ctx context.Context, e *edit[string]) error {
 	if len(e.paths()) == 0 {
 		return nil
 	}
-	for range 50 {
-		if err = b.commit(ctx, e); !errors.Is(err, gitclone.ErrConflict) {
-			break
-		}
+	var refusal error
+	result, err := b.Edit(ctx, b.Branch, e.paths(), func(now gitclone.Snapshot) (gitclone.Change, error) {
+		refusal = e.decide(compare(now, e.held))
+		return b.change(now, e), refusal
+	})
+	if err != nil {
+		return cmp.Or(refusal, blameGit(err))
 	}
-	return err
-}
-
-func (b branch) commit(ctx context.Context, e *edit[string]) error {
-	change := gitclone.Change{
-		Branch: b.Branch, Message: b.Message, Author: object.Signature{Name: b.AuthorName, Email: b.AuthorEmail},
-		Write: map[string][]byte{}, Modes: map[string]fs.FileMode{},
-	}
-	snapshot, err := b.Read(ctx, b.Branch, e.paths()...)
-	if err == nil {
-		change.Parent = &snapshot.Commit
-	} else if errors.Is(err, gitclone.ErrRefNotFound) {
-		if len(e.want) == 0 {
-			return nil
-		}
-		snapshot, err = b.Read(ctx, "", e.paths()...) // what the new branch will start with
-	}
-	if err != nil && !errors.Is(err, gitclone.ErrRefNotFound) {
-		return blameGit(err)
-	}
-	if err := e.decide(compare(snapshot, e.held)); err != nil {
-		return err
-	}
-	change.Delete = e.remove
-	for path, content := range e.want {
-		change.Write[path] = []byte(content)
-		if snapshot.Files[path].Mode&fs.ModeSymlink != 0 {
-			change.Modes[path] = 0o644
-		}
-	}
-	if _, err := b.Commit(ctx, change); err != nil {
-		return blameGit(err)
+	if result.Commit.IsZero() {
+		e.leave = nil // the branch is gone, and those were the default branch's files
 	}
 	e.held = e.want
 	return nil
+}
+
+func (b branch) change(now gitclone.Snapshot, e *edit[string]) gitclone.Change {
+	change := gitclone.Change{
+		Message: b.Message, Author: object.Signature{Name: b.AuthorName, Email: b.AuthorEmail},
+		Write: map[string][]byte{}, Modes: map[string]fs.FileMode{}, Delete: e.remove,
+	}
+	for path, content := range e.want {
+		change.Write[path] = []byte(content)
+		if now.Files[path].Mode&fs.ModeSymlink != 0 {
+			change.Modes[path] = 0o644
+		}
+	}
+	return change
 }
 
 func blameGit(err error) error {
