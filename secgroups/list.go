@@ -39,6 +39,8 @@ func list[T identified](ctx context.Context, s *session, path string, filter url
 		body, err := s.do(ctx, request{method: http.MethodGet, path: path, query: query})
 		if err == nil {
 			err = spent.spend(body)
+		} else if refusal(err).StatusCode == http.StatusNotFound && !query.Has("marker") {
+			err = fmt.Errorf("%w; is the endpoint (the client's ResourceBase) Neutron's, ending in /v2.0/, with security groups on?", err)
 		}
 		if err != nil {
 			return nil, err

@@ -21,6 +21,9 @@ const (
 	maxReplyObjects = 100_000
 	maxErrorBytes   = 64 << 10
 	maxMessageBytes = 1000
+	// maxLogins allows for a login that is shared: it may end with another
+	// call's context, or hand over a token that has since expired too.
+	maxLogins = 2
 )
 
 // everyStatus keeps gophercloud from reading error replies, which it does without a bound.
@@ -46,13 +49,15 @@ func itemPath(collection, id string) string { return collection + "/" + url.Path
 // other failure the caller has to read before it writes again.
 func (s *session) do(ctx context.Context, r request) ([]byte, error) {
 	retry := backoff{sleep: s.sleep}
-	for loggedIn := false; ; {
+	for logins := 0; ; {
 		token := s.network.Token()
 		body, err := s.send(ctx, r, token)
 		switch status := refusal(err).StatusCode; {
-		case status == http.StatusUnauthorized && !loggedIn && s.network.ReauthFunc != nil:
-			loggedIn = true
-			if err := s.network.Reauthenticate(ctx, token); err != nil {
+		case status == http.StatusUnauthorized && logins < maxLogins && s.network.ReauthFunc != nil:
+			logins++
+			err := s.network.Reauthenticate(ctx, token)
+			othersContext := ctx.Err() == nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded))
+			if err != nil && (!othersContext || logins == maxLogins) {
 				return nil, fmt.Errorf("logging in again: %w", err)
 			}
 		case status == http.StatusTooManyRequests, r.method == http.MethodGet && unsure(err):
@@ -71,7 +76,7 @@ func (s *session) send(ctx context.Context, r request, token string) ([]byte, er
 	once.ProviderClient = &gophercloud.ProviderClient{
 		TokenID: token, HTTPClient: s.network.HTTPClient, UserAgent: s.network.UserAgent,
 	}
-	address := once.ServiceURL(r.path)
+	address := s.base + r.path
 	if len(r.query) > 0 {
 		address += "?" + r.query.Encode()
 	}

@@ -57,5 +57,5 @@ func TestCasesAsAdmin(t *testing.T) {
 func TestCasesAsMemberWithPageLimit(t *testing.T) {
 	t.Parallel()
 	cases.Run(t, full.newCloud, "every kind of rule", "request counts", "prune comes last", "by ID, stateless, tagged",
-		"exact names", "other projects", "delete", "rule quota", "attach and detach", "report: no bastion, so no SSH")
+		"exact names", "other projects", "delete", "rule quota", "attach and detach", "hand-built client", "report: no bastion, so no SSH")
 }

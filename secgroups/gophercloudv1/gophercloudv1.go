@@ -23,8 +23,12 @@ import (
 // returns at once, but the login goes on until the provider's own Context or
 // HTTP timeout ends it.
 func New(network *v1.ServiceClient, o secgroups.Options) *secgroups.Client {
-	if network == nil || network.ProviderClient == nil {
+	// The client's first call says what is missing.
+	if network == nil {
 		return secgroups.New(nil, o)
+	}
+	if network.ProviderClient == nil {
+		return secgroups.New(&v2.ServiceClient{}, o)
 	}
 	old := network.ProviderClient
 	if o.ProjectID == "" {

@@ -124,3 +124,32 @@ func TestClientThatHasNotLoggedIn(t *testing.T) {
 		cases.Is(t, err, secgroups.ErrInvalid)
 	}
 }
+
+func TestHoldersTokenHasExpiredToo(t *testing.T) {
+	cloud, network := logIn()
+	defer cloud.Close()
+	client := gophercloudv1.New(network, secgroups.Options{})
+	if err := network.Reauthenticate(""); err != nil {
+		t.Fatal(err)
+	}
+	cloud.ExpireTokens()
+	if _, err := client.Read(t.Context(), "default"); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestHandBuiltClient(t *testing.T) {
+	cloud, _ := logIn()
+	defer cloud.Close()
+	network := &gophercloud.ServiceClient{Endpoint: cloud.URL}
+	for _, missing := range []string{"ProviderClient", "Options.ProjectID"} {
+		_, err := gophercloudv1.New(network, secgroups.Options{}).Read(t.Context(), "default")
+		if err == nil || !strings.Contains(err.Error(), missing) {
+			t.Errorf("got %v, want an error about %s", err, missing)
+		}
+		network.ProviderClient = &gophercloud.ProviderClient{}
+	}
+	if _, err := gophercloudv1.New(network, secgroups.Options{ProjectID: "p"}).Read(t.Context(), "default"); err != nil {
+		t.Error(err)
+	}
+}

@@ -46,6 +46,7 @@ var table = map[string]func(*Env){
 	"check stateless":            checkStateless,
 	"cluster with a bastion":     clusterWithBastion,
 	"cut at each request":        cutAtEachRequest,
+	"hand-built client":          handBuiltClient,
 
 	"report: whole port range is replaced each run": reportWholeRange,
 	"report: ICMP type 0 is dropped":                reportTypeZero,
