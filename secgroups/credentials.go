@@ -15,7 +15,8 @@ import (
 // application credential.
 type Credentials struct {
 	AuthURL string
-	// Region picks the public network endpoint. Empty means the first one.
+	// Region picks the public network endpoint. It may be empty if the cloud
+	// has only one region.
 	Region string
 	// User and Project are names in Domain. Empty means the default domain.
 	User, Project, Domain string

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
@@ -83,5 +84,32 @@ func TestCredentialRefusals(t *testing.T) {
 			t.Fatalf("got %v, want %v about %q", err, tc.want, tc.cause)
 		}
 		wantHidden(t, "hunter2", err)
+	}
+}
+
+// The catalog's order is arbitrary, so its first region may be the wrong one.
+func TestLoginDoesNotGuessAmongRegions(t *testing.T) {
+	s := startStandIn(t, neutrontest.Options{})
+	keystone := cases.NewProxy(t, s.URL)
+	keystone.Intercept(func(_ int, w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		reply := httptest.NewRecorder()
+		forward.ServeHTTP(reply, r)
+		w.Header().Set("X-Subject-Token", reply.Header().Get("X-Subject-Token"))
+		w.WriteHeader(reply.Code)
+		other := `"endpoints":[{"interface":"public","region_id":"Two","url":"` + s.URL + `/two"},`
+		_, _ = io.WriteString(w, strings.Replace(reply.Body.String(), `"endpoints":[`, other, 1))
+	})
+	given := credentials(keystone.URL, neutrontest.Password)
+	_, err := secgroups.Login(t.Context(), given, secgroups.Options{})
+	if !errors.Is(err, secgroups.ErrNotFound) || !strings.Contains(err.Error(), `["RegionOne" "Two"]`) {
+		t.Errorf("got %v, want an error that lists the regions", err)
+	}
+	given.Region = "RegionOne"
+	c, err := secgroups.Login(t.Context(), given, secgroups.Options{})
+	if err == nil {
+		_, err = c.Read(t.Context(), "default")
+	}
+	if err != nil {
+		t.Error(err)
 	}
 }

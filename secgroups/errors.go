@@ -9,12 +9,14 @@ import (
 )
 
 var (
-	// ErrInvalid marks input that was refused before any request.
+	// ErrInvalid marks input that was refused before any write and, unless it
+	// takes a read to tell, before any request.
 	ErrInvalid = errors.New("invalid input")
 	// ErrAuth marks credentials that Keystone refused to [Login] or [LoginFromEnv].
 	ErrAuth = errors.New("login refused")
 	// ErrNotFound marks a group or port that the project does not have, a
-	// server that has no ports there, and at login a region without Neutron.
+	// server that has no ports there, and at login a region without Neutron,
+	// or a cloud of several regions with none named.
 	ErrNotFound = errors.New("not found")
 	// ErrPortSecurityOff marks a port that filters nothing and so takes no groups.
 	ErrPortSecurityOff = errors.New("port security is off")

@@ -6,10 +6,12 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -96,6 +98,9 @@ func readCloud(cloud, file string) (login, error) {
 		if err != nil {
 			return login{}, fmt.Errorf("reading clouds.yaml: %w", err)
 		}
+		if info.IsDir() {
+			return login{}, invalid("%s is a folder; give the path of the clouds.yaml in it", file)
+		}
 		if info.Size() > maxCloudsBytes {
 			return login{}, invalid("%s is past the limit of 1 MiB", file)
 		}
@@ -118,6 +123,8 @@ func parseClouds(options ...clouds.ParseOption) (l login, err error) {
 	switch {
 	case err == nil:
 		return l, nil
+	case errors.Is(err, io.EOF):
+		return l, invalid("clouds.yaml, or the secure.yaml beside it, is empty")
 	case strings.HasPrefix(err.Error(), "yaml:"):
 		// The parser quotes the text that it stumbles on, which may be a password.
 		return l, invalid("clouds.yaml or secure.yaml cannot be read at %s; check its layout, and quote any password",
@@ -168,6 +175,9 @@ func settleAuth(a *gophercloud.AuthOptions) error {
 			return invalid("the cloud has no password, application credential or token; set OS_PASSWORD")
 		}
 	}
+	if a.Password+a.ApplicationCredentialSecret != "" && a.Username+a.UserID+a.ApplicationCredentialID == "" {
+		return invalid("the cloud has a secret, but no username, user ID or application credential ID")
+	}
 	if a.DomainID != "" {
 		a.DomainName = ""
 	} else if a.DomainName == "" {
@@ -212,17 +222,32 @@ func (l login) connect(ctx context.Context, transport http.RoundTripper) (*gophe
 	if err != nil {
 		return nil, err
 	}
+	address, err := networkEndpoint(catalog, l.endpoint)
+	if err != nil {
+		return nil, err
+	}
+	return &gophercloud.ServiceClient{ProviderClient: provider, Type: "network", Endpoint: address}, nil
+}
+
+func networkEndpoint(catalog *tokens.ServiceCatalog, want gophercloud.EndpointOpts) (string, error) {
+	var urls, regions []string
 	for _, service := range catalog.Entries {
 		for _, e := range service.Endpoints {
-			inRegion := l.endpoint.Region == "" || l.endpoint.Region == e.Region || l.endpoint.Region == e.RegionID
-			if service.Type == "network" && e.Interface == string(l.endpoint.Availability) && inRegion {
-				root := strings.TrimSuffix(gophercloud.NormalizeURL(e.URL), "v2.0/")
-				return &gophercloud.ServiceClient{ProviderClient: provider, Type: "network", Endpoint: root, ResourceBase: root + "v2.0/"}, nil
+			inRegion := want.Region == "" || want.Region == e.Region || want.Region == e.RegionID
+			if service.Type == "network" && e.Interface == string(want.Availability) && inRegion {
+				urls, regions = append(urls, e.URL), append(regions, cmp.Or(e.RegionID, e.Region))
 			}
 		}
 	}
-	return nil, notFound("the catalog has no %s network endpoint in region %q; check the region, and that the login names a project",
-		l.endpoint.Availability, l.endpoint.Region)
+	if urls == nil {
+		return "", notFound("the catalog has no %s network endpoint in region %q; check the region, and that the login names a project",
+			want.Availability, want.Region)
+	}
+	// The catalog's order is arbitrary, and each region has groups of its own.
+	if slices.Sort(regions); want.Region == "" && regions[0] != regions[len(regions)-1] {
+		return "", notFound("no region is named, and the cloud has several; choose one of %q", slices.Compact(regions))
+	}
+	return urls[0], nil
 }
 
 // loginError leaves out Keystone's reply, which may quote the request.

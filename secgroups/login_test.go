@@ -111,11 +111,14 @@ func TestLoginRefusals(t *testing.T) {
 		"no auth_url":        edited("auth_url", "url"),
 		"not a URL":          edited("http://", "http://hunter2%"),
 		"set OS_PASSWORD":    edited("password:", "#"),
+		"no username":        edited("username:", "#"),
 		"were refused":       edited(neutrontest.Password, "hunter2"),
 		"quote any password": edited(neutrontest.Password, "*hunter2"),
 		"at line 5":          edited("auth:", "auth:\n      hunter2\n    other:"),
 		`region "Two"`:       edited("RegionOne", "Two"),
 		"1 MiB":              saved(t, make([]byte, 2<<20)),
+		"is empty":           saved(t, []byte("# nothing yet\n")),
+		"is a folder":        {Cloud: "c", CloudsFile: t.TempDir()},
 	} {
 		_, err := secgroups.LoginFromEnv(t.Context(), o)
 		if err == nil || !strings.Contains(err.Error(), cause) {
