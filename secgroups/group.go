@@ -24,7 +24,8 @@ type Group struct {
 	// Stateless turns connection tracking off, so replies need rules of their
 	// own. Neutron refuses to change this while a port has the group.
 	Stateless bool
-	// Tags are added to those that the group has.
+	// Tags are added to those that the group has. One that differs from another
+	// only in case is refused.
 	Tags []string
 
 	// UnknownRuleIDs is set by Read, and ignored elsewhere. It lists the rules

@@ -83,7 +83,7 @@ func makePlan(want []Group, x *index) (*plan, error) {
 	for i, g := range want {
 		base := Change{Group: cmp.Or(g.Name, have[i].Name), GroupID: have[i].ID}
 		p.planAttributes(base, g, have[i], x.project)
-		if err := p.planRules(base, g, have[i], x, remotes); err != nil {
+		if err := cmp.Or(p.planTags(base, g, have[i]), p.planRules(base, g, have[i], x, remotes)); err != nil {
 			return nil, fmt.Errorf("group %s: %w", g.label(), err)
 		}
 	}
@@ -129,18 +129,29 @@ func (p *plan) planAttributes(base Change, want Group, have wireGroup, project s
 		s.Action, s.Detail = UpdateGroup, strings.Join(details, ", ")
 		p.updates = append(p.updates, s)
 	}
+}
 
-	var tags []step
-	for i, tag := range want.Tags {
-		if !slices.Contains(have.Tags, tag) && !slices.Contains(want.Tags[:i], tag) {
-			s := step{Change: base, tags: have.Tags}
-			s.Action, s.Detail = AddTag, tag
-			tags = append(tags, s)
+func (p *plan) planTags(base Change, want Group, have wireGroup) error {
+	var steps []step
+	all := slices.Clone(have.Tags)
+	for _, tag := range want.Tags {
+		if slices.Contains(all, tag) {
+			continue
 		}
+		// On MariaDB, Neutron retries such a pair for minutes without answering.
+		for _, other := range all {
+			if strings.EqualFold(strings.TrimRight(tag, " "), strings.TrimRight(other, " ")) {
+				return invalid("tag %q differs from %q only in case or trailing spaces, and most clouds cannot store both; use one spelling", tag, other)
+			}
+		}
+		s := step{Change: base, tags: have.Tags}
+		s.Action, s.Detail = AddTag, tag
+		steps, all = append(steps, s), append(all, tag)
 	}
-	if tags != nil {
-		p.tags = append(p.tags, tags)
+	if steps != nil {
+		p.tags = append(p.tags, steps)
 	}
+	return nil
 }
 
 func (p *plan) planRules(base Change, want Group, have wireGroup, x *index, remotes map[string]string) error {

@@ -31,6 +31,13 @@ func groupAttributes(e *Env) {
 	}
 	e.Same("tags", read.Tags, append(g.Tags, "more")...)
 
+	e.Proxy.Intercept(nil)
+	for _, clash := range []secgroups.Group{{ID: id, Tags: []string{"More"}}, {ID: id, Tags: []string{"more "}}, {Name: "new", Tags: []string{"a", "A"}}} {
+		_, err = e.Client.Ensure(e.Context(), clash)
+		Is(e, err, secgroups.ErrInvalid)
+	}
+	e.Same("writes of tags that MariaDB takes for equal", e.Proxy.Writes())
+
 	busy := e.AddGroup("busy")
 	_, err = e.Client.Ensure(e.Context(), secgroups.Group{ID: id, Name: "busy"})
 	e.Same("IDs", As[*secgroups.DuplicateError](e, err).IDs, id, busy)
