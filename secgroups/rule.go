@@ -2,6 +2,7 @@ package secgroups
 
 import (
 	"net/netip"
+	"reflect"
 	"strings"
 	"unicode/utf8"
 )
@@ -97,12 +98,15 @@ func familyOf(p netip.Prefix) Family {
 }
 
 // Equal reports whether both rules admit the same traffic. Descriptions, host
-// bits and the spelling of a protocol do not count. An invalid rule equals no
-// rule, and a group's name does not equal its ID.
+// bits and the spelling of a protocol do not count. A group's name does not
+// equal its ID, and an invalid rule equals only an exact copy of itself.
 func (r Rule) Equal(other Rule) bool {
 	a, errA := r.canonical()
 	b, errB := other.canonical()
-	return errA == nil && errB == nil && a.key() == b.key()
+	if errA != nil || errB != nil {
+		return reflect.DeepEqual(r, other)
+	}
+	return a.key() == b.key()
 }
 
 // Validate returns an [ErrInvalid] error if a [Client] would refuse the rule.
