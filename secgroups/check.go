@@ -16,7 +16,8 @@ import (
 // an address group counts for the addresses in it.
 //
 // Check reads configuration and sends no packets. It knows nothing of routes,
-// floating IPs, other firewalls, or whether anything listens.
+// floating IPs, other firewalls, or whether anything listens. A rule that it
+// does not understand, such as a vendor's deny rule, is left out with a note.
 func (c *Client) Check(ctx context.Context, serverID string, want ...Rule) (Report, error) {
 	report, err := c.check(ctx, serverID, want)
 	if err != nil {
