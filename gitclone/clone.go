@@ -3,7 +3,6 @@ package gitclone
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/cache"
-	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/storage"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 	"github.com/go-git/go-git/v5/storage/memory"
@@ -91,7 +89,7 @@ func (c *client) clone(ctx context.Context, store storage.Storer, worktree billy
 	if o.Depth < 0 {
 		return errors.New("CloneOptions.Depth is negative")
 	}
-	repo, err := git.Init(store, &cancellableFS{Filesystem: worktree, ctx: ctx})
+	repo, err := git.Init(store, worktree)
 	if err != nil {
 		return err
 	}
@@ -114,50 +112,13 @@ func (c *client) clone(ctx context.Context, store storage.Storer, worktree billy
 	if err := c.setUp(store, f, report.Commit, isDefault(o.Ref)); err != nil {
 		return err
 	}
-	if err := checkWorktree(store, report.Commit, c.config.maxMemory()); err != nil {
+	if err := c.checkOut(ctx, store, worktree, report.Commit); err != nil {
 		return err
-	}
-	files, err := repo.Worktree()
-	if err == nil {
-		// The worktree is new, so a hard reset has nothing to destroy.
-		err = files.Reset(&git.ResetOptions{Commit: report.Commit, Mode: git.HardReset})
-	}
-	if err != nil {
-		return fmt.Errorf("checking out %s: %w", report.Commit, err)
 	}
 	if o.Submodules {
 		return c.cloneSubmodules(ctx, repo, worktree, report.Commit, o, nesting)
 	}
 	return nil
-}
-
-// checkWorktree names an unsafe path, which go-git's checkout would refuse as
-// "directory not found". In memory it also adds up the files' sizes, since many
-// paths may name one large file.
-func checkWorktree(store storage.Storer, hash plumbing.Hash, budget int64) error {
-	commit, err := object.GetCommit(store, hash)
-	if err != nil {
-		return err
-	}
-	tree, err := commit.Tree()
-	if err != nil {
-		return err
-	}
-	_, inMemory := store.(*memory.Storage)
-	for walker := object.NewTreeWalker(tree, true, nil); ; {
-		_, entry, err := walker.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return because(ErrInvalidPath, "%s cannot be checked out: %w", hash, err)
-		}
-		if inMemory {
-			size, _ := store.EncodedObjectSize(entry.Hash) // a submodule has none
-			if budget -= size + objectOverhead; budget < 0 {
-				return because(errLimit, "the files are larger than Config.MaxMemory")
-			}
-		}
-	}
 }
 
 // setUp writes the HEAD, branch and settings that git clone would.

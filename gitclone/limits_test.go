@@ -151,10 +151,14 @@ func TestUnsafeRepositoriesWriteNothing(t *testing.T) {
 			t.Errorf("%s left %v", words, left)
 		}
 	}
-	for _, name := range []string{"..", ".git"} {
+	for _, name := range []string{"..", ".git", ".GIT. ", "git~1", ".git::$INDEX_ALLOCATION", `a\..`} {
 		nest(s.Create("r"), "", 1, name)
 		refuse("r", "invalid path")
 		wantError(t, second(s.open(t).Read(bounded(t), "main")), gitclone.ErrInvalidPath)
+	}
+	for _, name := range []string{".gitmodules", ".GitModules .", "gitmod~1", "gi7eba~9", `a\gitmod~2`} {
+		s.Create("r").Commit("main", map[string]gittest.File{name: {Content: "elsewhere", Mode: filemode.Symlink}})
+		refuse("r", "in place of .gitmodules")
 	}
 	tip := s.Create("0").Write("main", "n", "n")
 	link := gittest.File{Content: tip.String(), Mode: filemode.Submodule}
@@ -172,4 +176,26 @@ func TestUnsafeRepositoriesWriteNothing(t *testing.T) {
 		tip = s.Create(fmt.Sprint(i+1)).Commit("main", cases.WithSubmodule(fmt.Sprint("../", i), tip))
 	}
 	refuse("9", "more than 8 deep")
+}
+
+func TestNothingIsWrittenThroughALink(t *testing.T) {
+	t.Parallel()
+	s, outside := start(t, gittest.Options{}), t.TempDir()
+	target := s.repo.Commit("link", map[string]gittest.File{"a": {Content: outside, Mode: filemode.Symlink}})
+	for _, mode := range []filemode.FileMode{filemode.Regular, filemode.Symlink} {
+		s.repo.Commit("folder", map[string]gittest.File{"a/b/c": {Content: "c", Mode: mode}})
+		folder := must(s.repo.Log("folder")[0].Tree()).Entries[0]
+		link := must(s.repo.Log("link")[0].Tree()).Entries[0]
+		var both plumbing.Hash
+		s.repo.With(func(store storage.Storer) {
+			commit := must(object.GetCommit(store, target))
+			commit.TreeHash = gittest.Store(store, (&object.Tree{Entries: []object.TreeEntry{link, folder}}).Encode)
+			both = gittest.Store(store, commit.Encode)
+		})
+		s.repo.SetRef(plumbing.Main, both)
+		_, err := s.open(t).Clone(bounded(t), t.TempDir(), gitclone.CloneOptions{})
+		if written := tree(outside); len(written) != 0 {
+			t.Errorf("%v was written outside the clone; error = %v", written, err)
+		}
+	}
 }

@@ -11,6 +11,8 @@ const maxPath = 4 << 10
 var (
 	// NTFS drops trailing dots, spaces and stream names, and knows short names.
 	dotGit = regexp.MustCompile(`(?is)^(\.git|git~1)[. ]*(:.*)?$`)
+	// The last two forms are the short names that NTFS may give it.
+	gitmodulesFile = regexp.MustCompile(`(?is)(^|\\)(\.gitmodules|gitmod~[1-4]|gi7eba~[1-9]|(gi7eb|gi7e|gi7|gi|g)?~[1-9][0-9]+)[. ]*($|[:\\])`)
 	// git fsck insists that these are files.
 	gitFile = regexp.MustCompile(`(?is)^(\.gitmodules|\.gitattributes|gitmod~[1-4]|gitatt~[1-4])[. ]*(:.*)?$`)
 )
