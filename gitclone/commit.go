@@ -180,7 +180,8 @@ var (
 func (w *writer) land(ctx context.Context, old plumbing.Hash, d *draft) error {
 	sent, pushErr := w.push(ctx, old, d)
 	rejected, refused := errors.AsType[*RejectedError](pushErr)
-	if !sent || refused && saysHook.MatchString(rejected.Reason) {
+	// A lost race may name the branch, and that may be called web-hook.
+	if !sent || refused && saysHook.MatchString(strings.ReplaceAll(rejected.Reason, w.change.Branch, "")) {
 		return pushErr
 	}
 	tip, landed, err := w.inspect(ctx, old, d, !refused)
@@ -236,7 +237,8 @@ func (w *writer) push(ctx context.Context, old plumbing.Hash, d *draft) (sent bo
 	var verdict error
 	var said *transcript
 	err = w.talk(ctx, receivePack, func(s *session) error {
-		if s.refs.References[w.change.Branch] != old {
+		// If the branch is not listed it is gone or closed to pushes, and the server will say which.
+		if tip, listed := s.refs.References[w.change.Branch]; listed && tip != old {
 			verdict = errAgain
 			return nil
 		}

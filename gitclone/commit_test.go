@@ -269,3 +269,25 @@ func TestAnEditThatLandsLateIsNotMadeTwice(t *testing.T) {
 		t.Errorf("%d calls; result = %+v, %v", calls, result, err)
 	}
 }
+
+// GitHub names the branch in its reason for a lost race.
+func TestARaceOnABranchCalledHook(t *testing.T) {
+	t.Parallel()
+	var repo atomic.Pointer[gittest.Repo]
+	s := start(t, gittest.Options{Intercept: func(s *sshtest.Session, serve func() int) int {
+		if strings.Contains(s.Command, "receive") {
+			if repo := repo.Swap(nil); repo != nil {
+				repo.Write("web-hook", "theirs", "theirs")
+				return answer(s, repo.Tip("main"), "ng refs/heads/web-hook cannot lock ref 'refs/heads/web-hook': reference already exists")
+			}
+		}
+		return serve()
+	}})
+	repo.Store(s.repo)
+	c := write("mine", "mine")
+	c.Branch = "web-hook"
+	result, err := s.open(t).Commit(bounded(t), c)
+	if files := s.repo.Files("web-hook"); err != nil || result.Attempts != 2 || len(files) != 2 {
+		t.Errorf("result = %+v, %v; the branch holds %v", result, err, files)
+	}
+}

@@ -195,6 +195,17 @@ func TestRefusedLoginsAndLockedRefs(t *testing.T) {
 	}
 }
 
+func TestABranchHiddenFromPushesIsNoRace(t *testing.T) {
+	t.Parallel()
+	s := start(t, sshd.Options{})
+	s.root.Create(t, "r").Write("main", "a", "a")
+	gitserver.Git(t, s.root.Path("r"), "config", "receive.hideRefs", "refs/heads/main")
+	result, err := open(t, s.url("r"), s.config).Commit(bounded(t), write("b", "b"))
+	if rejected, ok := errors.AsType[*gitclone.RejectedError](err); !ok || !strings.Contains(rejected.Reason, "hidden ref") || result.Attempts != 1 {
+		t.Errorf("%+v, %v", result, err)
+	}
+}
+
 func TestAShallowServer(t *testing.T) {
 	t.Parallel()
 	s := start(t, sshd.Options{})
