@@ -42,7 +42,7 @@ func (latchkey) Schema(_ context.Context, _ provider.SchemaRequest, resp *provid
 		"git_password":    secret("The password or access token of the user in an HTTPS URL."),
 
 		"openstack_auth_url":                  plain("Keystone's URL."),
-		"openstack_region":                    plain("The default is the first in the catalog."),
+		"openstack_region":                    plain("Required if the cloud has several regions."),
 		"openstack_user":                      plain("The user's name."),
 		"openstack_project":                   plain("The project's name."),
 		"openstack_domain":                    plain("The domain of both, if it is not the default one."),
