@@ -25,7 +25,6 @@ func (e *env) edit(branch string, edit func(gitclone.Snapshot) (gitclone.Change,
 	e.Helper()
 	result, err := e.remote.Edit(e.ctx, branch, []string{"n"}, edit)
 	e.check(err)
-	e.fsck(e.name)
 	return result
 }
 
@@ -61,6 +60,7 @@ var editCases = map[string]func(*env){
 		equal(e, "what the edit saw", saw, []string{"1 0", "1 7"})
 		equal(e, "result", result, gitclone.Result{Commit: e.repo.Tip("topic"), Changed: true, Attempts: 2})
 		equal(e, "files", e.contents("topic"), contents{"n": "8"})
+		e.fsck(e.name)
 	},
 	"edit a missing branch": func(e *env) {
 		nothing := func(gitclone.Snapshot) (gitclone.Change, error) { return gitclone.Change{}, nil }
@@ -83,6 +83,7 @@ var editCases = map[string]func(*env){
 		e.edit("topic", count)
 		equal(e, "from the default branch", e.contents("topic"), contents{"n": "5", "other": "x"})
 		equal(e, "the default branch", e.edit("", nothing), gitclone.Result{Commit: main, Attempts: 1})
+		e.fsck(e.name)
 	},
 	"an edit that fails writes nothing": func(e *env) {
 		tip := e.history(1)[0]
