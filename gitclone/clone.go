@@ -1,10 +1,13 @@
 package gitclone
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/memfs"
@@ -47,13 +50,9 @@ type CloneOptions struct {
 func (r *Remote) Clone(ctx context.Context, dir string, o CloneOptions) (repo *git.Repository, err error) {
 	err = r.call(ctx, func(ctx context.Context, c *client) error {
 		dir, err := fillFolder(dir, func(staging string) error {
-			worktree := osfs.New(staging)
-			store, err := diskStorage(worktree, git.GitDirName)
-			if err != nil {
-				return err
-			}
+			store := diskStorage(osfs.New(filepath.Join(staging, git.GitDirName)))
 			defer store.Close()
-			return c.clone(ctx, store, worktree, o, 0)
+			return c.clone(ctx, store, osfs.New(staging), o, 0)
 		})
 		if err == nil {
 			repo, err = git.PlainOpen(dir)
@@ -77,12 +76,8 @@ func (r *Remote) CloneInMemory(ctx context.Context, o CloneOptions) (repo *git.R
 }
 
 // diskStorage keeps its packs open, which is faster, so it must be closed.
-func diskStorage(parent billy.Filesystem, dir string) (*filesystem.Storage, error) {
-	files, err := parent.Chroot(dir)
-	if err != nil {
-		return nil, err
-	}
-	return filesystem.NewStorageWithOptions(files, cache.NewObjectLRUDefault(), filesystem.Options{KeepDescriptors: true}), nil
+func diskStorage(files billy.Filesystem) *filesystem.Storage {
+	return filesystem.NewStorageWithOptions(files, cache.NewObjectLRUDefault(), filesystem.Options{KeepDescriptors: true})
 }
 
 func (c *client) clone(ctx context.Context, store storage.Storer, worktree billy.Filesystem, o CloneOptions, nesting int) error {
@@ -93,6 +88,7 @@ func (c *client) clone(ctx context.Context, store storage.Storer, worktree billy
 	if err != nil {
 		return err
 	}
+	disk, onDisk := store.(*filesystem.Storage)
 	var f *fetch
 	var report Report
 	err = c.talk(ctx, uploadPack, func(s *session) (err error) {
@@ -101,7 +97,7 @@ func (c *client) clone(ctx context.Context, store storage.Storer, worktree billy
 			return err
 		}
 		if isDefault(o.Ref) && o.Depth == 0 {
-			f.specs, f.allTags = []config.RefSpec{allBranches}, true
+			f.specs, f.allTags, f.leaveHistory = []config.RefSpec{allBranches}, true, onDisk
 		}
 		report, err = f.run(s)
 		return err
@@ -112,7 +108,19 @@ func (c *client) clone(ctx context.Context, store storage.Storer, worktree billy
 	if err := c.setUp(store, f, report.Commit, isDefault(o.Ref)); err != nil {
 		return err
 	}
-	if err := c.checkOut(ctx, store, worktree, report.Commit); err != nil {
+	// Nobody sees the folder until both are done, so they may overlap.
+	var walk sync.WaitGroup
+	var incomplete error
+	if f.leaveHistory {
+		walk.Go(func() {
+			own := diskStorage(disk.Filesystem()) // a Storage is not safe to share
+			defer own.Close()
+			incomplete = f.history(own)
+		})
+	}
+	err = c.checkOut(ctx, store, worktree, report.Commit)
+	walk.Wait()
+	if err := cmp.Or(incomplete, err); err != nil {
 		return err
 	}
 	if o.Submodules {

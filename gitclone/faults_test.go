@@ -277,6 +277,12 @@ func TestMissingObjectsMoveNoRef(t *testing.T) {
 		if got := must(repo.Reference("refs/remotes/origin/main", false)).Hash(); got != old {
 			t.Errorf("without a %s the ref moved to %v", name, got)
 		}
+		dir := t.TempDir()
+		wantError(t, second(remote.Clone(bounded(t), dir, gitclone.CloneOptions{})), nil, "lacks the object "+lost.String())
+		wantError(t, second(remote.CloneInMemory(bounded(t), gitclone.CloneOptions{})), nil, "lacks the object "+lost.String())
+		if left := tree(dir); len(left) != 0 {
+			t.Errorf("without a %s the clone left %v", name, left)
+		}
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/storer"
 	"github.com/go-git/go-git/v5/storage"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 )
@@ -102,6 +103,10 @@ type fetch struct {
 	allTags   bool
 	options   FetchOptions
 	maxMemory int64
+	// With leaveHistory, which needs allTags, run does not walk the commits
+	// behind the tips, and the caller must call history.
+	leaveHistory bool
+	history      func(storer.EncodedObjectStorer) error
 
 	local   map[plumbing.ReferenceName]plumbing.Hash
 	shallow hashSet
@@ -285,8 +290,13 @@ func (f *fetch) verify(s *session, targets map[plumbing.ReferenceName]plumbing.H
 		}
 		roots = append(roots, tip.Hash)
 	}
-	if err := v.history(roots, f.whole, shallow); err != nil {
-		return commit, err
+	f.history = func(store storer.EncodedObjectStorer) error {
+		return newVerifier(s.ctx, store).history(roots, f.whole, shallow)
+	}
+	if !f.leaveHistory {
+		if err := f.history(f.store); err != nil {
+			return commit, err
+		}
 	}
 	for _, tag := range f.newTags(s.refs, targets) {
 		if f.whole[tag.Commit] {

@@ -23,7 +23,9 @@ type sshLink struct {
 }
 
 func newSSHLink(l location, c sshx.Config) (link, error) {
-	c.Signers = slices.Clone(c.Signers)
+	if c.Signers = slices.Clone(c.Signers); c.DialContext == nil {
+		c.DialContext = dialTCP
+	}
 	if _, err := loginFor(l, c).ClientConfig(l.addr()); err != nil {
 		return nil, err
 	}

@@ -131,9 +131,11 @@ func (c *client) cloneSubmodule(ctx context.Context, parent storage.Storer, work
 	}
 	var store storage.Storer
 	if disk, ok := parent.(*filesystem.Storage); ok {
-		if disk, err = diskStorage(disk.Filesystem(), path.Join("modules", m.Name)); err != nil {
+		gitDir, err := disk.Filesystem().Chroot(path.Join("modules", m.Name))
+		if err != nil {
 			return err
 		}
+		disk = diskStorage(gitDir)
 		defer disk.Close()
 		store = disk
 	} else if store, err = parent.Module(m.Name); err != nil {
