@@ -104,6 +104,18 @@ func TestGitFilesOfOthersSurvive(t *testing.T) {
 	f.holds("main", "b:theirs c:theirs")
 }
 
+func TestDestroyingGitFilesRevivesNoBranch(t *testing.T) {
+	f := newFleet(t)
+	f.manage("new", "", `{ a = "1", b = "2" }`)
+	f.Apply("create " + gitResource)
+	f.repo.SetRef("refs/heads/new", plumbing.ZeroHash)
+	f.repo.Write("main", "a", "1")
+	f.repo.Write("main", "b", "theirs")
+	equal(t, "warnings", len(f.Destroy("-refresh=false").Warnings), 0)
+	equal(t, "the branch", f.repo.Tip("new"), plumbing.ZeroHash)
+	f.holds("main", "a:1 b:theirs")
+}
+
 func TestGitFilesShareABranch(t *testing.T) {
 	f := newFleet(t)
 	f.Configure(gitFiles("g", f.url, "main", "count = 6", `{ (count.index) = "x" }`))
