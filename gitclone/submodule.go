@@ -156,7 +156,7 @@ func (c *client) configFor(l location, choose ConfigFunc) (Config, error) {
 	case choose != nil:
 		return choose(l.String())
 	case l.scheme == "ssh":
-		return Config{}, because(ErrAuth, "%s is on another host, where credentials do not follow; set CloneOptions.SubmoduleConfig", l)
+		return Config{}, because(ErrAuth, "%s is on another host, port or scheme, where credentials do not follow; set CloneOptions.SubmoduleConfig", l)
 	}
 	return Config{HTTP: HTTPConfig{CABundle: c.config.HTTP.CABundle, DialContext: c.config.HTTP.DialContext}, MaxMemory: c.config.MaxMemory}, nil
 }
