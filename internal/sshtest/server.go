@@ -23,6 +23,8 @@ type Options struct {
 	Exec func(s *Session) int
 	// Dir is the working folder of the SFTP subsystem. Empty refuses SFTP.
 	Dir string
+	// SFTP, if set, runs the subsystem instead.
+	SFTP func(s *Session) int
 	// Forward allows tunnels to loopback addresses.
 	Forward bool
 	// MaxSessions is the number of sessions a connection may hold; 0 is any.

@@ -39,6 +39,8 @@ func (s *Server) session(ctx context.Context, offer ssh.NewChannel, login Login,
 		switch {
 		case request.Type == "exec":
 			session.Command, run = payload.Text, s.options.Exec
+		case request.Type == "subsystem" && s.options.SFTP != nil:
+			run = s.options.SFTP
 		case request.Type == "subsystem" && payload.Text == "sftp" && s.options.Dir != "":
 			run = s.serveSFTP
 		case request.Type == "pty-req":
@@ -52,7 +54,6 @@ func (s *Server) session(ctx context.Context, offer ssh.NewChannel, login Login,
 		}
 		s.running.Go(func() {
 			status := run(session)
-			_ = ch.CloseWrite()
 			_, _ = ch.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(status)}))
 			ch.Close()
 		})

@@ -50,7 +50,7 @@ func readListing(r *bufio.Reader) (entries []entry, _ error) {
 			return nil, errListing
 		}
 		name := strings.TrimPrefix(string(record[:len(record)-1]), "./")
-		if size += len(name); len(entries) == maxEntries || size > 256*maxEntries || strings.Count(name, "/") > maxDepth {
+		if size += len(name); len(entries) == maxEntries || size > maxListing || strings.Count(name, "/") > maxDepth {
 			return nil, errTooMany
 		}
 		entries = append(entries, entry{name, mode})

@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pkg/sftp"
 	"golang.org/x/sync/errgroup"
@@ -28,12 +29,15 @@ type sftpHost struct {
 	options Options
 	end     func() error
 	mkdirs  singleflight.Group
+
+	budget      atomic.Int64 // the bytes that the server may still send
+	temporaries atomic.Int64 // files that a cancelled call has to remove
 }
 
 func (h *sftpHost) parallel() int { return inFlight }
 func (h *sftpHost) finish() error { return h.end() }
 
-func (h *sftpHost) put(_ context.Context, f File, content io.Reader) (bool, error) {
+func (h *sftpHost) put(ctx context.Context, f File, content io.Reader) (bool, error) {
 	if f.Mode.IsDir() {
 		return h.putFolder(f)
 	}
@@ -69,6 +73,11 @@ func (h *sftpHost) put(_ context.Context, f File, content io.Reader) (bool, erro
 		}
 	}
 
+	h.temporaries.Add(1)
+	defer h.temporaries.Add(-1)
+	if ctx.Err() != nil {
+		return false, ctx.Err()
+	}
 	temp := tempName(f.Path)
 	file, err := h.create(temp)
 	if err != nil {
@@ -231,6 +240,9 @@ func (h *sftpHost) list(ctx context.Context, root string) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	// pkg/sftp collects a folder's entries for as long as the server sends them.
+	h.budget.Store(maxListing)
+	defer h.budget.Store(math.MaxInt64)
 	entries := []entry{{".", info.Mode()}}
 	for i := 0; i < len(entries); i++ {
 		dir := entries[i]

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"time"
 
@@ -25,9 +26,17 @@ func openSFTP(ctx context.Context, c *sshx.Client, o Options) (*sftpHost, error)
 		stdin.Close()
 		stdout.Close()
 	}
+	h := &sftpHost{options: o}
+	h.budget.Store(math.MaxInt64)
+	budgeted := writerFunc(func(p []byte) (int, error) {
+		if h.budget.Add(-int64(len(p))) < 0 {
+			return 0, errTooMany
+		}
+		return stdout.Write(p)
+	})
 	ended := make(chan error, 1)
 	go func() {
-		ended <- c.Run(session, sshx.Command{Line: "sftp", Subsystem: true, Stdin: stdin, Stdout: stdout})
+		ended <- c.Run(session, sshx.Command{Line: "sftp", Subsystem: true, Stdin: stdin, Stdout: budgeted})
 		abort()
 	}()
 
@@ -39,16 +48,23 @@ func openSFTP(ctx context.Context, c *sshx.Client, o Options) (*sftpHost, error)
 		<-ended
 		return nil, err
 	}
-	stop = context.AfterFunc(ctx, func() { time.AfterFunc(cleanupGrace, abort) })
-	return &sftpHost{Client: client, options: o, end: func() error {
+	stop = context.AfterFunc(ctx, func() {
+		if h.temporaries.Load() == 0 {
+			abort()
+		} else {
+			time.AfterFunc(cleanupGrace, abort)
+		}
+	})
+	h.Client, h.end = client, func() error {
 		stop()
 		abort()
 		client.Close()
-		if err := <-ended; errors.Is(err, sshx.ErrConnectionLost) || errors.Is(err, net.ErrClosed) {
+		if err := <-ended; errors.Is(err, sshx.ErrConnectionLost) || errors.Is(err, net.ErrClosed) || errors.Is(err, errTooMany) {
 			return err
 		}
 		return nil
-	}}, nil
+	}
+	return h, nil
 }
 
 // privateCreates adds mode 0600 to each request that creates a file. pkg/sftp

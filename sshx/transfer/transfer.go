@@ -15,7 +15,7 @@
 // # Limits
 //
 // Files are streamed and may have any size. A downloaded tree may have 200,000
-// entries and be 100 folders deep.
+// entries, a listing of 64 MiB, and be 100 folders deep.
 package transfer
 
 import (
@@ -82,13 +82,14 @@ type entry struct {
 const (
 	maxEntries = 200_000
 	maxDepth   = 100
+	maxListing = 64 << 20
 	modeBits   = fs.ModePerm | fs.ModeSetuid | fs.ModeSetgid | fs.ModeSticky
 )
 
 var (
 	errNotFile   = errors.New("it is a folder or a special file")
 	errNotFolder = errors.New("it exists and is not a folder")
-	errTooMany   = errors.New("the tree has more than 200,000 entries or 100 levels; download it in parts")
+	errTooMany   = errors.New("the tree has more than 200,000 entries, 100 levels or 64 MiB of listing; download it in parts")
 )
 
 // A job is one call.

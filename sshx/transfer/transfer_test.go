@@ -18,6 +18,7 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/pkg/sftp"
 	"go.uber.org/goleak"
 	"golang.org/x/crypto/ssh"
 
@@ -109,7 +110,42 @@ func TestDownloadCutMidwayKeepsTheOldFile(t *testing.T) {
 }
 
 func TestHostStalls(t *testing.T) {
-	_, c := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int { <-s.Context.Done(); return 0 }})
+	stall := func(s *sshtest.Session) int { <-s.Context.Done(); return 0 }
+	greet := func(s *sshtest.Session) int { fmt.Fprint(s.Stdout, sftpVersion); return stall(s) }
+	for _, o := range []sshtest.Options{{Exec: stall}, {SFTP: stall}, {SFTP: greet}} {
+		_, c := connect(t, o)
+		callsEndByTheirDeadline(t, c)
+	}
+}
+
+const sftpVersion = "\x00\x00\x00\x05\x02\x00\x00\x00\x03"
+
+// endlessFolder answers every request for a folder's entries with more of them.
+type endlessFolder struct{ fs.FileInfo }
+
+func (f endlessFolder) Filelist(*sftp.Request) (sftp.ListerAt, error) { return f, nil }
+func (endlessFolder) Name() string                                    { return strings.Repeat("n", 1000) }
+
+func (f endlessFolder) ListAt(list []fs.FileInfo, _ int64) (int, error) {
+	for i := range list {
+		list[i] = f
+	}
+	return len(list), nil
+}
+
+func TestEndlessSFTPFolderIsRefused(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	_, c := connect(t, sshtest.Options{SFTP: func(s *sshtest.Session) int {
+		_ = sftp.NewRequestServer(s.Stdout.(ssh.Channel), sftp.Handlers{FileList: endlessFolder{must(os.Stat(dir))}}).Serve()
+		return 0
+	}})
+	if _, err := transfer.Download(t.Context(), c, "tree", dir, transfer.Options{}); err == nil || !strings.Contains(err.Error(), "64 MiB") {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func callsEndByTheirDeadline(t *testing.T, c *sshx.Client) {
 	for name, call := range map[string]func(context.Context) (transfer.Report, error){
 		"Upload": func(ctx context.Context) (transfer.Report, error) {
 			return transfer.Upload(ctx, c, one("f", "x"), transfer.Options{})
