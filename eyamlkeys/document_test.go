@@ -201,3 +201,11 @@ func TestSetSecretRefusals(t *testing.T) {
 		}
 	}
 }
+
+func TestDecryptDocumentThatStartsWithAValue(t *testing.T) {
+	document := encrypt(smallKey, "a") + "\n---\n" + encrypt(smallKey, "b") + "\n"
+	out, _, err := eyamlkeys.DecryptDocument(t.Context(), []byte(document), eyamlkeys.DecryptOptions{Keys: keys(smallKey)})
+	if want := "\"a\"\n---\n\"b\"\n"; err != nil || string(out) != want {
+		t.Errorf("got %q, %v; want %q", out, err, want)
+	}
+}

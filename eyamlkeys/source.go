@@ -71,9 +71,10 @@ type edit struct {
 	text       string
 }
 
-// splice applies edits that do not overlap.
+// splice applies edits that do not overlap. An insertion goes before a
+// replacement that starts at the same place.
 func splice(text string, edits ...edit) []byte {
-	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Compare(a.start, b.start) })
+	slices.SortStableFunc(edits, func(a, b edit) int { return cmp.Or(a.start-b.start, a.end-b.end) })
 	size := len(text)
 	for _, e := range edits {
 		size += len(e.text) - (e.end - e.start)
