@@ -12,6 +12,11 @@ import (
 
 // A Client is a connection to one host. It is safe for concurrent use.
 type Client struct {
+	// fmt follows one pointer, and must stop short of what the client's own goroutines change.
+	*connection
+}
+
+type connection struct {
 	// fmt cannot see into a func, and the connection holds the session's keys.
 	conn       func() *ssh.Client
 	wire       *watchedConn
@@ -37,7 +42,7 @@ type Negotiated struct {
 func newClient(conn *ssh.Client, h *handshake) *Client {
 	algorithms := conn.Conn.(ssh.AlgorithmsConnMetadata).Algorithms()
 	version := h.conn.greeting().version
-	c := &Client{
+	c := &Client{&connection{
 		conn: func() *ssh.Client { return conn },
 		wire: h.conn,
 		addr: h.addr.String(), user: h.config.User,
@@ -51,7 +56,7 @@ func newClient(conn *ssh.Client, h *handshake) *Client {
 			MAC:              algorithms.Write.MAC,
 			Login:            Offer{Method: "none"},
 		},
-	}
+	}}
 	if offers := h.login.offers; len(offers) > 0 {
 		c.negotiated.Login = offers[len(offers)-1]
 	}
