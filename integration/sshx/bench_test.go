@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/crypto/ssh"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/latchkey/latchkey/integration/internal/latency"
@@ -61,26 +62,56 @@ func BenchmarkFanOut(b *testing.B) {
 	target := start(b, sshd.Options{Config: []string{"MaxStartups 300", "LogLevel INFO"}})
 	socket := filepath.Join(target.Dir, "master")
 	d := startDistant(b, "Host node\nPort "+target.Port+"\nProxyJump far\nHost far\nControlPath "+socket, target.KnownHosts)
-	ssh := sshd.Program(b, "ssh")
+	openssh := sshd.Program(b, "ssh")
+	ours := func() {
+		bastion := must(sshx.Dial(b.Context(), d.addr, d.config))
+		defer bastion.Close()
+		c := d.config
+		c.DialContext = bastion.DialContext
+		check(b, fanOut(b.Context(), target.Addr, c, 50))
+	}
 	sidebyside.Run(b, sidebyside.Job{
-		Name: "sshx: run on 50 hosts through a bastion, against ssh with ControlMaster", Rounds: 5, Time: 0.6,
-		Ours: func() {
-			bastion := must(sshx.Dial(b.Context(), d.addr, d.config))
-			defer bastion.Close()
-			c := d.config
-			c.DialContext = bastion.DialContext
-			check(b, fanOut(b.Context(), target.Addr, c, 50))
-		},
+		Name: "sshx: run on 50 hosts through a bastion, against ssh with ControlMaster", Rounds: 9, Time: 0.6, Ours: ours,
 		Peer: func() {
-			check(b, exec.Command(ssh, "-F", d.sshConfig, "-MNf", "far").Run())
-			defer sshd.Run(b, ssh, "-F", d.sshConfig, "-O", "exit", "far")
+			check(b, exec.Command(openssh, "-F", d.sshConfig, "-MNf", "far").Run())
+			defer sshd.Run(b, openssh, "-F", d.sshConfig, "-O", "exit", "far")
 			var all errgroup.Group
 			for range 50 {
-				all.Go(exec.Command(ssh, "-F", d.sshConfig, "node", "true").Run)
+				all.Go(exec.Command(openssh, "-F", d.sshConfig, "node", "true").Run)
 			}
 			check(b, all.Wait())
 		},
 	})
+	sidebyside.Run(b, sidebyside.Job{
+		Name: "sshx: run on 50 hosts through a bastion, against bare x/crypto", Rounds: 9, Ours: ours,
+		Peer: func() {
+			bastion := must(ssh.Dial("tcp", d.addr, must(d.config.ClientConfig(d.addr))))
+			defer bastion.Close()
+			var all errgroup.Group
+			for range 50 {
+				all.Go(func() error { return runBare(bastion, target.Addr, must(d.config.ClientConfig(target.Addr))) })
+			}
+			check(b, all.Wait())
+		},
+	})
+}
+
+// runBare does the least that x/crypto needs to run a command behind a bastion.
+func runBare(bastion *ssh.Client, addr string, c *ssh.ClientConfig) error {
+	tunnel, err := bastion.Dial("tcp", addr)
+	if err != nil {
+		return err
+	}
+	defer tunnel.Close()
+	conn, channels, requests, err := ssh.NewClientConn(tunnel, addr, c)
+	if err != nil {
+		return err
+	}
+	session, err := ssh.NewClient(conn, channels, requests).NewSession()
+	if err != nil {
+		return err
+	}
+	return session.Run("true")
 }
 
 func BenchmarkSmallFiles(b *testing.B) {
