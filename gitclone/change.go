@@ -34,7 +34,8 @@ type Change struct {
 	// Parent, if not nil, is the commit that the change was worked out from,
 	// usually [Snapshot.Commit]. If the branch is elsewhere or gone, the result
 	// is [ErrConflict]. A zero hash means that the branch must not exist, and
-	// starts it from nothing. [Remote.Edit] does the reading and retrying too.
+	// starts it from nothing. [Remote.Edit] does the reading and retrying too,
+	// and what it says of equal edits holds here as well.
 	Parent *plumbing.Hash
 	// Sign, if set, returns the armored signature of a commit. [SignSSH] makes
 	// one, and the Sign method of a go-git Signer fits.

@@ -270,6 +270,39 @@ func TestAnEditThatLandsLateIsNotMadeTwice(t *testing.T) {
 	}
 }
 
+// The push is lost, and meanwhile a rival makes the same edit. Only the commit's
+// hash tells whose it is, so the rival's message decides.
+func TestALostPushBesideARivalsEdit(t *testing.T) {
+	t.Parallel()
+	appendAs := func(message string) func(gitclone.Snapshot) (gitclone.Change, error) {
+		return func(now gitclone.Snapshot) (gitclone.Change, error) {
+			c := write("log", string(now.Files["log"].Content)+"x")
+			c.Branch, c.Message, c.Author.When = "", message, time.Unix(1700000000, 0)
+			return c, nil
+		}
+	}
+	for message, want := range map[string]string{"By b": "xx", "By a": "x"} {
+		var rival atomic.Pointer[gitclone.Remote]
+		s := start(t, gittest.Options{Intercept: func(s *sshtest.Session, serve func() int) int {
+			if strings.Contains(s.Command, "receive") {
+				if rival := rival.Swap(nil); rival != nil {
+					s.Stdin = io.TeeReader(s.Stdin, writerFunc(func([]byte) (int, error) {
+						defer s.HangUp()
+						must(rival.Edit(bounded(t), "main", nil, appendAs(message)))
+						return 0, io.ErrClosedPipe
+					}))
+				}
+			}
+			return serve()
+		}})
+		rival.Store(s.open(t))
+		result, err := s.open(t).Edit(bounded(t), "main", nil, appendAs("By a"))
+		if got := s.repo.Files("main")["log"].Content; err != nil || got != want || result.Commit != s.repo.Tip("main") {
+			t.Errorf("the rival's message is %q: log = %q, want %q; %+v, %v", message, got, want, result, err)
+		}
+	}
+}
+
 // GitHub names the branch in its reason for a lost race.
 func TestARaceOnABranchCalledHook(t *testing.T) {
 	t.Parallel()

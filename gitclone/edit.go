@@ -16,6 +16,10 @@ import (
 // read, and then created, from the default branch, or from nothing if there is
 // none; a Change with nothing in Write does not create it. The zero Change does
 // nothing. Leave Branch and Parent unset, and do not call r from edit.
+//
+// If the answer to a push is lost, the commit's hash on the branch is the proof
+// that it landed. Writers whose equal edits must each count, as with a counter,
+// therefore need different messages or authors.
 func (r *Remote) Edit(ctx context.Context, branch string, paths []string, edit func(Snapshot) (Change, error)) (Result, error) {
 	var w writer
 	err := r.call(ctx, func(ctx context.Context, client *client) (err error) {
