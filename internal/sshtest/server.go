@@ -29,7 +29,7 @@ type Options struct {
 	Forward bool
 	// MaxSessions is the number of sessions a connection may hold; 0 is any.
 	MaxSessions int
-	// OneCommand hangs up after each command.
+	// OneCommand hangs up after a connection's first command, and starts no other.
 	OneCommand bool
 	// Configure, if set, has the last word on algorithms and authentication.
 	Configure func(*ssh.ServerConfig)
@@ -174,7 +174,7 @@ func (s *Server) serve(raw net.Conn) {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	sessions := 0
+	sessions, spent := 0, false
 	for offer := range channels {
 		full := false
 		s.locked(func() { full = s.options.MaxSessions > 0 && sessions >= s.options.MaxSessions })
@@ -183,9 +183,11 @@ func (s *Server) serve(raw net.Conn) {
 			s.running.Go(func() { s.forward(offer) })
 		case offer.ChannelType() != "session":
 			_ = offer.Reject(ssh.Prohibited, "open failed")
+		case spent: // gets no answer: the first command's end hangs up
 		case full:
 			_ = offer.Reject(ssh.ConnectionFailed, "open failed")
 		default:
+			spent = s.options.OneCommand
 			s.locked(func() { sessions++ })
 			s.running.Go(func() {
 				s.session(ctx, offer, login, raw)
