@@ -113,6 +113,9 @@ func (s *Server) exec(session *sshtest.Session) int {
 	if err != nil {
 		return fail(err)
 	}
+	// go-git fails if the command ends before it has closed its input. git is too
+	// slow for that to matter, and a server in memory is not.
+	_, _ = io.Copy(io.Discard, session.Stdin)
 	return 0
 }
 
