@@ -97,11 +97,12 @@ func TestDamagedValues(t *testing.T) {
 			}
 		}
 	}
-	ber := berOf(encrypt(smallKey, "eleven byte"))
+	// A fixed value, because a damaged block has valid padding once in 256 times.
+	ber := berOf(values["eyaml"])
 	for i := range ber {
 		flipped := slices.Clone(ber)
 		flipped[i] ^= 1 << (i % 8)
-		if got, err := smallKey.Decrypt(tokenOf(flipped)); err == nil && len(got) != 11 {
+		if got, err := oldKey.Decrypt(tokenOf(flipped)); err == nil && len(got) != len(fixtureSecret) {
 			t.Errorf("flip in byte %d: got %q", i, got)
 		}
 	}
