@@ -47,11 +47,11 @@ func (s *Server) network(provider *gophercloud.ProviderClient) *gophercloud.Serv
 // without it as an administrator.
 func (s *Server) NewProject(tb testing.TB) *Project {
 	tb.Helper()
+	tb.Cleanup(func() { s.logErrors(tb) })
 	name := strings.ToLower(rand.Text())
 	if s.AuthURL == "" {
 		return &Project{ID: name, Network: s.network(&gophercloud.ProviderClient{})}
 	}
-	tb.Cleanup(func() { s.logErrors(tb) })
 	keystone := s.Keystone(s.Login(tb, "admin"))
 	project := Create(tb, keystone, "projects", "project", map[string]any{"name": name})
 	user := Create(tb, keystone, "users", "user", map[string]any{"name": name, "password": Password})
