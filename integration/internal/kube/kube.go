@@ -23,6 +23,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/latchkey/latchkey/integration/internal/ports"
 )
 
 //go:embed crds.yaml
@@ -70,15 +72,18 @@ func Launch() (*Server, error) {
 }
 
 func (s *Server) launch() error {
-	ports, err := freePorts(3)
-	if err != nil {
-		return err
+	var port [3]string
+	for i := range port {
+		var err error
+		if port[i], err = ports.Reserve(); err != nil {
+			return err
+		}
 	}
-	s.URL = "https://127.0.0.1:" + ports[0]
+	s.URL = "https://127.0.0.1:" + port[0]
 	if err := s.writeCredentials(); err != nil {
 		return err
 	}
-	etcd, peer := "http://127.0.0.1:"+ports[1], "http://127.0.0.1:"+ports[2]
+	etcd, peer := "http://127.0.0.1:"+port[1], "http://127.0.0.1:"+port[2]
 	if err := s.start("etcd", "--data-dir", s.path("etcd"), "--unsafe-no-fsync", "--log-level", "warn",
 		"--listen-client-urls", etcd, "--advertise-client-urls", etcd, "--listen-peer-urls", peer,
 		"--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer); err != nil {
@@ -86,7 +91,7 @@ func (s *Server) launch() error {
 	}
 	key := s.path("key.pem")
 	if err := s.start("kube-apiserver", "--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1",
-		"--secure-port", ports[0], "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "127.0.1.0/24",
+		"--secure-port", port[0], "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "127.0.1.0/24",
 		"--tls-cert-file", s.path("cert.pem"), "--tls-private-key-file", key, "--cert-dir", s.dir,
 		"--token-auth-file", s.path("tokens.csv"), "--authorization-mode", "RBAC", "--anonymous-auth=false",
 		"--service-account-issuer", s.URL, "--service-account-key-file", key, "--service-account-signing-key-file", key); err != nil {
@@ -109,20 +114,6 @@ func (s *Server) launch() error {
 }
 
 func (s *Server) path(name string) string { return filepath.Join(s.dir, name) }
-
-func freePorts(count int) ([]string, error) {
-	var ports []string
-	for range count {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer l.Close() // held until all are chosen, so that they differ
-		_, port, _ := net.SplitHostPort(l.Addr().String())
-		ports = append(ports, port)
-	}
-	return ports, nil
-}
 
 func (s *Server) writeCredentials() error {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)

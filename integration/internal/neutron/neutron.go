@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -20,6 +19,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/latchkey/latchkey/integration/internal/ports"
 )
 
 //go:embed neutron-up.sh
@@ -67,8 +68,9 @@ func Start(tb testing.TB, o Options) *Server {
 
 // Launch is Start for TestMain. The caller has to call Close.
 func Launch(o Options) (*Server, error) {
-	port, err := freePorts()
-	if err != nil {
+	port, err := ports.Reserve()
+	keystonePort, keystoneErr := ports.Reserve()
+	if err := errors.Join(err, keystoneErr); err != nil {
 		return nil, err
 	}
 	// A test's own folder can be too long a path for MariaDB's socket.
@@ -76,12 +78,12 @@ func Launch(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{URL: fmt.Sprintf("http://127.0.0.1:%d", port), CloudsFile: filepath.Join(dir, "clouds.yaml"), dir: dir}
-	s.script = exec.Command("bash", "-c", script, "neutron-up", dir, strconv.Itoa(port))
+	s := &Server{URL: "http://127.0.0.1:" + port, CloudsFile: filepath.Join(dir, "clouds.yaml"), dir: dir}
+	s.script = exec.Command("bash", "-c", script, "neutron-up", dir, port)
 	s.script.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "LANG=C.UTF-8"}
 	if o.Keystone {
-		s.AuthURL = fmt.Sprintf("http://127.0.0.1:%d/v3", port+1)
-		s.script.Env = append(s.script.Env, "KEYSTONE=1")
+		s.AuthURL = "http://127.0.0.1:" + keystonePort + "/v3"
+		s.script.Env = append(s.script.Env, "KEYSTONE="+keystonePort)
 	}
 	if o.Workers > 0 {
 		s.script.Env = append(s.script.Env, "DB=mariadb", "WORKERS="+strconv.Itoa(o.Workers))
@@ -107,21 +109,6 @@ func Launch(o Options) (*Server, error) {
 	}
 	s.Close()
 	return nil, fmt.Errorf("neutron did not start (integration/install installs it):\n%s", &stderr)
-}
-
-// freePorts returns a free port whose successor is free too. Both lie below
-// the range that the kernel hands out, as they stay unbound for some seconds.
-func freePorts() (int, error) {
-	free := func(port int) bool {
-		l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
-		return err == nil && l.Close() == nil
-	}
-	for range 100 {
-		if port := 20000 + 2*rand.IntN(6000); free(port) && free(port+1) {
-			return port, nil
-		}
-	}
-	return 0, errors.New("no two free ports in a row")
 }
 
 // Close stops the servers and removes their files.

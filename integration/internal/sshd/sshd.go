@@ -6,7 +6,6 @@ package sshd
 import (
 	"crypto/rand"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +13,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/latchkey/latchkey/integration/internal/ports"
 )
 
 // A Flavor is a server program.
@@ -92,10 +93,9 @@ func Start(tb testing.TB, o Options) *Server {
 		check(tb, os.RemoveAll(dir))
 	})
 	check(tb, os.Chmod(dir, 0o755))
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	s.Port, err = ports.Reserve()
 	check(tb, err)
-	s.Addr = listener.Addr().String()
-	_, s.Port, _ = net.SplitHostPort(s.Addr)
+	s.Addr = "127.0.0.1:" + s.Port
 
 	s.writeAccounts(o.Authorized)
 	if o.HostKeys == nil {
@@ -114,7 +114,6 @@ func Start(tb testing.TB, o Options) *Server {
 	} else {
 		s.configureOpenSSH(o)
 	}
-	listener.Close()
 	s.Boot()
 	return s
 }
