@@ -157,16 +157,9 @@ func TestWhatBecomesOfAPush(t *testing.T) {
 			t.Parallel()
 			ctx, cancel := context.WithCancel(bounded(t))
 			defer cancel()
-			var repo atomic.Pointer[gittest.Repo]
-			s := start(t, gittest.Options{Intercept: func(s *sshtest.Session, serve func() int) int {
-				if strings.Contains(s.Command, "receive") {
-					if repo := repo.Swap(nil); repo != nil {
-						return tc.first(push{s, repo, serve, cancel})
-					}
-				}
-				return serve()
-			}})
-			repo.Store(s.repo)
+			s := interceptFirstPush(t, func(s server, session *sshtest.Session, serve func() int) int {
+				return tc.first(push{session, s.repo, serve, cancel})
+			})
 			result, err := s.open(t).Commit(ctx, write("mine", "mine"))
 			if tc.words != "" {
 				wantError(t, err, tc.want, tc.words)
@@ -179,6 +172,22 @@ func TestWhatBecomesOfAPush(t *testing.T) {
 			}
 		})
 	}
+}
+
+// interceptFirstPush starts a server that leaves its first push to first, and
+// serves all else as usual.
+func interceptFirstPush(t *testing.T, first func(s server, push *sshtest.Session, serve func() int) int) server {
+	var pending atomic.Pointer[server]
+	s := start(t, gittest.Options{Intercept: func(session *sshtest.Session, serve func() int) int {
+		if strings.Contains(session.Command, "receive") {
+			if s := pending.Swap(nil); s != nil {
+				return first(*s, session, serve)
+			}
+		}
+		return serve()
+	}})
+	pending.Store(&s)
+	return s
 }
 
 func TestOnlyWhatChangedIsFetchedAgain(t *testing.T) {
@@ -282,20 +291,16 @@ func TestALostPushBesideARivalsEdit(t *testing.T) {
 		}
 	}
 	for message, want := range map[string]string{"By b": "xx", "By a": "x"} {
-		var rival atomic.Pointer[gitclone.Remote]
-		s := start(t, gittest.Options{Intercept: func(s *sshtest.Session, serve func() int) int {
-			if strings.Contains(s.Command, "receive") {
-				if rival := rival.Swap(nil); rival != nil {
-					s.Stdin = io.TeeReader(s.Stdin, writerFunc(func([]byte) (int, error) {
-						defer s.HangUp()
-						must(rival.Edit(bounded(t), "main", nil, appendAs(message)))
-						return 0, io.ErrClosedPipe
-					}))
-				}
-			}
+		s := interceptFirstPush(t, func(s server, push *sshtest.Session, serve func() int) int {
+			push.Stdin = io.TeeReader(push.Stdin, writerFunc(func([]byte) (int, error) {
+				defer push.HangUp()
+				rival := must(gitclone.Open(s.url, s.config))
+				defer rival.Close()
+				must(rival.Edit(bounded(t), "main", nil, appendAs(message)))
+				return 0, io.ErrClosedPipe
+			}))
 			return serve()
-		}})
-		rival.Store(s.open(t))
+		})
 		result, err := s.open(t).Edit(bounded(t), "main", nil, appendAs("By a"))
 		if got := s.repo.Files("main")["log"].Content; err != nil || got != want || result.Commit != s.repo.Tip("main") {
 			t.Errorf("the rival's message is %q: log = %q, want %q; %+v, %v", message, got, want, result, err)
@@ -306,17 +311,10 @@ func TestALostPushBesideARivalsEdit(t *testing.T) {
 // GitHub names the branch in its reason for a lost race.
 func TestARaceOnABranchCalledHook(t *testing.T) {
 	t.Parallel()
-	var repo atomic.Pointer[gittest.Repo]
-	s := start(t, gittest.Options{Intercept: func(s *sshtest.Session, serve func() int) int {
-		if strings.Contains(s.Command, "receive") {
-			if repo := repo.Swap(nil); repo != nil {
-				repo.Write("web-hook", "theirs", "theirs")
-				return answer(s, repo.Tip("main"), "ng refs/heads/web-hook cannot lock ref 'refs/heads/web-hook': reference already exists")
-			}
-		}
-		return serve()
-	}})
-	repo.Store(s.repo)
+	s := interceptFirstPush(t, func(s server, push *sshtest.Session, _ func() int) int {
+		s.repo.Write("web-hook", "theirs", "theirs")
+		return answer(push, s.repo.Tip("main"), "ng refs/heads/web-hook cannot lock ref 'refs/heads/web-hook': reference already exists")
+	})
 	c := write("mine", "mine")
 	c.Branch = "web-hook"
 	result, err := s.open(t).Commit(bounded(t), c)
