@@ -23,7 +23,7 @@ import (
 
 	"github.com/latchkey/latchkey/eyamlkeys"
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
 	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/machineconfig/cluster"
 	"github.com/latchkey/latchkey/secgroups"

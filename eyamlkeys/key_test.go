@@ -17,7 +17,7 @@ import (
 	"testing"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
-	"github.com/latchkey/latchkey/internal/savedforms"
+	"github.com/latchkey/latchkey/internal/testing/savedforms"
 )
 
 func der(file []byte) []byte {

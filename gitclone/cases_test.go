@@ -5,8 +5,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/latchkey/latchkey/internal/gittest"
-	"github.com/latchkey/latchkey/internal/gittest/cases"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest/cases"
 )
 
 func TestCases(t *testing.T) {

@@ -25,8 +25,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/gittest"
-	"github.com/latchkey/latchkey/internal/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

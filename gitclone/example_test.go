@@ -11,7 +11,7 @@ import (
 	"github.com/go-git/go-git/v5/storage/memory"
 
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
 	"github.com/latchkey/latchkey/sshx"
 )
 

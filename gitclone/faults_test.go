@@ -26,8 +26,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/gittest"
-	"github.com/latchkey/latchkey/internal/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
 	"github.com/latchkey/latchkey/sshx"
 )
 

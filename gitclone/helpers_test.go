@@ -20,7 +20,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
 	"github.com/latchkey/latchkey/sshx"
 )
 

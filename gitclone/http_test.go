@@ -24,9 +24,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/gittest"
-	"github.com/latchkey/latchkey/internal/gittest/cases"
-	"github.com/latchkey/latchkey/internal/savedforms"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest/cases"
+	"github.com/latchkey/latchkey/internal/testing/savedforms"
 )
 
 const password = "hunter2-token"

@@ -19,9 +19,9 @@ import (
 	"github.com/go-git/go-git/v5/storage"
 
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/gittest"
-	"github.com/latchkey/latchkey/internal/gittest/cases"
-	"github.com/latchkey/latchkey/internal/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest/cases"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
 )
 
 // refusedWithin counts the server's allocations too. Its callers are not parallel.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
 	"github.com/latchkey/latchkey/sshx"
 )
 

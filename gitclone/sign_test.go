@@ -11,7 +11,7 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
 	"github.com/go-git/go-git/v5"
 
-	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
 )
 
 type pgpSigner struct{ key *openpgp.Entity }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latchkey/latchkey/internal/savedforms"
+	"github.com/latchkey/latchkey/internal/testing/savedforms"
 	mc "github.com/latchkey/latchkey/machineconfig"
 )
 

@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/latchkey/latchkey/internal/neutrontest"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest"
 	"github.com/latchkey/latchkey/secgroups"
 )
 

@@ -17,9 +17,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/latchkey/latchkey/internal/neutrontest"
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
-	"github.com/latchkey/latchkey/internal/savedforms"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/savedforms"
 	"github.com/latchkey/latchkey/secgroups"
 )
 

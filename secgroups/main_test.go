@@ -10,8 +10,8 @@ import (
 	"github.com/gophercloud/gophercloud/v2"
 	"go.uber.org/goleak"
 
-	"github.com/latchkey/latchkey/internal/neutrontest"
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

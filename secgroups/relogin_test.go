@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
 	"github.com/latchkey/latchkey/secgroups"
 )
 

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
 	"github.com/latchkey/latchkey/secgroups"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
-	"github.com/latchkey/latchkey/internal/savedforms"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/savedforms"
 	"github.com/latchkey/latchkey/secgroups"
 )
 

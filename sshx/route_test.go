@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/latchkey/latchkey/internal/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
 	"github.com/latchkey/latchkey/sshx"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
-	"github.com/latchkey/latchkey/internal/savedforms"
+	"github.com/latchkey/latchkey/internal/testing/savedforms"
 )
 
 func must[T any](value T, err error) T {

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
-	"github.com/latchkey/latchkey/internal/gittest"
-	"github.com/latchkey/latchkey/internal/neutrontest"
-	"github.com/latchkey/latchkey/internal/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
 )
 
 // A sandbox is what a user would bring: servers, keys and a config file. None of

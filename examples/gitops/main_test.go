@@ -16,7 +16,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
 )
 
 func must[T any](value T, err error) T {

@@ -11,8 +11,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
-	"github.com/latchkey/latchkey/internal/gittest"
-	"github.com/latchkey/latchkey/internal/tofutest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
+	"github.com/latchkey/latchkey/internal/testing/tofutest"
 )
 
 const gitResource = "latchkey_git_files.g"

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/latchkey/latchkey/internal/sshtest"
-	"github.com/latchkey/latchkey/internal/tofutest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/tofutest"
 )
 
 const hostResource = "latchkey_host_files.h"

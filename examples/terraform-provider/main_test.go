@@ -9,11 +9,11 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
-	"github.com/latchkey/latchkey/internal/gittest"
-	"github.com/latchkey/latchkey/internal/neutrontest"
-	"github.com/latchkey/latchkey/internal/sshtest"
-	"github.com/latchkey/latchkey/internal/tofutest"
-	"github.com/latchkey/latchkey/internal/tofutest/example"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/tofutest"
+	"github.com/latchkey/latchkey/internal/testing/tofutest/example"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/sshx"
 )

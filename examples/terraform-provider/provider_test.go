@@ -11,9 +11,9 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
-	"github.com/latchkey/latchkey/internal/neutrontest"
-	"github.com/latchkey/latchkey/internal/sshtest"
-	"github.com/latchkey/latchkey/internal/tofutest/example"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/tofutest/example"
 )
 
 const anyValue = `resource "latchkey_hiera_value" "v" { plaintext_wo = "x" }`

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/latchkey/latchkey/internal/neutrontest"
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
-	"github.com/latchkey/latchkey/internal/tofutest/example"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/tofutest/example"
 	"github.com/latchkey/latchkey/secgroups"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
-	"github.com/latchkey/latchkey/internal/savedforms"
+	"github.com/latchkey/latchkey/internal/testing/savedforms"
 )
 
 func (s site) wantLookups(backend string, document []byte, want map[string]string) {

@@ -24,7 +24,7 @@ import (
 	"github.com/latchkey/latchkey/gitclone"
 	"github.com/latchkey/latchkey/integration/internal/gitserver"
 	"github.com/latchkey/latchkey/integration/internal/sshd"
-	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
 	"github.com/latchkey/latchkey/sshx"
 )
 

@@ -7,7 +7,7 @@ import (
 	"github.com/coreos/ignition/v2/config/v3_5/types"
 
 	"github.com/latchkey/latchkey/integration/internal/sidebyside"
-	"github.com/latchkey/latchkey/internal/kubetest/cases"
+	"github.com/latchkey/latchkey/internal/testing/kubetest/cases"
 	"github.com/latchkey/latchkey/machineconfig"
 )
 

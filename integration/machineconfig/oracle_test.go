@@ -21,7 +21,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/latchkey/latchkey/internal/kubetest/cases"
+	"github.com/latchkey/latchkey/internal/testing/kubetest/cases"
 	"github.com/latchkey/latchkey/machineconfig"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/latchkey/latchkey/integration/internal/neutron"
 	"github.com/latchkey/latchkey/integration/internal/sidebyside"
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
 	"github.com/latchkey/latchkey/secgroups"
 )
 

@@ -10,7 +10,7 @@ import (
 	openstackv1 "github.com/gophercloud/gophercloud/openstack"
 
 	"github.com/latchkey/latchkey/integration/internal/neutron"
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/secgroups/gophercloudv1"
 )

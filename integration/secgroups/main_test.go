@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/latchkey/latchkey/integration/internal/neutron"
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
 )
 
 // A shared server starts when a test first needs it, and stops in TestMain.

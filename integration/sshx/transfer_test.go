@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/latchkey/latchkey/integration/internal/sshd"
-	"github.com/latchkey/latchkey/internal/transfercases"
+	"github.com/latchkey/latchkey/internal/testing/transfercases"
 	"github.com/latchkey/latchkey/sshx"
 	"github.com/latchkey/latchkey/sshx/transfer"
 )

@@ -11,8 +11,8 @@ import (
 
 	"github.com/latchkey/latchkey/integration/internal/neutron"
 	"github.com/latchkey/latchkey/integration/internal/sshd"
-	"github.com/latchkey/latchkey/internal/tofutest"
-	"github.com/latchkey/latchkey/internal/tofutest/example"
+	"github.com/latchkey/latchkey/internal/testing/tofutest"
+	"github.com/latchkey/latchkey/internal/testing/tofutest/example"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/sshx"
 )

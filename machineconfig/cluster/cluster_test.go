@@ -20,8 +20,8 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/latchkey/latchkey/internal/kubetest"
-	"github.com/latchkey/latchkey/internal/kubetest/cases"
+	"github.com/latchkey/latchkey/internal/testing/kubetest"
+	"github.com/latchkey/latchkey/internal/testing/kubetest/cases"
 	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/machineconfig/cluster"
 )

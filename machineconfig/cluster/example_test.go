@@ -7,7 +7,7 @@ import (
 	"log"
 	"net/http/httptest"
 
-	"github.com/latchkey/latchkey/internal/kubetest"
+	"github.com/latchkey/latchkey/internal/testing/kubetest"
 	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/machineconfig/cluster"
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/gophercloud/gophercloud/openstack"
 	"go.uber.org/goleak"
 
-	"github.com/latchkey/latchkey/internal/neutrontest"
-	"github.com/latchkey/latchkey/internal/neutrontest/cases"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest"
+	"github.com/latchkey/latchkey/internal/testing/neutrontest/cases"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/secgroups/gophercloudv1"
 )

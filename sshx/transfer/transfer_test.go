@@ -22,8 +22,8 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/crypto/ssh"
 
-	"github.com/latchkey/latchkey/internal/sshtest"
-	"github.com/latchkey/latchkey/internal/transfercases"
+	"github.com/latchkey/latchkey/internal/testing/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/transfercases"
 	"github.com/latchkey/latchkey/sshx"
 	"github.com/latchkey/latchkey/sshx/transfer"
 )

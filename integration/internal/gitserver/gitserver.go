@@ -19,7 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/storage/filesystem"
 
 	"github.com/latchkey/latchkey/integration/internal/sshd"
-	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
 )
 
 // A Root is a folder of bare repositories. Over SSH, log in as root and ask for

@@ -20,7 +20,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/latchkey/latchkey/gitclone"
-	"github.com/latchkey/latchkey/internal/gittest"
+	"github.com/latchkey/latchkey/internal/testing/gittest"
 )
 
 // A Server is what the cases need of either server.

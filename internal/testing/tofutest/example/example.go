@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
-	"github.com/latchkey/latchkey/internal/tofutest"
+	"github.com/latchkey/latchkey/internal/testing/tofutest"
 	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/sshx"
