@@ -2,39 +2,66 @@ package latchkey_test
 
 import (
 	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 )
 
-var snippetImports = map[string]string{
-	"context": "context", "errors": "errors", "netip": "net/netip", "ssh": "golang.org/x/crypto/ssh",
-	"git": "github.com/go-git/go-git/v5", "gophercloud": "github.com/gophercloud/gophercloud/v2",
-	"sshx": module + "/sshx", "gitclone": module + "/gitclone", "eyamlkeys": module + "/eyamlkeys",
-	"secgroups": module + "/secgroups", "machineconfig": module + "/machineconfig",
+// The packages that a snippet may use without importing them.
+const snippetImports = `bytes cmp context errors fmt io io/fs log log/slog maps net net/http net/netip os slices
+	strings testing time golang.org/x/crypto/ssh golang.org/x/crypto/ssh/agent github.com/go-git/go-git/v5
+	github.com/go-git/go-git/v5/plumbing github.com/go-git/go-git/v5/plumbing/object
+	github.com/go-git/go-git/v5/storage/memory github.com/go-git/go-billy/v5/memfs github.com/gophercloud/gophercloud/v2
+	./sshx ./sshx/transfer ./sshx/sshconfig ./sshx/sshxtest ./gitclone ./gitclone/gitclonetest ./eyamlkeys
+	./secgroups ./secgroups/secgroupstest ./machineconfig ./machineconfig/cluster ./machineconfig/cluster/clustertest`
+
+func pages() []string {
+	return append(must(filepath.Glob("docs/*.md")), "README.md", "CONTRIBUTING.md")
+}
+
+// importsOf returns the import lines that code needs.
+func importsOf(t *testing.T, page, code string) (lines string) {
+	file, err := parser.ParseFile(token.NewFileSet(), page, "package snippets\n"+code, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	used := map[string]bool{}
+	ast.Inspect(file, func(n ast.Node) bool {
+		if s, ok := n.(*ast.SelectorExpr); ok {
+			if name, ok := s.X.(*ast.Ident); ok && name.Obj == nil {
+				used[name.Name] = true
+			}
+		}
+		return true
+	})
+	for _, p := range strings.Fields(strings.ReplaceAll(snippetImports, "./", module+"/")) {
+		if used[strings.TrimPrefix(path.Base(regexp.MustCompile(`/v\d$`).ReplaceAllString(p, "")), "go-")] {
+			lines += fmt.Sprintf("import %q\n", p)
+		}
+	}
+	return lines
 }
 
 func TestSnippetsCompile(t *testing.T) {
-	var imports, code string
-	for _, page := range []string{"README.md", "docs/embedding.md"} {
-		snippets := regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllSubmatch(must(os.ReadFile(page)), -1)
-		if len(snippets) == 0 {
-			t.Errorf("%s has no snippet", page)
-		}
-		for _, snippet := range snippets {
+	for _, page := range pages() {
+		var code string
+		for _, snippet := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllSubmatch(must(os.ReadFile(page)), -1) {
 			code += string(snippet[1])
 		}
-	}
-	for name, path := range snippetImports {
-		if regexp.MustCompile(`\b` + name + `\.[A-Z]`).MatchString(code) {
-			imports += fmt.Sprintf("import %q\n", path)
+		if code == "" {
+			continue
 		}
-	}
-	file := filepath.Join(t.TempDir(), "snippets.go")
-	must(0, os.WriteFile(file, []byte("package snippets\n"+imports+code), 0o600))
-	if out, err := exec.Command("go", "build", file).CombinedOutput(); err != nil {
-		t.Errorf("%v\n%s", err, out)
+		file := filepath.Join(t.TempDir(), "snippets.go")
+		must(0, os.WriteFile(file, []byte("package snippets\n"+importsOf(t, page, code)+code), 0o600))
+		if out, err := exec.Command("go", "build", file).CombinedOutput(); err != nil {
+			t.Errorf("%s: %v\n%s", page, err, out)
+		}
 	}
 }
