@@ -9,8 +9,12 @@ import (
 	"strings"
 )
 
-// An address is a host, in lower case, and a port.
-type address struct{ host, port string }
+// An address is a host, in lower case, and a port. An IPv6 host is in its
+// shortest form, which is the one that ssh looks up and records.
+type address struct {
+	host, port string
+	spelled    string // the host as it was given, if that differs
+}
 
 // The name ends up in known_hosts lines and proxy requests, so it must not hold
 // their syntax.
@@ -29,13 +33,17 @@ func parseAddress(addr string) (address, error) {
 		}
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
-	_, notIP := netip.ParseAddr(host)
+	ip, notIP := netip.ParseAddr(host)
 	validHost := hostName.MatchString(host) || notIP == nil && ipv6Text.MatchString(host)
 	if err != nil || number == 0 || !validHost {
 		// The input stays out of the message: it may be a URL with a password.
 		return address{}, errors.New("sshx: the address must be host, host:port or [IPv6]:port, without a user or scheme")
 	}
-	return address{host, strconv.FormatUint(number, 10)}, nil
+	a := address{host: host, port: strconv.FormatUint(number, 10)}
+	if notIP == nil && ip.String() != host {
+		a.host, a.spelled = ip.String(), host
+	}
+	return a, nil
 }
 
 func (a address) String() string { return net.JoinHostPort(a.host, a.port) }

@@ -35,9 +35,18 @@ func (c credentials) methods() []ssh.AuthMethod {
 		methods = append(methods, ssh.PasswordCallback(c.password))
 	}
 	if c.interactive != nil {
-		methods = append(methods, c.interactive)
+		return append(methods, c.interactive)
 	}
-	return methods
+	return append(methods, ssh.KeyboardInteractive(withoutInput))
+}
+
+// withoutInput passes a keyboard-interactive step that asks nothing, as PAM's
+// account checks do. It never gives a wrong answer, which could lock the account.
+func withoutInput(_, _ string, questions []string, _ []bool) ([]string, error) {
+	if len(questions) > 0 {
+		return nil, errors.New("ssh: unable to authenticate: the server asks questions, and Config has no KeyboardInteractive")
+	}
+	return nil, nil
 }
 
 // challenge serves one login.
@@ -110,6 +119,11 @@ func (l *login) next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 			answers, err := challenge(name, instruction, questions, echo)
 			return answers, l.failPrompt(err)
 		}), nil
+	}
+	// This is no credential, so it is not among the offers.
+	if step := (Offer{Method: methodInteractive}); !l.spent[step] && slices.Contains(l.allowed, methodInteractive) {
+		l.spent[step] = true
+		return ssh.KeyboardInteractive(withoutInput), nil
 	}
 	return nil, errSpent
 }

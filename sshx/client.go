@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"net"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/logs"
+	"github.com/latchkey/latchkey/internal/text"
 )
 
 // A Client is a connection to one host. It is safe for concurrent use.
@@ -23,6 +27,8 @@ type connection struct {
 	addr, user string
 	negotiated Negotiated
 	sessions   *sessions
+	sudo       *sudoGate
+	log        *slog.Logger
 
 	alive context.Context // its cause says why the connection ended
 	end   context.CancelCauseFunc
@@ -37,6 +43,16 @@ type Negotiated struct {
 	Cipher           string
 	MAC              string // empty if the cipher needs none
 	Login            Offer  // the credential that completed the login
+	Banner           string // what the server showed before the login, up to 8 KiB
+}
+
+// HostKeyText returns the host's key as `TYPE BASE64`, to store and give to
+// [KnownHosts.PinKey] or [KnownHosts.OrKey]. Of a certificate it returns the key inside.
+func (n Negotiated) HostKeyText() string {
+	if n.HostKey == nil {
+		return ""
+	}
+	return keyText(n.HostKey)
 }
 
 func newClient(conn *ssh.Client, h *handshake) *Client {
@@ -47,6 +63,8 @@ func newClient(conn *ssh.Client, h *handshake) *Client {
 		wire: h.conn,
 		addr: h.addr.String(), user: h.config.User,
 		sessions: newSessions(version),
+		sudo:     &sudoGate{password: h.config.SudoPassword, turn: make(chan struct{}, 1)},
+		log:      logs.Or(h.config.Logger).With("addr", h.addr.String()),
 		negotiated: Negotiated{
 			ServerVersion:    version,
 			KeyExchange:      algorithms.KeyExchange,
@@ -55,13 +73,17 @@ func newClient(conn *ssh.Client, h *handshake) *Client {
 			Cipher:           algorithms.Write.Cipher,
 			MAC:              algorithms.Write.MAC,
 			Login:            Offer{Method: "none"},
+			Banner:           text.Printable(h.banner),
 		},
 	}}
 	if offers := h.login.offers; len(offers) > 0 {
 		c.negotiated.Login = offers[len(offers)-1]
 	}
 	c.alive, c.end = context.WithCancelCause(context.Background())
-	go func() { c.end(c.lost(conn.Wait().Error())) }()
+	go func() {
+		c.end(c.lost(conn.Wait().Error()))
+		c.log.Debug("sshx: disconnected", "cause", context.Cause(c.alive))
+	}()
 	if h.config.KeepAlive >= 0 {
 		go c.keepAlive(cmp.Or(h.config.KeepAlive, 15*time.Second))
 	}
@@ -71,8 +93,13 @@ func newClient(conn *ssh.Client, h *handshake) *Client {
 // Negotiated returns the algorithms and the credential that the login used.
 func (c *Client) Negotiated() Negotiated { return c.negotiated }
 
+// SSH returns x/crypto's client for the same connection, for what this package
+// leaves out: agent forwarding, remote listeners and other libraries. Closing
+// either client closes both.
+func (c *Client) SSH() *ssh.Client { return c.conn() }
+
 // Close ends the connection with its commands and tunnels, which then return
-// [net.ErrClosed]. It leaves open a bastion that the client was dialled through.
+// [net.ErrClosed]. It leaves open a bastion's Client that it was dialled through.
 func (c *Client) Close() error {
 	c.end(fmt.Errorf("the client for %s is closed: %w", c.addr, net.ErrClosed))
 	// Closing fails only when the connection has ended already.
@@ -83,6 +110,9 @@ func (c *Client) Close() error {
 func (c *Client) lost(why string) error {
 	if t, ok := c.wire.Conn.(*tunnel); ok && t.bastion.wire.cut.Load() {
 		return because(ErrConnectionLost, "the connection to %s was lost with the one to its bastion %s", c.addr, t.bastion.addr)
+	}
+	if said := c.wire.routeSaid(); said != "" {
+		why += "; " + said
 	}
 	return because(ErrConnectionLost, "the connection to %s was lost (%s); the host may be rebooting", c.addr, why)
 }

@@ -7,14 +7,18 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
+
+	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/sshx/internal/launch"
 )
 
 const maxOutput = 64 << 20
 
 // A Command is something to run on a host. No error repeats its Line.
 type Command struct {
-	// Line goes to the user's login shell as it is. Build it with [Quote]
-	// wherever a part of it is data.
+	// Line goes to the user's login shell as it is, or to sh with Sudo or
+	// [Command.WithEnv]. Build it with [Quote] wherever a part of it is data.
 	Line string `json:"-"`
 	// Stdin is empty if nil. A Read that blocks does not hold up Run, but goes
 	// on in the background until it returns.
@@ -22,8 +26,8 @@ type Command struct {
 	// Stdout and Stderr are discarded if nil, and may be the same writer. Run
 	// waits for a Write under way, and makes none after it returns.
 	Stdout, Stderr io.Writer `json:"-"`
-	// Sudo runs Line in sh as root. The user needs sudo without a password, or
-	// to be root.
+	// Sudo runs Line in sh as root, so sudoers must allow sh, unless the user is
+	// root. If sudo asks for a password, it gets Config.SudoPassword.
 	Sudo bool
 	// Terminal gives the command a pseudo-terminal, which merges its stderr into
 	// stdout, ends lines with CRLF and never ends its stdin. OpenSSH hangs the
@@ -31,9 +35,11 @@ type Command struct {
 	Terminal bool
 	// Subsystem makes Line the name of a subsystem, such as sftp.
 	Subsystem bool
+
+	env *environment
 }
 
-// Format prints neither the line nor the streams, which may hold secrets.
+// Format prints nothing of the line, the variables or the streams, which may hold secrets.
 func (Command) Format(f fmt.State, _ rune) { fmt.Fprint(f, "sshx.Command") }
 
 // An ExitError is a command that ran and failed.
@@ -42,6 +48,8 @@ type ExitError struct {
 	Status int    // -1 if a signal ended it
 	Signal string // such as KILL
 	Stderr string // its last 8 KiB
+
+	sudo error // the remedy, if it is sudo that failed
 }
 
 func (e *ExitError) Error() string {
@@ -49,21 +57,25 @@ func (e *ExitError) Error() string {
 	if e.Signal != "" {
 		s = fmt.Sprintf("sshx: the command on %s was ended by signal %s", e.Addr, e.Signal)
 	}
-	if stderr := printable(e.Stderr); stderr != "" {
+	if stderr := text.Printable(e.Stderr); stderr != "" {
 		s += ": " + stderr
+	}
+	if e.sudo != nil {
+		s += "; " + e.sudo.Error()
 	}
 	return s
 }
 
-// A backslash goes outside the quotes because fish reads it as an escape inside.
-var quoter = strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`)
+// Unwrap leads to [ErrSudoPassword] if that is why the command never ran.
+func (e *ExitError) Unwrap() error { return e.sudo }
 
 // Quote joins words into a command line from which a POSIX shell gets exactly
-// those words.
+// those words. So does fish. To csh a line break or ! means something even
+// between quotes, so where that may be the login shell, use [Command.WithEnv].
 func Quote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		quoted[i] = "'" + quoter.Replace(word) + "'"
+		quoted[i] = launch.Quote(word)
 	}
 	return strings.Join(quoted, " ")
 }
@@ -99,30 +111,16 @@ func (b *cappedBuffer) Write(p []byte) (int, error) {
 //
 // When ctx ends, Run sends SIGTERM, closes the session and returns. Whether the
 // command stops is up to the server: OpenSSH 9.2 delivers no signal to a root
-// login, for which see Command.Terminal.
+// login, for which see Command.Terminal. A subsystem is only closed.
 func (c *Client) Run(ctx context.Context, cmd Command) error {
-	switch {
-	case strings.TrimSpace(cmd.Line) == "" || strings.Contains(cmd.Line, "\x00"):
-		return errors.New("sshx: the command is empty or holds a NUL byte")
-	case cmd.Sudo && cmd.Subsystem:
-		return errors.New("sshx: a subsystem cannot run under sudo")
-	case cmd.Sudo && c.user == "root":
-		cmd.Line = "sh -c " + Quote(cmd.Line)
-	case cmd.Sudo:
-		cmd.Line = "sudo -n -- sh -c " + Quote(cmd.Line)
+	began, p := time.Now(), &process{client: c, cmd: cmd, failed: make(chan error, 1)}
+	err := p.open(ctx)
+	if err == nil {
+		err = p.run(ctx)
 	}
-	endTurn, err := c.takeTurn(ctx)
-	if err != nil {
-		return prefixed(err)
+	p.log(ctx, time.Since(began), err)
+	if err == nil || err == error(p.exit.Load()) { //nolint:errorlint // a stream's error may wrap another command's
+		return err
 	}
-	ch, err := c.openSession(ctx)
-	if err != nil {
-		endTurn()
-		return prefixed(err)
-	}
-	err = newProcess(c, ch, cmd).run(ctx, endTurn)
-	if exit, ok := errors.AsType[*ExitError](err); ok {
-		return exit
-	}
-	return prefixed(err)
+	return fmt.Errorf("sshx: the command on %s: %w", c.addr, err)
 }

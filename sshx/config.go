@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"time"
 
@@ -18,20 +19,36 @@ type Config struct {
 	// that the policy refuses is passed over, and named if the login fails.
 	Signers    []ssh.Signer `json:"-"`
 	KnownHosts *KnownHosts  `json:"-"`
-	// DialContext opens the connection; nil means TCP. A bastion's
-	// [Client.DialContext] fits, and so does the result of [Proxy].
+	// DialContext opens the connection; nil means TCP. The results of [Jump] and
+	// [Proxy] fit, and so does a bastion's [Client.DialContext].
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error) `json:"-"`
+	// Resolve, if set, turns the address that is dialled into the one to connect
+	// to and the one to look up in KnownHosts, as ssh_config's HostName, Port and
+	// HostKeyAlias do. Package sshconfig sets it.
+	Resolve func(addr string) (connect, knownAs string, err error) `json:"-"`
 
 	// Password is asked for once the host is verified and the keys are spent.
 	// Without KeyboardInteractive it also answers that method's first hidden
 	// prompt. It is a func so that printing a Config cannot show it.
 	Password            func() (string, error)           `json:"-"`
 	KeyboardInteractive ssh.KeyboardInteractiveChallenge `json:"-"`
+	// SudoPassword serves Command.Sudo and transfer's Options.Sudo. It is called
+	// each time sudo asks, and only then. Once sudo has refused it, the Client
+	// gives [ErrSudoPassword] without trying again.
+	SudoPassword func() (string, error) `json:"-"`
 
+	// ConnectTimeout bounds the connection and the key exchange, but not the
+	// login after them. Zero leaves that to the context.
+	ConnectTimeout time.Duration
 	// KeepAlive is how long the server may be quiet before it is probed. After
 	// three unanswered probes the connection counts as lost. Zero means 15
 	// seconds, and a negative value turns the probes off.
 	KeepAlive time.Duration
+
+	// Logger gets routes, algorithms, bytes and times at Debug, and retries and
+	// waits at Info. It never gets a secret, a command line, a variable's value
+	// or a file's content. Nil is silent.
+	Logger *slog.Logger `json:"-"`
 }
 
 // Format prints the user and the number of signers, since signers from other
@@ -44,9 +61,10 @@ func (c Config) Format(f fmt.State, _ rune) {
 // that dials addr by itself, with ssh.Dial for instance. The result can be used
 // many times, for that address only.
 //
-// DialContext and KeepAlive play no part in it, Password answers no prompt, and
-// a failed negotiation or login gives x/crypto's own error. A pinned fingerprint
-// must be that of the key the host presents first: Ed25519, ECDSA, then RSA.
+// DialContext, the timeouts and Logger play no part in it, and Resolve only
+// names the host for KnownHosts. Password answers no prompt, and a failed
+// negotiation or login gives x/crypto's own error. A pinned fingerprint must be
+// that of the key the host presents first: Ed25519, ECDSA, then RSA.
 func (c Config) ClientConfig(addr string) (*ssh.ClientConfig, error) {
 	a, creds, err := c.prepare(addr)
 	if err != nil {
@@ -56,9 +74,9 @@ func (c Config) ClientConfig(addr string) (*ssh.ClientConfig, error) {
 		Config:            policy(),
 		User:              c.User,
 		Auth:              creds.methods(),
-		HostKeyAlgorithms: c.KnownHosts.lookup(a).algorithms(),
+		HostKeyAlgorithms: c.KnownHosts.lookup(a.known).algorithms(),
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			return prefixed(c.KnownHosts.verify(a, key))
+			return prefixed(c.KnownHosts.verify(a.known, key))
 		},
 	}, nil
 }
@@ -71,9 +89,28 @@ type credentials struct {
 	interactive ssh.KeyboardInteractiveChallenge
 }
 
-func (c Config) prepare(addr string) (address, credentials, error) {
+// A destination is where to connect, and the address that known_hosts has for it.
+type destination struct {
+	address
+	known address
+}
+
+func (c Config) resolve(addr string) (d destination, err error) {
+	knownAs := addr
+	if c.Resolve != nil {
+		if addr, knownAs, err = c.Resolve(addr); err != nil {
+			return d, err
+		}
+	}
+	if d.address, err = parseAddress(addr); err == nil {
+		d.known, err = parseAddress(knownAs)
+	}
+	return d, err
+}
+
+func (c Config) prepare(addr string) (destination, credentials, error) {
 	creds := credentials{password: c.Password, interactive: c.KeyboardInteractive}
-	a, err := parseAddress(addr)
+	a, err := c.resolve(addr)
 	switch {
 	case err != nil:
 		return a, creds, err

@@ -1,6 +1,7 @@
 package sshx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,15 +11,20 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/text"
 )
 
 func (h *handshake) connectError(ctx context.Context, err error) error {
+	if bastion, ok := errors.AsType[*DialError](err); ok && bastion.towards != "" {
+		return bastion
+	}
 	var timeout net.Error
 	switch {
-	case errors.Is(ctx.Err(), context.Canceled):
+	case errors.Is(ended(ctx), context.Canceled):
 		err = ctx.Err()
 	case ctx.Err() != nil || errors.As(err, &timeout) && timeout.Timeout():
-		err = fmt.Errorf("no answer (%w); check that the host is up and that its firewall or security group admits this source", orContext(ctx, err))
+		err = fmt.Errorf("no answer (%w); check that the host is up and that its firewall or security group admits this source", cmp.Or(ended(ctx), err))
 	case strings.Contains(err.Error(), "refused") && !errors.Is(err, errPermanent):
 		err = fmt.Errorf("%w; check the port, or wait if the host is still booting", err)
 	}
@@ -37,9 +43,7 @@ func (h *handshake) diagnose(ctx context.Context, err error) error {
 		Addr: h.addr.String(), User: h.config.User,
 		Stage: StageHandshake, ServerVersion: g.version, Offers: slices.Clone(l.offers), probes: h.probes,
 	}
-	if t, ok := h.conn.Conn.(*tunnel); ok {
-		e.Via = t.bastion.addr
-	}
+	e.Via = h.conn.via()
 	hostKey := h.hostKey.Load()
 	if hostKey != nil {
 		e.Stage = StageAuth
@@ -48,10 +52,10 @@ func (h *handshake) diagnose(ctx context.Context, err error) error {
 	switch {
 	case hostKey != nil && hostKey.err != nil:
 		e.Stage, e.Err = StageHostKey, hostKey.err
-	case errors.Is(ctx.Err(), context.DeadlineExceeded) && g.version == "":
-		e.Err = fmt.Errorf("connected, but no SSH greeting came (%w); check that this is an SSH port", ctx.Err())
+	case errors.Is(ended(ctx), context.DeadlineExceeded) && g.version == "":
+		e.Err = fmt.Errorf("connected, but no SSH greeting came (%w); check that this is an SSH port", ended(ctx))
 	case ctx.Err() != nil:
-		e.Err = ctx.Err()
+		e.Err = ended(ctx)
 	case unmatched && negotiation.What == "host key":
 		e.Stage, e.Err = StageHostKey, h.trust.explainUnmatched(g.offered.HostKeys)
 	case unmatched:
@@ -64,6 +68,9 @@ func (h *handshake) diagnose(ctx context.Context, err error) error {
 		e.Err = fmt.Errorf("the connection ended after the offer of %s: %w", join(l.offers), err)
 	default:
 		e.Err = fmt.Errorf("the connection ended: %w", err)
+	}
+	if said := h.conn.routeSaid(); said != "" && e.Stage == StageHandshake {
+		e.Err = fmt.Errorf("%w; %s", e.Err, said)
 	}
 	return e
 }
@@ -123,11 +130,11 @@ func (l *login) explain(err error) error {
 	default:
 		parts = append(parts, fmt.Sprintf("the server takes [%s] and refused %s", allowed, join(l.offers)), l.remedy())
 	}
-	switch text := err.Error(); {
-	case strings.Contains(strings.ToLower(text), "too many authentication"):
+	switch said := err.Error(); {
+	case strings.Contains(strings.ToLower(said), "too many authentication"):
 		parts = append(parts, "the login ended at the limit of tries (MaxAuthTries), so pass fewer keys or narrow the agent to one")
 	case !errors.Is(err, errSpent):
-		parts = append(parts, printable(text))
+		parts = append(parts, text.Printable(said))
 	}
 	for _, failure := range slices.Concat(l.failures, l.refused) {
 		parts = append(parts, failure.Error())

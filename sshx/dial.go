@@ -3,12 +3,16 @@ package sshx
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/logs"
 )
 
 // Dial logs in to addr, which is host, host:port or [IPv6]:port. The context
@@ -19,14 +23,16 @@ func Dial(ctx context.Context, addr string, c Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	trusted := c.KnownHosts.lookup(a)
+	trusted := c.KnownHosts.lookup(a.known)
 	algorithms := trusted.algorithms()
 	var first error
 	for probes := 0; ; probes++ {
-		h := &handshake{addr: a, config: c, probes: probes, trust: trusted, login: newLogin(ctx, creds)}
-		conn, err := h.run(ctx, algorithms, func(key ssh.PublicKey) error { return c.KnownHosts.verify(a, key) })
+		h := &handshake{addr: a.address, config: c, probes: probes, trust: trusted, login: newLogin(ctx, creds)}
+		conn, err := h.run(ctx, algorithms, func(key ssh.PublicKey) error { return c.KnownHosts.verify(a.known, key) })
 		if err == nil {
-			return newClient(conn, h), nil
+			client := newClient(conn, h)
+			client.logLogin(ctx)
+			return client, nil
 		}
 		if !errors.Is(err, errOtherKey) && !errors.Is(err, errSHA1Certificate) {
 			return nil, err
@@ -42,6 +48,8 @@ func Dial(ctx context.Context, addr string, c Config) (*Client, error) {
 	}
 }
 
+const maxBanner = 8 << 10
+
 // A handshake is one attempt at one hop.
 type handshake struct {
 	addr   address
@@ -52,6 +60,7 @@ type handshake struct {
 
 	conn    *watchedConn
 	hostKey atomic.Pointer[hostKeyResult]
+	banner  string // written only during the login
 }
 
 type hostKeyResult struct {
@@ -59,7 +68,35 @@ type hostKeyResult struct {
 	err error
 }
 
+// ended is ctx.Err, where Config.ConnectTimeout counts as a deadline.
+func ended(ctx context.Context) error {
+	if errors.Is(context.Cause(ctx), errConnectTimeout) {
+		return errConnectTimeout
+	}
+	return ctx.Err()
+}
+
+var errConnectTimeout = fmt.Errorf("ConnectTimeout: %w", context.DeadlineExceeded)
+
 func (h *handshake) run(ctx context.Context, algorithms []string, verify func(ssh.PublicKey) error) (*ssh.Client, error) {
+	began := time.Now()
+	logs.Or(h.config.Logger).DebugContext(ctx, "sshx: connecting", "addr", h.addr.String(), "user", h.config.User, "direct", h.config.DialContext == nil)
+	if h.config.ConnectTimeout > 0 {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer time.AfterFunc(h.config.ConnectTimeout, func() {
+			if h.hostKey.Load() == nil {
+				cancel(errConnectTimeout)
+			}
+		}).Stop()
+	}
+	client, err := h.connect(ctx, algorithms, verify)
+	h.log(ctx, algorithms, time.Since(began), err)
+	return client, err
+}
+
+func (h *handshake) connect(ctx context.Context, algorithms []string, verify func(ssh.PublicKey) error) (*ssh.Client, error) {
 	dial := h.config.DialContext
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
@@ -82,6 +119,10 @@ func (h *handshake) run(ctx context.Context, algorithms []string, verify func(ss
 			User:              h.config.User,
 			AuthCallback:      h.nextCredential,
 			HostKeyAlgorithms: algorithms,
+			BannerCallback: func(message string) error {
+				h.banner += message[:min(len(message), maxBanner-len(h.banner))]
+				return nil
+			},
 			HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
 				h.conn.exchanged.Store(true)
 				err := verify(key)

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"unicode"
 )
 
 // The causes that callers branch on, with [errors.Is].
@@ -20,6 +18,13 @@ var (
 	// ErrHostKeyMismatch means that keys are known for the host and it proved
 	// none of them, or that its key is revoked or its certificate invalid.
 	ErrHostKeyMismatch = errors.New("sshx: host key mismatch")
+	// ErrHostKeyRevoked means that known_hosts revokes the host's key or its
+	// authority. An error that is this is [ErrHostKeyMismatch] too, so ask for
+	// this one first.
+	ErrHostKeyRevoked = errors.New("sshx: host key revoked")
+	// ErrSudoPassword means that sudo wants a password, and that
+	// Config.SudoPassword is missing, failed or is wrong. The command has not run.
+	ErrSudoPassword = errors.New("sshx: missing or wrong sudo password")
 	// ErrPassphrase means that a key's passphrase is missing or wrong.
 	ErrPassphrase = errors.New("sshx: missing or wrong passphrase")
 	// ErrConnectionLost means that the host went away after login, as it does
@@ -63,7 +68,8 @@ type DialError struct {
 	Offers        []Offer // in the order made
 	Err           error   // the cause, with the remedy where one is known
 
-	probes int // earlier connections of the same Dial, which found other host keys
+	probes  int    // earlier connections of the same Dial, which found other host keys
+	towards string // the address that Addr was to be the bastion for
 }
 
 func (e *DialError) Error() string {
@@ -71,11 +77,17 @@ func (e *DialError) Error() string {
 	if e.User != "" {
 		hop = e.User + "@" + hop
 	}
+	if e.towards != "" {
+		hop = "bastion " + hop
+	}
 	if e.Via != "" {
 		hop += " via " + e.Via
 	}
 	if e.ServerVersion != "" {
 		hop += " (" + e.ServerVersion + ")"
+	}
+	if e.towards != "" {
+		hop += ", on the way to " + e.towards
 	}
 	return fmt.Sprintf("sshx: %s: %s: %v", hop, e.Stage, e.Err)
 }
@@ -108,17 +120,4 @@ func orContext(ctx context.Context, err error) error {
 		return ctx.Err()
 	}
 	return err
-}
-
-// printable keeps a server's words from driving the terminal that shows them.
-func printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		switch {
-		case r == '\r':
-			return -1
-		case r == '\n' || r == '\t' || unicode.IsPrint(r):
-			return r
-		}
-		return unicode.ReplacementChar
-	}, strings.TrimSpace(s))
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/text"
 )
 
 // A greeting is what a server says before anything is encrypted.
@@ -25,9 +27,9 @@ func parseGreeting(head []byte) (g greeting) {
 	for len(rest) > 0 && !bytes.HasPrefix(rest, []byte("SSH-")) {
 		_, rest, _ = bytes.Cut(rest, []byte("\n"))
 	}
-	g.preamble = printable(string(head[:min(len(head)-len(rest), 200)]))
+	g.preamble = text.Printable(string(head[:min(len(head)-len(rest), 200)]))
 	version, packet, _ := bytes.Cut(rest, []byte("\n"))
-	g.version = printable(string(version[:min(len(version), 255)]))
+	g.version = text.Printable(string(version[:min(len(version), 255)]))
 
 	// RFC 4253: a length and a padding byte (section 6), then KEXINIT (7.1).
 	var kexInit struct {
@@ -50,5 +52,5 @@ func parseGreeting(head []byte) (g greeting) {
 
 // isAlgorithm leaves out the flags that travel in the lists, and control characters.
 func isAlgorithm(name string) bool {
-	return name == printable(name) && name != "ext-info-s" && name != "kex-strict-s-v00@openssh.com"
+	return name == text.Printable(name) && name != "ext-info-s" && name != "kex-strict-s-v00@openssh.com"
 }

@@ -1,6 +1,7 @@
 package sshx
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,10 +26,10 @@ func (k *KnownHosts) lookup(a address) trust {
 		if e.revoked {
 			continue
 		}
-		if named, negated := e.matches(a.knownAs()); named {
+		if named, negated := e.names(a); named {
 			t.entries = append(t.entries, e)
 		} else if !negated && a.port != "22" {
-			if named, _ := e.matches(a.host); named {
+			if named, _ := e.names(address{a.host, "22", a.spelled}); named {
 				portless = append(portless, e)
 			}
 		}
@@ -39,6 +40,9 @@ func (k *KnownHosts) lookup(a address) trust {
 	}
 	t.borrowed = len(t.entries) == 0 && len(portless) > 0
 	t.entries = append(t.entries, portless...)
+	if k.otherwise != nil && t.isNew() {
+		t.entries, t.borrowed = append(t.entries, entry{key: k.otherwise}), false
+	}
 	return t
 }
 
@@ -78,7 +82,7 @@ func (k *KnownHosts) verify(a address, key ssh.PublicKey) error {
 	cert, isCert := key.(*ssh.Certificate)
 	for _, e := range k.snapshot() {
 		if e.revoked && e.key != nil && (sameKey(e.key, key) || isCert && sameKey(e.key, cert.SignatureKey)) {
-			return because(ErrHostKeyMismatch, "the host's key %s, or its authority, is revoked by known_hosts line %d", describe(key), e.line)
+			return because(errors.Join(ErrHostKeyMismatch, ErrHostKeyRevoked), "the host's key %s, or its authority, is revoked by known_hosts line %d", describe(key), e.line)
 		}
 	}
 
@@ -147,6 +151,8 @@ func (t trust) expected() string {
 	}
 	for _, e := range t.entries[:min(len(t.entries), 8)] {
 		switch {
+		case e.hosts == "":
+			parts = append(parts, describe(e.key)+" is pinned")
 		case e.line == 0:
 			parts = append(parts, describe(e.key)+" was accepted before")
 		case e.key == nil:

@@ -10,12 +10,12 @@ import (
 func TestEachPauseOutlastsItsPenalty(t *testing.T) {
 	for stage, penalty := range map[Stage]time.Duration{StageAuth: 5 * time.Second, StageHandshake: time.Second, StageConnect: 0} {
 		for attempt := range 100 {
-			if d := pause(&DialError{Stage: stage}, attempt); d <= penalty || d > 8*time.Second {
+			if d := delay(&DialError{Stage: stage}, attempt); d <= penalty || d > 8*time.Second {
 				t.Fatalf("%s, attempt %d: %v", stage, attempt, d)
 			}
 		}
 	}
-	if d := pause(&DialError{Stage: StageAuth, probes: 2}, 0); d <= 7*time.Second {
+	if d := delay(&DialError{Stage: StageAuth, probes: 2}, 0); d <= 7*time.Second {
 		t.Errorf("after a login that first looked for a pinned key: %v", d)
 	}
 }

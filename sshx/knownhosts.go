@@ -18,7 +18,10 @@ import (
 	"github.com/latchkey/latchkey/internal/text"
 )
 
-const maxKnownHosts = 32 << 20
+const (
+	maxKnownHosts = 32 << 20
+	maxUnusable   = 100_000 // different lines
+)
 
 var (
 	lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -29,6 +32,7 @@ var (
 // or [PinFingerprints]. The zero value knows no host.
 type KnownHosts struct {
 	fingerprints []string
+	otherwise    ssh.PublicKey           // the key of a host without a line
 	store        func(line string) error // set in accept-new mode
 
 	accepting sync.Mutex // makes racing first contacts agree on one key and one line
@@ -58,15 +62,15 @@ func ParseKnownHosts(data []byte) (*KnownHosts, error) {
 	}
 	k := new(KnownHosts)
 	var first error
-	number, usable := 0, false
+	number, usable, unusable := 0, false, map[string]bool{}
 	for line := range strings.Lines(lineEndings.Replace(string(text.Decode(data)))) {
 		number++
 		// Files that were joined carry a byte order mark in the middle.
 		line = strings.TrimSpace(strings.TrimPrefix(line, "\ufeff"))
-		if line == "" || line[0] == '#' {
+		if line == "" || line[0] == '#' || unusable[line] {
 			continue
 		}
-		if len(keyStart.FindAllStringIndex(line, 2)) > 1 {
+		if strings.Count(line, " AAAA")+strings.Count(line, "\tAAAA") > 1 && len(keyStart.FindAllStringIndex(line, 2)) > 1 {
 			return nil, fmt.Errorf("sshx: known_hosts line %d holds several keys; restore the line breaks between them", number)
 		}
 		e := parseEntry(line)
@@ -77,6 +81,11 @@ func ParseKnownHosts(data []byte) (*KnownHosts, error) {
 			first = fmt.Errorf("sshx: known_hosts line %d %s", number, e.problem)
 			if fatal {
 				return nil, first
+			}
+		}
+		if e.key == nil {
+			if unusable[line] = true; len(unusable) > maxUnusable {
+				return nil, fmt.Errorf("%w, and over 100,000 more lines are unusable", first)
 			}
 		}
 		if e.hosts != "" {
@@ -165,7 +174,7 @@ func PinFingerprints(fingerprints ...string) (*KnownHosts, error) {
 // key is refused as ever, and pinned fingerprints leave no host new.
 func (k *KnownHosts) AcceptNew(store func(line string) error) *KnownHosts {
 	k = cmp.Or(k, new(KnownHosts))
-	return &KnownHosts{fingerprints: k.fingerprints, entries: k.snapshot(), store: store}
+	return &KnownHosts{fingerprints: k.fingerprints, entries: k.snapshot(), otherwise: k.otherwise, store: store}
 }
 
 func (k *KnownHosts) snapshot() []entry {
@@ -189,7 +198,14 @@ func KnownHostsLine(addr string, key ssh.PublicKey) (string, error) {
 
 func (a address) line(key ssh.PublicKey) string { return a.knownAs() + " " + keyText(key) }
 
-// matches reports whether the entry names a host, and whether it rules it out.
+// names reports whether the entry names an address, and whether it rules it out.
+func (e entry) names(a address) (named, negated bool) {
+	if named, negated = e.matches(a.knownAs()); named || negated || a.spelled == "" {
+		return named, negated
+	}
+	return e.matches(address{host: a.spelled, port: a.port}.knownAs())
+}
+
 func (e entry) matches(name string) (named, negated bool) {
 	if hashed, ok := strings.CutPrefix(e.hosts, "|1|"); ok {
 		encodedSalt, want, _ := strings.Cut(hashed, "|")

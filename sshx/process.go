@@ -5,10 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/text"
 )
 
 const maxStderr = 8 << 10
@@ -18,26 +22,54 @@ const maxStderr = 8 << 10
 // the reader fails.
 type process struct {
 	client *Client
-	ch     channel
 	cmd    Command
-	failed chan error // the first failure of the caller's streams
+	failed chan error // the first failure of the caller's streams, or of sudo
+
+	plan    plan
+	ch      channel
+	endTurn func()
+	sudo    *sudoTalk // nil unless sudo may ask for a password
+
+	running        atomic.Bool // the server has taken the command
+	exit           atomic.Pointer[ExitError]
+	sent, received atomic.Int64
 
 	mu       sync.Mutex // held around writes to the caller's streams
 	returned bool
 	stderr   []byte
 }
 
-func newProcess(c *Client, ch channel, cmd Command) *process {
-	return &process{client: c, ch: ch, cmd: cmd, failed: make(chan error, 1)}
+// open waits until the command may start, and gets its channel.
+func (p *process) open(ctx context.Context) (err error) {
+	c := p.client
+	p.plan, err = p.cmd.plan(target{
+		root: c.user == "root", sudoPassword: c.sudo.password != nil,
+		dropbear: strings.HasPrefix(c.negotiated.ServerVersion, "SSH-2.0-dropbear"),
+	})
+	if err == nil && p.plan.Nonce != "" {
+		p.sudo, err = c.sudo.begin(ctx, p.plan.Spec)
+	}
+	if err != nil {
+		return err
+	}
+	if p.endTurn, err = c.takeTurn(ctx); err == nil {
+		if p.ch, err = c.openSession(ctx); err != nil {
+			p.endTurn()
+		}
+	}
+	if err != nil {
+		p.sudo.endTurn()
+	}
+	return err
 }
 
-func (p *process) run(ctx context.Context, endTurn func()) (err error) {
+func (p *process) run(ctx context.Context) (err error) {
 	// A command that was given up may hold its slot for good, so nobody waits for it.
 	release := sync.OnceFunc(p.client.sessions.release)
 	defer release()
 	done := make(chan error, 1)
 	go func() {
-		defer endTurn()
+		defer p.endTurn()
 		defer release()
 		done <- p.converse()
 	}()
@@ -54,21 +86,76 @@ func (p *process) run(ctx context.Context, endTurn func()) (err error) {
 		}
 		return err
 	case err = <-p.failed:
+		p.abandon()
+		return err
 	case <-ctx.Done():
-		err = fmt.Errorf("the command on %s was given up: %w", p.client.addr, ctx.Err())
+		awaited := p.awaited()
+		p.abandon()
+		err = fmt.Errorf("it was given up while waiting for %s: %w", awaited, ctx.Err())
 	}
-	time.AfterFunc(time.Second, endTurn) // the command may ignore the signal
+	if stderr := text.Printable(p.lastWords()); stderr != "" {
+		err = fmt.Errorf("%w; its stderr ends with: %s", err, stderr)
+	}
+	return err
+}
+
+func (p *process) abandon() {
+	awaitSudo := func() {}
+	if p.sudo != nil {
+		awaitSudo = p.sudo.leave()
+	}
 	// Sending can block for as long as the connection is stalled.
 	go func() {
-		_, _ = p.ch.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{"TERM"}))
+		awaitSudo()
+		time.AfterFunc(time.Second, p.endTurn) // the command may ignore the signal
+		// A subsystem ends with its input, and ProFTPD hangs up on a signal.
+		if !p.cmd.Subsystem {
+			_, _ = p.ch.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{"TERM"}))
+		}
 		p.ch.Close()
 	}()
-	return err
+}
+
+func (p *process) awaited() string {
+	switch {
+	case p.exit.Load() != nil:
+		return "the end of its output; it has exited, so something that it left in the background holds that open, and needs >/dev/null 2>&1"
+	case !p.running.Load():
+		return "the server to start it"
+	case p.sudo != nil && !isClosed(p.sudo.ready):
+		return "sudo to start it"
+	}
+	return "it to exit"
+}
+
+// lastWords returns the end of stderr, less a command line that sudo repeated.
+func (p *process) lastWords() string {
+	p.mu.Lock()
+	stderr := string(p.stderr)
+	p.mu.Unlock()
+	if p.sudo != nil && !isClosed(p.sudo.ready) {
+		stderr, _, _ = p.sudo.outcome()
+	}
+	if p.cmd.Sudo {
+		stderr, _ = p.plan.Conceal(stderr)
+	}
+	return stderr
+}
+
+// sudoRemedy is nil unless the command failed because sudo would not start it.
+func (p *process) sudoRemedy(status int) error {
+	if p.sudo != nil {
+		if said, started, sent := p.sudo.outcome(); !started {
+			return explainSudo(p.plan.Spec, said, sent)
+		}
+	} else if p.cmd.Sudo && !p.plan.Root && status == 1 {
+		return explainSudo(p.plan.Spec, string(p.stderr), false)
+	}
+	return nil
 }
 
 func (p *process) converse() error {
 	defer p.ch.Close()
-	var exit *ExitError
 	var reading sync.WaitGroup
 	// The exit status can overtake the last output, so only the end of the output,
 	// or of the channel, on a whole connection shows that nothing is missing.
@@ -76,7 +163,7 @@ func (p *process) converse() error {
 	wire := p.client.wire
 	wire.commands.Add(1)
 	reading.Go(func() {
-		exit = p.awaitExit()
+		p.awaitExit()
 		closed = !wire.cut.Load()
 		wire.commands.Add(-1)
 	})
@@ -87,13 +174,13 @@ func (p *process) converse() error {
 	reading.Go(func() { p.receive(p.ch.Stderr(), p.cmd.Stderr, true) })
 
 	err := p.start()
-	if err == nil {
-		go p.send()
-	} else {
+	if err != nil {
 		p.ch.Close()
 	}
+	p.running.Store(err == nil)
+	go p.send()
 	reading.Wait()
-	switch {
+	switch exit := p.exit.Load(); {
 	case exit == nil && err != nil:
 		return err
 	case exit == nil:
@@ -102,9 +189,10 @@ func (p *process) converse() error {
 		return p.client.broken("the command succeeded, but its output may be cut short")
 	case exit.Status == 0:
 		return nil
+	default:
+		exit.Stderr, exit.sudo = p.lastWords(), p.sudoRemedy(exit.Status)
+		return exit
 	}
-	exit.Stderr = string(p.stderr)
-	return exit
 }
 
 func (p *process) start() error {
@@ -118,7 +206,7 @@ func (p *process) start() error {
 			return err
 		}
 	}
-	line := ssh.Marshal(struct{ Line string }{p.cmd.Line})
+	line := ssh.Marshal(struct{ Line string }{p.plan.command})
 	if p.cmd.Subsystem {
 		return p.request("subsystem", "start the subsystem", line)
 	}
@@ -131,13 +219,13 @@ func (p *process) request(name, what string, payload []byte) error {
 	case err != nil:
 		return p.client.broken(err.Error())
 	case !ok:
-		return because(errors.ErrUnsupported, "%s refuses to %s", p.client.addr, what)
+		return because(errors.ErrUnsupported, "the server refuses to %s", what)
 	}
 	return nil
 }
 
-// awaitExit returns when the channel closes, with nil if no status came.
-func (p *process) awaitExit() (exit *ExitError) {
+// awaitExit returns when the channel closes.
+func (p *process) awaitExit() {
 	for request := range p.ch.requests {
 		var status struct{ Status uint32 }
 		var signal struct {
@@ -146,27 +234,40 @@ func (p *process) awaitExit() (exit *ExitError) {
 		}
 		switch {
 		case request.Type == "exit-status" && ssh.Unmarshal(request.Payload, &status) == nil:
-			exit = &ExitError{Addr: p.client.addr, Status: int(status.Status)}
+			p.exit.Store(&ExitError{Addr: p.client.addr, Status: int(status.Status)})
 		case request.Type == "exit-signal" && ssh.Unmarshal(request.Payload, &signal) == nil:
-			exit = &ExitError{Addr: p.client.addr, Status: -1, Signal: printable(signal.Name)}
+			p.exit.Store(&ExitError{Addr: p.client.addr, Status: -1, Signal: text.Printable(signal.Name)})
 		}
 		_ = request.Reply(false, nil) // fails only on a closed channel
 	}
-	return exit
 }
 
 func (p *process) send() {
+	if p.sudo != nil {
+		started, err := p.sudo.answer(p.ch, p.cmd.Terminal)
+		if err != nil {
+			p.fail(err)
+		}
+		if !started {
+			return
+		}
+	}
+	if !p.running.Load() {
+		return
+	}
+	_, _ = io.WriteString(p.ch, p.plan.input) // a failure shows in the exit status
 	buf := make([]byte, 32<<10)
 	for p.cmd.Stdin != nil {
 		n, err := p.cmd.Stdin.Read(buf)
 		if _, err := p.ch.Write(buf[:n]); err != nil {
 			return // the command has ended, and its status tells how
 		}
+		p.sent.Add(int64(n))
 		if err == io.EOF {
 			break
 		}
 		if err != nil {
-			p.fail(fmt.Errorf("reading the command's input: %w", err))
+			p.fail(fmt.Errorf("reading its input: %w", err))
 			return
 		}
 	}
@@ -175,17 +276,28 @@ func (p *process) send() {
 
 // receive reads to the end whatever becomes of the writer, or the server would stall.
 func (p *process) receive(from io.Reader, to io.Writer, isStderr bool) {
+	var sudo *sudoTalk
+	// A terminal has only one stream for sudo to speak on.
+	if p.sudo != nil && isStderr != p.cmd.Terminal {
+		sudo = p.sudo
+		defer close(sudo.ended)
+	}
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buf)
+		data := buf[:n]
+		if sudo != nil {
+			data = sudo.hear(data)
+		}
+		p.received.Add(int64(len(data)))
 		p.mu.Lock()
 		if isStderr {
-			p.stderr = append(p.stderr, buf[:n]...)
+			p.stderr = append(p.stderr, data...)
 			p.stderr = p.stderr[max(0, len(p.stderr)-maxStderr):]
 		}
-		if n > 0 && to != nil && !p.returned {
-			if _, err := to.Write(buf[:n]); err != nil {
-				p.fail(fmt.Errorf("writing the command's output: %w", err))
+		if len(data) > 0 && to != nil && !p.returned {
+			if _, err := to.Write(data); err != nil {
+				p.fail(fmt.Errorf("writing its output: %w", err))
 				to = nil
 			}
 		}

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"golang.org/x/net/proxy"
+
+	"github.com/latchkey/latchkey/internal/text"
 )
 
 // DialFunc is the type of Config.DialContext.
@@ -81,7 +83,7 @@ func askHTTP(conn net.Conn, user *url.Userinfo, target string) (net.Conn, error)
 		return nil, err
 	}
 	version, status, _ := strings.Cut(line, " ")
-	status = printable(status[:min(len(status), 100)])
+	status = text.Printable(status[:min(len(status), 100)])
 	switch {
 	case !strings.HasPrefix(version, "HTTP/"):
 		return nil, because(errPermanent, "its answer is not HTTP; check the proxy's scheme and port")

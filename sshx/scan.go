@@ -21,18 +21,21 @@ type Host struct {
 var errScanned = errors.New("scanned")
 
 // Scan collects the keys of the host at addr, one connection for each, over the
-// route in c.DialContext. It uses nothing else of c and sends no credential.
+// route in c. It uses neither c's KnownHosts nor its credentials.
 // Nothing vouches for the keys: compare their fingerprints before you trust them.
 //
 // On failure, such as [ErrSHA1Only], it returns what it learned with the error.
 func Scan(ctx context.Context, addr string, c Config) (Host, error) {
 	var host Host
-	a, err := parseAddress(addr)
+	a, err := c.resolve(addr)
 	if err != nil {
 		return host, err
 	}
+	ctx, release := holdBastions(ctx)
+	defer release()
+	route := Config{DialContext: c.DialContext, ConnectTimeout: c.ConnectTimeout, Logger: c.Logger}
 	for algorithms := (trust{}).algorithms(); len(algorithms) > 0; {
-		h := &handshake{addr: a, config: Config{DialContext: c.DialContext}, login: newLogin(ctx, credentials{})}
+		h := &handshake{addr: a.address, config: route, login: newLogin(ctx, credentials{})}
 		_, err := h.run(ctx, algorithms, func(ssh.PublicKey) error { return errScanned })
 		if h.conn != nil && host.ServerVersion == "" {
 			g := h.conn.greeting()
@@ -43,7 +46,7 @@ func Scan(ctx context.Context, addr string, c Config) (Host, error) {
 		}
 		key := h.hostKey.Load().key
 		host.Keys = append(host.Keys, key)
-		host.KnownHosts = append(host.KnownHosts, a.line(key)+"\n"...)
+		host.KnownHosts = append(host.KnownHosts, a.known.line(key)+"\n"...)
 		algorithms = h.otherAlgorithms(algorithms)
 	}
 	return host, nil

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/text"
 )
 
 // sessions queues commands behind the server's MaxSessions, which it does not
@@ -42,7 +44,7 @@ func (c *Client) takeTurn(ctx context.Context) (func(), error) {
 	case c.sessions.turn <- struct{}{}:
 		return sync.OnceFunc(func() { <-c.sessions.turn }), nil
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return nil, fmt.Errorf("waiting for its turn, since this dropbear runs one command at a time: %w", ctx.Err())
 	}
 }
 
@@ -53,7 +55,7 @@ const maxIdleRefusals = 6
 func (c *Client) openSession(ctx context.Context) (channel, error) {
 	s := c.sessions
 	pause, idle := 20*time.Millisecond, 0
-	for {
+	for queued := false; ; queued = true {
 		before := s.opened.Load()
 		ch, err := c.open(ctx, "session", nil)
 		if err == nil {
@@ -62,13 +64,20 @@ func (c *Client) openSession(ctx context.Context) (channel, error) {
 			return ch, nil
 		}
 		refused := refusal(err)
-		if refused == nil {
+		switch {
+		case refused == nil && ctx.Err() == nil:
 			return ch, err
+		case refused == nil && queued:
+			return ch, fmt.Errorf("waiting for a free session, since the server is at MaxSessions with %d of ours: %w", s.active.Load(), err)
+		case refused == nil:
+			return ch, fmt.Errorf("waiting for the server to open a session: %w", err)
+		case !queued:
+			c.log.InfoContext(ctx, "sshx: waiting for a free session", "cause", "the server refused one more", "open", s.active.Load())
 		}
 		if s.active.Load() > 0 || s.opened.Load() != before {
 			idle = 0
 		} else if idle++; idle > maxIdleRefusals {
-			return ch, fmt.Errorf("%s refuses to open a session (%s); it may allow only tunnels, or be at MaxSessions with cancelled commands that still run", c.addr, printable(refused.Message))
+			return ch, fmt.Errorf("the server refuses to open a session (%s); it may allow only tunnels, or be at MaxSessions with cancelled commands that still run", text.Printable(refused.Message))
 		}
 		select {
 		case <-s.freed:

@@ -39,6 +39,10 @@ func pin(s ssh.Signer) (*Signer, error) {
 		}
 		s = nil
 	}
+	// sshconfig passes on the key files that it could not use in this way.
+	if file, ok := s.(interface{ Unusable() error }); ok {
+		return nil, file.Unusable()
+	}
 	if s == nil || s.PublicKey() == nil {
 		return nil, errors.New("the signer is nil or has no key")
 	}

@@ -6,18 +6,34 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"regexp"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/internal/text"
 )
 
 // DialContext opens a TCP connection from the host, which makes c a bastion:
 // put this method in the Config.DialContext of any number of targets. The host
-// resolves the name. The connection supports deadlines and CloseWrite.
+// resolves the name. The connection supports deadlines and CloseWrite. [Jump]
+// does the same and also looks after the login.
 func (c *Client) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := c.openTunnel(ctx, network, addr, func() {})
+	if err != nil && ctx.Err() == nil && (errors.Is(err, ErrConnectionLost) || errors.Is(err, net.ErrClosed)) {
+		err = because(errPermanent, "%w", err) // nothing logs this client in again
+	}
+	return conn, err
+}
+
+// Up to 7.4, OpenSSH calls a tunnel prohibited also when it merely failed.
+var vagueRefusals = regexp.MustCompile(`^SSH-[\d.]+-OpenSSH_([1-6]\.|7\.[0-4](\D|$))`)
+
+// openTunnel calls closed once the tunnel that it returns has been closed.
+func (c *Client) openTunnel(ctx context.Context, network, addr string, closed func()) (net.Conn, error) {
 	host, portText, err := net.SplitHostPort(addr)
 	port, portErr := strconv.ParseUint(portText, 10, 16)
 	if err != nil || portErr != nil || network != "tcp" && network != "tcp4" && network != "tcp6" {
@@ -31,12 +47,13 @@ func (c *Client) DialContext(ctx context.Context, network, addr string) (net.Con
 	}{host, uint32(port), "127.0.0.1", 0}))
 	switch refused := refusal(err); {
 	case err == nil:
-		return newTunnel(ch, c, addr), nil
-	case refused == nil && ctx.Err() == nil:
-		err = because(errPermanent, "%w", err)
+		c.log.DebugContext(ctx, "sshx: opened a tunnel", "target", addr)
+		return newTunnel(ch, c, addr, closed), nil
 	case refused == nil:
 	case refused.Reason == ssh.ConnectionFailed:
-		err = errors.New(printable(refused.Message))
+		err = errors.New(text.Printable(refused.Message))
+	case vagueRefusals.MatchString(c.negotiated.ServerVersion):
+		err = fmt.Errorf("the target is not up, or the tunnel is forbidden (%s); an OpenSSH this old does not say which, so check AllowTcpForwarding and PermitOpen there", refused.Reason)
 	default:
 		err = because(errPermanent, "it forbids the tunnel (%s); check AllowTcpForwarding and PermitOpen there, and the key's options", refused.Reason)
 	}
@@ -64,12 +81,14 @@ type tunnel struct {
 	close   func()
 }
 
-func newTunnel(ch channel, bastion *Client, target string) *tunnel {
+func newTunnel(ch channel, bastion *Client, target string, closed func()) *tunnel {
 	in, fromChannel := net.Pipe()
 	out, toChannel := net.Pipe()
 	t := &tunnel{in: in, out: out, bastion: bastion, target: target}
+	over := make(chan struct{})
 	go func() {
 		ssh.DiscardRequests(ch.requests)
+		close(over)
 		toChannel.Close()
 	}()
 	go func() {
@@ -86,6 +105,14 @@ func newTunnel(ch channel, bastion *Client, target string) *tunnel {
 		in.Close()
 		out.Close()
 		go ch.Close() // blocks for as long as the bastion is stalled
+		go func() {
+			// Logging out before the bastion has closed its side could lose the last bytes.
+			select {
+			case <-over:
+			case <-time.After(2 * time.Second):
+			}
+			closed()
+		}()
 	})
 	return t
 }

@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/latchkey/latchkey/internal/logs"
+	"github.com/latchkey/latchkey/internal/pause"
 )
 
 // WaitOptions adjust [Wait].
@@ -24,12 +27,18 @@ type WaitOptions struct {
 // Wait is [Dial] for a host that is booting or rebooting. Until ctx ends it
 // retries what can heal: no answer, a closed port, a dropped connection, and a
 // refused login, since keys may be installed late. It stops at once on anything
-// else, such as a changed or unknown host key, SHA-1, a forbidden tunnel or a
-// lost bastion. When ctx ends, the error holds the last failure too.
+// else, such as a changed or unknown host key, SHA-1 or a forbidden tunnel. When
+// ctx ends, the error holds the last failure too.
+//
+// Through a [Jump] it waits for the bastion as well. The loss of a bastion's
+// own Client stops it.
 func Wait(ctx context.Context, addr string, c Config, o WaitOptions) (*Client, error) {
-	if _, _, err := c.prepare(addr); err != nil {
+	a, _, err := c.prepare(addr)
+	if err != nil {
 		return nil, err
 	}
+	ctx, release := holdBastions(ctx)
+	defer release()
 	var last error
 	for attempt := 0; ; attempt++ {
 		client, err := o.dial(ctx, addr, c)
@@ -48,12 +57,14 @@ func Wait(ctx context.Context, addr string, c Config, o WaitOptions) (*Client, e
 		if last == nil || !expired(ctx) {
 			last = err
 		}
-		if o.Progress != nil && !expired(ctx) {
-			o.Progress(err)
+		d := delay(err, attempt)
+		if !expired(ctx) {
+			logs.Or(c.Logger).InfoContext(ctx, "sshx: waiting for the host", "addr", a.String(), "attempt", attempt+1, "pause", d, "cause", loggable(err))
+			if o.Progress != nil {
+				o.Progress(err)
+			}
 		}
-		select {
-		case <-time.After(pause(err, attempt)):
-		case <-ctx.Done():
+		if pause.For(ctx, d) != nil {
 			return nil, fmt.Errorf("%w (gave up waiting: %w)", last, ctx.Err())
 		}
 	}
@@ -76,10 +87,10 @@ func heals(err error) bool {
 		!errors.Is(err, ErrUnknownHost) && !errors.Is(err, errPermanent)
 }
 
-// pause keeps the source below OpenSSH's PerSourcePenalties, which charge five
+// leastDelay keeps the source below OpenSSH's PerSourcePenalties, which charge five
 // seconds for a refused login and one for a connection that tries none, and lock
 // the source out once fifteen have built up. Each pause outlasts its charge.
-func pause(err error, attempt int) time.Duration {
+func leastDelay(err error, attempt int) time.Duration {
 	d := min(200*time.Millisecond<<min(attempt, 4), 2*time.Second)
 	if failed, ok := errors.AsType[*DialError](err); ok && failed.Stage != StageConnect {
 		const afterProbe, afterLogin = 1200 * time.Millisecond, 6 * time.Second
@@ -88,6 +99,11 @@ func pause(err error, attempt int) time.Duration {
 		}
 		d += time.Duration(failed.probes) * afterProbe
 	}
-	// Jitter keeps many waiters from arriving together and meeting MaxStartups.
+	return d
+}
+
+// delay adds jitter, which keeps many waiters from arriving together and meeting MaxStartups.
+func delay(err error, attempt int) time.Duration {
+	d := leastDelay(err, attempt)
 	return d + rand.N(d/5)
 }

@@ -48,6 +48,23 @@ func (c *watchedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// via returns the bastion that the connection goes through, if any.
+func (c *watchedConn) via() string {
+	if t, ok := c.Conn.(*tunnel); ok {
+		return t.bastion.addr
+	}
+	return ""
+}
+
+// routeSaid returns the last words of a program that carries the connection, as
+// sshconfig's ProxyCommand does.
+func (c *watchedConn) routeSaid() string {
+	if program, ok := c.Conn.(interface{ LastWords() string }); ok {
+		return program.LastWords()
+	}
+	return ""
+}
+
 func (c *watchedConn) Close() error {
 	c.closed.Store(true)
 	return c.Conn.Close()
