@@ -35,6 +35,10 @@ type Command struct {
 	Terminal bool
 	// Subsystem makes Line the name of a subsystem, such as sftp.
 	Subsystem bool
+	// Setenv is one NAME=value that the server is asked to set, as Git asks for
+	// GIT_PROTOCOL. A server may ignore it, and OpenSSH does unless AcceptEnv names
+	// it. For variables that must arrive, use [Command.WithEnv].
+	Setenv string `json:"-"`
 
 	env *environment
 }

@@ -13,6 +13,7 @@ import (
 const (
 	maxLine         = 250 << 10
 	maxDropbearLine = 9000
+	maxSetenv       = 8 << 10
 	maxHeader       = 1 << 20
 )
 
@@ -35,6 +36,8 @@ func (cmd Command) plan(t target) (plan, error) {
 		return p, errors.New("it is empty or holds a NUL byte")
 	case cmd.Sudo && cmd.Subsystem:
 		return p, errors.New("a subsystem cannot run under sudo")
+	case cmd.Setenv != "" && (strings.Index(cmd.Setenv, "=") < 1 || strings.Contains(cmd.Setenv, "\x00") || len(cmd.Setenv) > maxSetenv):
+		return p, errors.New("its Setenv must be NAME=value, without a NUL and of at most 8 KiB")
 	case len(p.Env) > 0 && cmd.Subsystem:
 		return p, errors.New("a subsystem cannot take variables")
 	case len(p.Env) > 0 && cmd.Terminal:

@@ -196,6 +196,10 @@ func (p *process) converse() error {
 }
 
 func (p *process) start() error {
+	if name, value, ok := strings.Cut(p.cmd.Setenv, "="); ok {
+		// Asking for no answer saves a round trip. A failure shows in the next request.
+		_, _ = p.ch.SendRequest("env", false, ssh.Marshal(struct{ Name, Value string }{name, value}))
+	}
 	if p.cmd.Terminal {
 		err := p.request("pty-req", "give a terminal", ssh.Marshal(struct {
 			Term                         string

@@ -27,6 +27,8 @@ type Options struct {
 	SFTP func(s *Session) int
 	// Forward allows tunnels to loopback addresses.
 	Forward bool
+	// Reachable, if set, says which of them are up, as far as tunnels go.
+	Reachable func(addr string) bool
 	// MaxSessions is the number of sessions a connection may hold; 0 is any.
 	MaxSessions int
 	// OneCommand hangs up after a connection's first command, and starts no other.
@@ -59,6 +61,14 @@ type Server struct {
 	refused int
 }
 
+var listening sync.Map
+
+// Listening reports whether addr is that of a running Server of this process.
+func Listening(addr string) bool {
+	_, ok := listening.Load(addr)
+	return ok
+}
+
 // Start listens on a free loopback port.
 func Start(o Options) (*Server, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -88,6 +98,7 @@ func Start(o Options) (*Server, error) {
 	if o.Configure != nil {
 		o.Configure(s.config)
 	}
+	listening.Store(s.Addr, s)
 	s.running.Go(func() {
 		for {
 			conn, err := listener.Accept()
@@ -152,6 +163,7 @@ func (s *Server) Drop() {
 // Close stops the server and waits for its commands.
 func (s *Server) Close() {
 	s.locked(func() { s.closed = true })
+	listening.CompareAndDelete(s.Addr, s)
 	s.listener.Close()
 	s.Drop()
 	s.running.Wait()
@@ -207,7 +219,12 @@ func (s *Server) forward(offer ssh.NewChannel) {
 		_ = offer.Reject(ssh.Prohibited, "only loopback addresses")
 		return
 	}
-	target, err := net.DialTCP("tcp", nil, &net.TCPAddr{IP: net.ParseIP(to.Host), Port: int(to.Port)})
+	addr := &net.TCPAddr{IP: net.ParseIP(to.Host), Port: int(to.Port)}
+	if s.options.Reachable != nil && !s.options.Reachable(addr.String()) {
+		_ = offer.Reject(ssh.ConnectionFailed, "Connection refused")
+		return
+	}
+	target, err := net.DialTCP("tcp", nil, addr)
 	if err != nil {
 		_ = offer.Reject(ssh.ConnectionFailed, "Connection refused")
 		return

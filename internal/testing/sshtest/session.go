@@ -16,6 +16,7 @@ type Session struct {
 	Context        context.Context
 	Command        string
 	Terminal       bool
+	Env            map[string]string // from the client's env requests
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	// HangUp closes the whole connection at once.
@@ -30,7 +31,7 @@ func (s *Server) session(ctx context.Context, offer ssh.NewChannel, login Login,
 	defer ch.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	session := &Session{Login: login, Context: ctx, Stdin: ch, Stdout: ch, Stderr: ch.Stderr(), HangUp: func() { raw.Close() }}
+	session := &Session{Login: login, Context: ctx, Env: map[string]string{}, Stdin: ch, Stdout: ch, Stderr: ch.Stderr(), HangUp: func() { raw.Close() }}
 
 	for request := range requests {
 		var payload struct{ Text string }
@@ -43,6 +44,11 @@ func (s *Server) session(ctx context.Context, offer ssh.NewChannel, login Login,
 			run = s.options.SFTP
 		case request.Type == "subsystem" && payload.Text == "sftp" && s.options.Dir != "":
 			run = s.serveSFTP
+		case request.Type == "env":
+			var variable struct{ Name, Value string }
+			if ssh.Unmarshal(request.Payload, &variable) == nil {
+				session.Env[variable.Name] = variable.Value
+			}
 		case request.Type == "pty-req":
 			session.Terminal = true
 		case request.Type == "signal":
