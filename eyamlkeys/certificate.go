@@ -14,6 +14,7 @@ import (
 	"math/big"
 	"strings"
 
+	"github.com/latchkey/latchkey/eyamlkeys/internal/cms"
 	"github.com/latchkey/latchkey/internal/keyfile"
 	"github.com/latchkey/latchkey/internal/text"
 )
@@ -22,7 +23,7 @@ import (
 // public_key.pkcs7.pem. It encrypts, and holds nothing secret.
 type Certificate struct {
 	public *rsa.PublicKey
-	id     issuerAndSerial
+	id     cms.ID
 	block  pem.Block
 }
 
@@ -89,8 +90,8 @@ func describeNonCertificate(data []byte, blocks []*pem.Block) string {
 func parseCertificateDER(der []byte) (*Certificate, error) {
 	var parsed signedCertificate
 	_, err := asn1.Unmarshal(der, &parsed)
-	id := issuerAndSerial{Issuer: parsed.Body.Issuer, Serial: parsed.Body.Serial}
-	if err != nil || !id.valid() {
+	id := cms.ID{Issuer: parsed.Body.Issuer, Serial: parsed.Body.Serial}
+	if err != nil || !id.Valid() {
 		return nil, errors.New("eyamlkeys: the certificate is damaged; copy it again, or derive it from the private key")
 	}
 	public, err := parsePublicKey("certificate's key", parsed.Body.PublicKey.FullBytes)
@@ -109,7 +110,7 @@ func parseBareKey(der []byte) (*Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	id := issuerAndSerial{Issuer: emptyIssuer, Serial: new(big.Int)}
+	id := cms.Unnamed(new(big.Int))
 	return &Certificate{public: public, id: id, block: pem.Block{Type: "PUBLIC KEY", Bytes: der}}, nil
 }
 
@@ -137,7 +138,7 @@ func (c *Certificate) Identity() Identity {
 	if !c.valid() {
 		return Identity{}
 	}
-	return c.id.identity()
+	return identityOf(c.id)
 }
 
 // String gives the key's size and fingerprint, as [Key.String] does, and the identity.

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/latchkey/latchkey/eyamlkeys/internal/yamlsrc"
 )
 
 // DecryptOptions name the keys for [DecryptDocument].
@@ -50,37 +52,37 @@ func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]
 	}
 
 	var report Report
-	inValue := map[*scalar][]edit{}
+	inValue := map[*yamlsrc.Scalar][]yamlsrc.Edit{}
 	for i, f := range d.found {
 		if f.Err != nil {
 			report.Skipped = append(report.Skipped, f.Token)
 			continue
 		}
 		report.Changed = append(report.Changed, f.Token)
-		inValue[f.scalar] = append(inValue[f.scalar], edit{f.from, f.to, plaintexts[i]})
+		inValue[f.scalar] = append(inValue[f.scalar], yamlsrc.Edit{Start: f.from, End: f.to, Text: plaintexts[i]})
 	}
-	var edits []edit
+	var edits []yamlsrc.Edit
 	for s, tokens := range inValue {
-		value := chomp(s.node.Value)
-		if last := tokens[len(tokens)-1].end; s.node.Style&blockStyles != 0 && strings.Trim(value[last:], " \t") == "" {
+		value := chomp(s.Node.Value)
+		if last := tokens[len(tokens)-1].End; yamlsrc.IsBlock(s.Node) && strings.Trim(value[last:], " \t") == "" {
 			value = value[:last]
 		}
-		if value = string(splice(value, tokens...)); o.AsPuppet {
-			value = chomp(string(splice(s.node.Value, tokens...)))
+		if value = string(yamlsrc.Splice(value, tokens...)); o.AsPuppet {
+			value = chomp(string(yamlsrc.Splice(s.Node.Value, tokens...)))
 		}
 		// Every escape that Quote writes for valid UTF-8 means the same in YAML.
 		spelled := strconv.Quote(value)
-		s.node.Tag, s.node.Value = "!!str", value
+		s.Node.Tag, s.Node.Value = "!!str", value
 		if !utf8.ValidString(value) {
-			s.node.Tag, s.node.Value = "!!binary", base64.StdEncoding.EncodeToString([]byte(value))
-			spelled = `!!binary "` + s.node.Value + `"`
+			s.Node.Tag, s.Node.Value = "!!binary", base64.StdEncoding.EncodeToString([]byte(value))
+			spelled = `!!binary "` + s.Node.Value + `"`
 		}
-		edits = append(edits, s.replace(spelled)...)
+		edits = append(edits, s.Replace(spelled)...)
 	}
-	out := splice(d.text, edits...)
-	if !means(string(out), d.roots) {
+	out := yamlsrc.Splice(d.text, edits...)
+	if !yamlsrc.Means(string(out), d.roots) {
 		return nil, Report{}, errors.New("eyamlkeys: the document's layout does not survive quoting its secrets; " +
 			"start each block on its key's line, and remove tabs from blank lines")
 	}
-	return d.encode(out), report, nil
+	return d.encoding.Restore(out), report, nil
 }

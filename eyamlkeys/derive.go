@@ -13,6 +13,8 @@ import (
 	"math/big"
 	"time"
 	"unicode/utf8"
+
+	"github.com/latchkey/latchkey/eyamlkeys/internal/cms"
 )
 
 // CertificateOptions choose the identity of a derived certificate. The zero
@@ -38,7 +40,7 @@ func (k *Key) Certificate() *Certificate {
 // CertificateWith derives a certificate with another identity. The same key and
 // options always give the same bytes.
 func (k *Key) CertificateWith(o CertificateOptions) (*Certificate, error) {
-	id := issuerAndSerial{Issuer: emptyIssuer, Serial: big.NewInt(1)}
+	id := cms.Unnamed(big.NewInt(1))
 	if o.Serial != nil {
 		if o.Serial.Sign() < 0 || o.Serial.BitLen() > 160 {
 			return nil, errors.New("eyamlkeys: the serial must not be negative or longer than 20 bytes")
@@ -69,7 +71,7 @@ func (k *Key) CertificateFor(value string) (*Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, id, err := e.open(k)
+	_, id, err := k.open(e)
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +80,7 @@ func (k *Key) CertificateFor(value string) (*Certificate, error) {
 
 // CertificateForDocument is [Key.CertificateFor] with the first value in a
 // hieradata file that k opens. If there is none, the error is [ErrWrongKey].
+// It may have to try every value, at a millisecond or two for each.
 func (k *Key) CertificateForDocument(document []byte) (*Certificate, error) {
 	if !k.valid() {
 		return nil, errNoKey
@@ -86,27 +89,17 @@ func (k *Key) CertificateForDocument(document []byte) (*Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c := d.certificate(k); c != nil {
-		return c, nil
+	for _, f := range d.values() {
+		if _, id, err := k.open(f.envelope); err == nil {
+			return k.derive(id)
+		}
 	}
 	return nil, fmt.Errorf("%w: the key opens no value in the document", ErrWrongKey)
 }
 
-// certificate returns nil if k opens no value.
-func (d *hieradata) certificate(k *Key) *Certificate {
-	for _, f := range d.found {
-		if f.Err == nil && f.Place == InValue {
-			if c, err := k.CertificateFor(f.Value); err == nil {
-				return c
-			}
-		}
-	}
-	return nil
-}
-
 // derive encodes the certificate itself, because what x509.CreateCertificate
 // writes may change with the Go version and with GODEBUG.
-func (k *Key) derive(id issuerAndSerial) (*Certificate, error) {
+func (k *Key) derive(id cms.ID) (*Certificate, error) {
 	if !k.valid() {
 		return nil, errNoKey
 	}

@@ -3,7 +3,7 @@
 //
 // Start with [GenerateKey] or [ParseKey]. [Key.Certificate] derives the public
 // file that eyaml also wants, [Certificate.Encrypt] makes an ENC[PKCS7,…] value
-// and [Key.Decrypt] opens one. On a whole hieradata file, use [SetSecret],
+// and [Key.Decrypt] opens one. On a whole hieradata file, use [SetSecret], [SetSecrets],
 // [Rotate], [DecryptDocument] and [Tokens]. Keys and certificates are safe for
 // concurrent use, and printing or logging a key shows nothing secret.
 //
@@ -30,7 +30,5 @@ const (
 	maxKeyBits     = 16384
 	maxSecret      = 16 << 20
 	maxText        = 32 << 20
-	maxRecipients  = 100
-	maxBERDepth    = 16
 	maxIndicators  = 1_000_000
 )

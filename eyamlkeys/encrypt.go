@@ -2,14 +2,11 @@ package eyamlkeys
 
 import (
 	"bytes"
-	"crypto/aes"
-	"crypto/cipher"
-	"crypto/rand"
-	"crypto/rsa"
 	"encoding/base64"
 	"fmt"
-	"slices"
 	"strings"
+
+	"github.com/latchkey/latchkey/eyamlkeys/internal/cms"
 )
 
 // Encrypt returns plaintext as a one-line ENC[PKCS7,…] value, under AES-256-CBC.
@@ -24,18 +21,7 @@ func (c *Certificate) Encrypt(plaintext []byte) (string, error) {
 	if len(plaintext) > maxSecret {
 		return "", errSecretTooLarge
 	}
-	key, iv := make([]byte, 32), make([]byte, aes.BlockSize)
-	rand.Read(key)
-	rand.Read(iv)
-	wrapped, err := rsa.EncryptPKCS1v15(rand.Reader, c.public, key) //nolint:staticcheck // eyaml reads no other padding
-	if err != nil {
-		return "", fmt.Errorf("eyamlkeys: encrypting: %w", err)
-	}
-	block, _ := aes.NewCipher(key) // fails only for another key length
-	padding := aes.BlockSize - len(plaintext)%aes.BlockSize
-	content := slices.Concat(plaintext, bytes.Repeat([]byte{byte(padding)}, padding))
-	cipher.NewCBCEncrypter(block, iv).CryptBlocks(content, content)
-	der, err := marshalEnvelope(recipient{c.id, wrapped}, aes256, iv, content)
+	der, err := cms.Seal(c.public, c.id, plaintext)
 	if err != nil {
 		return "", fmt.Errorf("eyamlkeys: encrypting: %w", err)
 	}
@@ -97,7 +83,7 @@ func (c *Certificate) EncryptWith(plaintext []byte, o EncryptOptions) (string, e
 		}
 	}
 	if o.Block {
-		return ">" + fold(token, "\n  ") + "\n", nil
+		return ">\n  " + strings.Join(pieces(token), "\n  ") + "\n", nil
 	}
 	return token, nil
 }
@@ -106,9 +92,9 @@ func (c *Certificate) EncryptWith(plaintext []byte, o EncryptOptions) (string, e
 // private key is k.
 func (c *Certificate) holds(value string, k *Key) ([]byte, bool) {
 	e, err := parseValue(value)
-	if err != nil || !e.madeFor(c) {
+	if err != nil || !e.SealedFor(c.id) {
 		return nil, false
 	}
-	plaintext, _, err := e.open(k)
+	plaintext, _, err := k.open(e)
 	return plaintext, err == nil
 }

@@ -1,11 +1,9 @@
 package eyamlkeys
 
 import (
-	"bytes"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"fmt"
-	"math/big"
+
+	"github.com/latchkey/latchkey/eyamlkeys/internal/cms"
 )
 
 // An Identity is the issuer and serial by which a value names its certificate.
@@ -25,31 +23,6 @@ func (id Identity) String() string {
 	return fmt.Sprintf("issuer %q, serial %s", id.Issuer, id.Serial)
 }
 
-// issuerAndSerial is an identity as encoded. The issuer is copied and never
-// rebuilt, because some servers compare its bytes.
-type issuerAndSerial struct {
-	Issuer asn1.RawValue
-	Serial *big.Int
-}
-
-var emptyIssuer = asn1.RawValue{FullBytes: []byte{tagSequence, 0}}
-
-// valid also bounds the size, far above any real identity, as printing a huge
-// serial in decimal is slow.
-func (id issuerAndSerial) valid() bool {
-	if len(id.Issuer.FullBytes) > 4096 || id.Serial.BitLen() > 1024 {
-		return false
-	}
-	_, err := asn1.Unmarshal(id.Issuer.FullBytes, new(pkix.RDNSequence))
-	return err == nil
-}
-
-func (id issuerAndSerial) equal(other issuerAndSerial) bool {
-	return bytes.Equal(id.Issuer.FullBytes, other.Issuer.FullBytes) && id.Serial.Cmp(other.Serial) == 0
-}
-
-func (id issuerAndSerial) identity() Identity {
-	var name pkix.RDNSequence
-	_, _ = asn1.Unmarshal(id.Issuer.FullBytes, &name) // valid has parsed it before
-	return Identity{Issuer: name.String(), Serial: id.Serial.String()}
+func identityOf(id cms.ID) Identity {
+	return Identity{Issuer: id.IssuerName(), Serial: id.Serial.String()}
 }

@@ -26,39 +26,47 @@ func checkKeys(keys []*Key) error {
 	return nil
 }
 
-// openAll decrypts the readable tokens on all cores, and calls use with each
-// one's index. It sets Err on those that no key opens, or that use fails for.
-func (d *hieradata) openAll(ctx context.Context, keys []*Key, use func(i int, plaintext []byte, opener *Key) error) error {
+// onAllCores calls do for each index below count, until ctx ends.
+func onAllCores(ctx context.Context, count int, do func(i int)) error {
 	var next atomic.Int64
 	var workers sync.WaitGroup
-	for range min(runtime.GOMAXPROCS(0), len(d.found)) {
+	for range min(runtime.GOMAXPROCS(0), count) {
 		workers.Go(func() {
-			keys := slices.Clone(keys)
-			for {
-				i := int(next.Add(1)) - 1
-				if i >= len(d.found) || ctx.Err() != nil {
-					return
-				}
-				f := d.found[i]
-				if f.Err != nil {
-					continue
-				}
-				for j, k := range keys {
-					var plaintext []byte
-					if plaintext, _, f.Err = f.envelope.open(k); f.Err == nil {
-						f.Err = use(i, plaintext, k)
-						// A wrong key costs as much as the right one, and neighbours tend to share theirs.
-						keys[0], keys[j] = k, keys[0]
-						break
-					}
-				}
-				f.envelope = nil
+			for i := next.Add(1); i <= int64(count) && ctx.Err() == nil; i = next.Add(1) {
+				do(int(i - 1))
 			}
 		})
 	}
 	workers.Wait()
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("eyamlkeys: %w", err)
+	}
+	return nil
+}
+
+// openAll decrypts the readable tokens on all cores, and calls use with each
+// one's index. It sets Err on those that no key opens, or that use fails for.
+func (d *hieradata) openAll(ctx context.Context, keys []*Key, use func(i int, plaintext []byte, opener *Key) error) error {
+	// A wrong key costs as much as the right one, and neighbours tend to share theirs.
+	var lastOpener atomic.Int64
+	err := onAllCores(ctx, len(d.found), func(i int) {
+		f, first := d.found[i], int(lastOpener.Load())
+		if f.Err != nil {
+			return
+		}
+		for j := range keys {
+			j = (first + j) % len(keys)
+			var plaintext []byte
+			if plaintext, _, f.Err = keys[j].open(f.envelope); f.Err == nil {
+				f.Err = use(i, plaintext, keys[j])
+				lastOpener.Store(int64(j))
+				break
+			}
+		}
+		f.envelope = nil
+	})
+	if err != nil {
+		return err
 	}
 	var failed []Token
 	for _, f := range d.found {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/latchkey/latchkey/eyamlkeys/internal/yamlsrc"
 )
 
 // Puppet replaces the tokens in a string, removes one final line ending, and
@@ -51,9 +51,10 @@ func guardLineEnding(secret []byte, block bool) []byte {
 // reads UTF-8 alone, and takes a byte order mark for indentation: after a first
 // line that is not blank or a comment, it fails or silently sees no more keys.
 func (s source) encodeForPuppet(text string) []byte {
-	first := strings.TrimSpace(text[:lineEnd(text, 0)])
-	if s.encoding == unicode.UTF8BOM && (first == "" || first[0] == '#') {
-		return s.encode([]byte(text))
+	if first := strings.TrimSpace(text[:yamlsrc.LineEnd(text, 0)]); first == "" || first[0] == '#' {
+		if out := s.encoding.Restore([]byte(text)); bytes.HasPrefix(out, []byte("\ufeff")) {
+			return out
+		}
 	}
 	return []byte(text)
 }

@@ -1,6 +1,10 @@
 package eyamlkeys
 
-import "context"
+import (
+	"context"
+
+	"github.com/latchkey/latchkey/eyamlkeys/internal/yamlsrc"
+)
 
 // RotateOptions name the keys for [Rotate].
 type RotateOptions struct {
@@ -49,7 +53,7 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 	renewed := make([]string, len(d.found))
 	err = d.openAll(ctx, o.From, func(i int, plaintext []byte, opener *Key) error {
 		f := d.found[i]
-		if opener.Matches(o.To) && f.envelope.madeFor(o.To) {
+		if opener.Matches(o.To) && f.envelope.SealedFor(o.To.id) {
 			return nil
 		}
 		token, err := o.To.Encrypt(plaintext)
@@ -63,7 +67,7 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 	}
 
 	var report Report
-	edits := make([]edit, 0, len(d.found))
+	edits := make([]yamlsrc.Edit, 0, len(d.found))
 	for i, f := range d.found {
 		switch {
 		case f.Err != nil:
@@ -75,8 +79,8 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 				report.Changed = make([]Token, 0, len(d.found)-i)
 			}
 			report.Changed = append(report.Changed, f.Token)
-			edits = append(edits, edit{f.start, f.end, renewed[i]})
+			edits = append(edits, yamlsrc.Edit{Start: f.start, End: f.end, Text: renewed[i]})
 		}
 	}
-	return d.encode(splice(d.text, edits...)), report, nil
+	return d.encoding.Restore(yamlsrc.Splice(d.text, edits...)), report, nil
 }

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/latchkey/latchkey/eyamlkeys/internal/cms"
+	"github.com/latchkey/latchkey/eyamlkeys/internal/yamlsrc"
 )
 
 const (
@@ -33,13 +36,13 @@ type match struct {
 var encryptedData = regexp.MustCompile(`^ENC\[[^\[\]]*[A-Za-z0-9+/]{24}`)
 
 // scanToken reads the token whose ENC[ is at s[start].
-func scanToken(s string, start int, in style) match {
+func scanToken(s string, start int, in yamlsrc.Style) match {
 	m := match{start: start, end: start + len(tokenOpen), head: len(tokenOpen)}
 	var seen []byte
 	closed := false
 scan:
 	for m.end < len(s) && !closed {
-		r, size, blank := in.next(s[m.end:])
+		r, size, blank := in.Next(s[m.end:])
 		switch {
 		case blank:
 		case 'A' <= r && r <= 'Z', 'a' <= r && r <= 'z', '0' <= r && r <= '9', r == '+', r == '/', r == '=', r == '_':
@@ -72,7 +75,9 @@ scan:
 // token returns a whole PKCS7 token in its usual one-line form.
 func (m match) token() string { return tokenHead + m.payload + "]" }
 
-func (m match) envelope() (*envelope, error) {
+var envelopeFaults = map[cms.Fault]error{cms.Malformed: ErrMalformed, cms.Unsupported: ErrUnsupported, cms.TooLarge: ErrTooLarge}
+
+func (m match) envelope() (*cms.Envelope, error) {
 	if m.err != nil {
 		return nil, m.err
 	}
@@ -80,7 +85,11 @@ func (m match) envelope() (*envelope, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: its base64 is cut off or damaged", ErrMalformed)
 	}
-	return parseEnvelope(ber)
+	e, fault := cms.Parse(ber)
+	if fault != nil {
+		return nil, fmt.Errorf("%w: %s", envelopeFaults[fault.Fault], fault.Reason)
+	}
+	return e, nil
 }
 
 // wrapping is what a token brings along when it is copied out of a YAML file.
@@ -94,7 +103,7 @@ func soleToken(value string) (match, error) {
 	if start < 0 {
 		return match{}, fmt.Errorf("%w: it does not have the form ENC[PKCS7,…]", ErrMalformed)
 	}
-	m := scanToken(value, start, bare)
+	m := scanToken(value, start, yamlsrc.Bare)
 	if m.err != nil {
 		return m, m.err
 	}
@@ -104,7 +113,7 @@ func soleToken(value string) (match, error) {
 	return m, nil
 }
 
-func parseValue(value string) (*envelope, error) {
+func parseValue(value string) (*cms.Envelope, error) {
 	m, err := soleToken(value)
 	if err != nil {
 		return nil, err

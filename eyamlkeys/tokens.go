@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/latchkey/latchkey/eyamlkeys/internal/cms"
+	"github.com/latchkey/latchkey/eyamlkeys/internal/yamlsrc"
 )
 
 // A Token describes one ENC[…] in a document. It holds nothing secret.
@@ -30,7 +33,7 @@ type Token struct {
 
 // Weak reports whether the token is encrypted with DES or 3DES. [Rotate] renews
 // it, also under the same key.
-func (t Token) Weak() bool { return t.Cipher == singleDES.name || t.Cipher == tripleDES.name }
+func (t Token) Weak() bool { return cms.Weak(t.Cipher) }
 
 // A Place is the part of a document that a token stands in.
 type Place string
@@ -60,12 +63,12 @@ func Tokens(document []byte) ([]Token, error) {
 // A found is a token and its position.
 type found struct {
 	Token
-	envelope   *envelope // nil if Err is set, and once opened
-	start, end int       // in the text
+	envelope   *cms.Envelope // nil if Err is set, and once opened
+	start, end int           // in the text
 	head       int
-	style      style
-	scalar     *scalar // nil outside YAML scalars
-	from, to   int     // in the scalar's value
+	style      yamlsrc.Style
+	scalar     *yamlsrc.Scalar // nil outside YAML scalars
+	from, to   int             // in the scalar's value
 }
 
 // optional reports whether a document's meaning survives skipping the token.
@@ -86,8 +89,10 @@ func readDocument(document []byte) (*hieradata, error) {
 		return nil, err
 	}
 	d := &hieradata{source: src}
-	d.roots, d.notYAML = parseYAML(d.text)
-	at := &locator{text: d.text}
+	if d.roots, err = yamlsrc.Parse(d.text); err != nil {
+		d.notYAML = fmt.Errorf("eyamlkeys: %w", err)
+	}
+	at := yamlsrc.Locate(d.text)
 	for _, root := range d.roots {
 		if err := d.findInNode(at, root, InValue, "", true); err != nil {
 			return nil, err
@@ -107,6 +112,11 @@ func readDocument(document []byte) (*hieradata, error) {
 	return d, nil
 }
 
+// values is the readable tokens that Puppet decrypts.
+func (d *hieradata) values() []*found {
+	return slices.DeleteFunc(slices.Clone(d.found), func(f *found) bool { return f.Err != nil || f.Place != InValue })
+}
+
 // openings yields the offset of each ENC[ in s.
 func openings(s string) iter.Seq[int] {
 	return func(yield func(int) bool) {
@@ -120,12 +130,12 @@ func openings(s string) iter.Seq[int] {
 	}
 }
 
-func (d *hieradata) add(m match, place Place, in style) *found {
+func (d *hieradata) add(m match, place Place, in yamlsrc.Style) *found {
 	f := &found{Token: Token{Place: place, Scheme: m.scheme}, start: m.start, end: m.end, head: m.head, style: in}
 	if f.envelope, f.Err = m.envelope(); f.Err == nil {
-		f.Value, f.Cipher = m.token(), f.envelope.cipher.name
-		for _, r := range f.envelope.recipients {
-			f.Identities = append(f.Identities, r.id.identity())
+		f.Value, f.Cipher = m.token(), f.envelope.Cipher()
+		for _, id := range f.envelope.Recipients() {
+			f.Identities = append(f.Identities, identityOf(id))
 		}
 	}
 	d.found = append(d.found, f)
@@ -134,7 +144,7 @@ func (d *hieradata) add(m match, place Place, in style) *found {
 
 // findInNode looks at decoded values, as Puppet does, so that no way of spelling
 // a token hides it.
-func (d *hieradata) findInNode(at *locator, n *yaml.Node, place Place, name string, root bool) error {
+func (d *hieradata) findInNode(at *yamlsrc.Locator, n *yaml.Node, place Place, name string, root bool) error {
 	for i, child := range n.Content {
 		place := place
 		if n.Kind == yaml.MappingNode && i%2 == 0 {
@@ -158,33 +168,29 @@ func (d *hieradata) findInNode(at *locator, n *yaml.Node, place Place, name stri
 	if n.Tag == "!!binary" || n.Tag == "!binary" {
 		decoded, _ := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(n.Value), ""))
 		if strings.Contains(string(decoded), tokenHead) {
-			start := at.start(n)
+			start := at.Start(n)
 			err := fmt.Errorf("%w: it is inside a !!binary scalar; write it as a string", ErrUnsupported)
-			d.add(match{start: start, end: start, scheme: pkcs7Scheme, err: err}, place, bare).Name = name
+			d.add(match{start: start, end: start, scheme: pkcs7Scheme, err: err}, place, yamlsrc.Bare).Name = name
 		}
 	}
 	if !strings.Contains(n.Value, tokenOpen) {
 		return nil
 	}
-	s, ok := at.scalar(n)
+	s, ok := at.Scalar(n)
 	if !ok {
-		return errCannotEdit(n)
+		return fmt.Errorf("eyamlkeys: %w", yamlsrc.CannotEdit(n))
 	}
-	a := s.aligner(d.text)
+	a := s.Align(d.text)
 	for start := range openings(n.Value) {
-		m := scanToken(n.Value, start, bare)
+		m := scanToken(n.Value, start, yamlsrc.Bare)
 		if m.err != nil {
 			m.end = start + len(tokenOpen) // or it could overlap the next
 		}
-		f := d.add(m, place, s.style)
+		f := d.add(m, place, s.Style)
 		f.Name, f.scalar, f.from, f.to = name, s, m.start, m.end
-		f.start, f.end = a.span(m.start, m.end)
+		f.start, f.end = a.Span(m.start, m.end)
 	}
 	return nil
-}
-
-func errCannotEdit(n *yaml.Node) error {
-	return fmt.Errorf("eyamlkeys: line %d: the value cannot be edited safely in this layout; write it as name: value", n.Line)
 }
 
 // findElsewhere adds the tokens outside scalars: in YAML, those in comments.
@@ -202,9 +208,9 @@ func (d *hieradata) findElsewhere() {
 		switch {
 		case inScalar[start]:
 		case d.notYAML == nil || commented:
-			d.add(scanToken(d.text, start, comment), InComment, comment)
+			d.add(scanToken(d.text, start, yamlsrc.Comment), InComment, yamlsrc.Comment)
 		default:
-			d.add(scanToken(d.text, start, bare), InValue, bare)
+			d.add(scanToken(d.text, start, yamlsrc.Bare), InValue, yamlsrc.Bare)
 		}
 	}
 }

@@ -59,8 +59,16 @@ func TestSecretsReachPuppetAsGiven(t *testing.T) {
 			verbatim += name + ": " + must(k.Certificate().EncryptWith([]byte(secret), o)) + "\n"
 		}
 	}
+	all := map[string][]byte{}
+	for name, secret := range want {
+		all[name] = []byte(secret)
+	}
+	atOnce, _, err := eyamlkeys.SetSecrets(t.Context(), []byte("old0: |\n  a\nold3: b\n    # deep\nold4: 'c'"), all, eyamlkeys.SetOptions{To: k.Certificate()})
+	if err != nil {
+		t.Fatal(err)
+	}
 	s := siteFor(t, k, k.Certificate())
-	for _, document := range [][]byte{block, flow, []byte(verbatim)} {
+	for _, document := range [][]byte{block, flow, []byte(verbatim), atOnce} {
 		s.wantLookups(eyamlBackend, document, want)
 	}
 }

@@ -1,4 +1,4 @@
-package eyamlkeys
+package yamlsrc
 
 import (
 	"strings"
@@ -7,50 +7,55 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// A locator finds nodes in the text that they were parsed from. The parser gives
+// A Locator finds nodes in the text that they were parsed from. The parser gives
 // only the line and column where each starts. Nodes must come in document order.
-type locator struct {
+type Locator struct {
 	text                 string
 	offset, line, column int // the last two count from 0
 }
 
-func (l *locator) start(n *yaml.Node) int {
+// Locate returns a Locator at the start of text.
+func Locate(text string) *Locator { return &Locator{text: text} }
+
+// Start is the offset of n, its anchor and tag included.
+func (l *Locator) Start(n *yaml.Node) int {
 	for l.offset < len(l.text) && (l.line < n.Line-1 || l.line == n.Line-1 && l.column < n.Column-1) {
 		r, size := utf8.DecodeRuneInString(l.text[l.offset:])
 		if strings.HasPrefix(l.text[l.offset:], "\r\n") {
 			size = 2
 		}
 		l.offset += size
-		if l.column++; isBreak(r) {
+		if l.column++; IsBreak(r) {
 			l.line, l.column = l.line+1, 0
 		}
 	}
 	return l.offset
 }
 
-// lineEnd returns the offset of the first line break from i on, or the length.
-func lineEnd(text string, i int) int {
-	if n := strings.IndexFunc(text[i:], isBreak); n >= 0 {
+// LineEnd returns the offset of the first line break from i on, or the length.
+func LineEnd(text string, i int) int {
+	if n := strings.IndexFunc(text[i:], IsBreak); n >= 0 {
 		return i + n
 	}
 	return len(text)
 }
 
-// A scalar is where a scalar or alias node stands in the text.
-type scalar struct {
-	node       *yaml.Node
-	style      style
-	tag        edit   // removes the explicit tag, if there is one
+// A Scalar is where a scalar or alias node stands in the text.
+type Scalar struct {
+	Node       *yaml.Node
+	Style      Style
+	tag        Edit   // removes the explicit tag, if there is one
 	start, end int    // quotes and block header included; anchor and tag not
 	content    int    // past the opening quote or the header's line
 	remark     string // what follows a block's header on its line
 }
 
-const blockStyles = yaml.LiteralStyle | yaml.FoldedStyle
+// IsBlock reports whether n is written after a | or a >.
+func IsBlock(n *yaml.Node) bool { return n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 }
 
-// scalar reports false if the text does not spell the node's value.
-func (l *locator) scalar(n *yaml.Node) (*scalar, bool) {
-	s := &scalar{node: n, start: l.start(n)}
+// Scalar finds a scalar or an alias. It reports false if the text does not spell the node's value.
+func (l *Locator) Scalar(n *yaml.Node) (*Scalar, bool) {
+	s := &Scalar{Node: n, start: l.Start(n)}
 	// An empty plain scalar has no text, so the next thing is not its own.
 	empty := n.Value == "" && n.Style&^yaml.TaggedStyle == 0
 	anchor, tag := n.Anchor != "", n.Style&yaml.TaggedStyle != 0
@@ -59,7 +64,7 @@ func (l *locator) scalar(n *yaml.Node) (*scalar, bool) {
 		if r, size := utf8.DecodeRuneInString(rest); isBlank(r) {
 			s.start += size
 		} else if r == '#' {
-			s.start = lineEnd(l.text, s.start)
+			s.start = LineEnd(l.text, s.start)
 		} else if r == '&' && anchor {
 			s.start, anchor = s.start+1+len(n.Anchor), false
 		} else if r == '!' {
@@ -67,7 +72,7 @@ func (l *locator) scalar(n *yaml.Node) (*scalar, bool) {
 			if length < 0 {
 				length = len(rest)
 			}
-			s.tag, s.start, tag = edit{start: s.start, end: s.start + length}, s.start+length, false
+			s.tag, s.start, tag = Edit{Start: s.start, End: s.start + length}, s.start+length, false
 		} else {
 			break
 		}
@@ -82,18 +87,18 @@ func (l *locator) scalar(n *yaml.Node) (*scalar, bool) {
 	case n.Kind == yaml.AliasNode:
 		s.content++
 	case n.Style&yaml.SingleQuotedStyle != 0:
-		s.style, quote, s.content = singleQuoted, "'", s.start+1
+		s.Style, quote, s.content = singleQuoted, "'", s.start+1
 	case n.Style&yaml.DoubleQuotedStyle != 0:
-		s.style, quote, s.content = doubleQuoted, `"`, s.start+1
-	case n.Style&blockStyles != 0:
-		s.content = lineEnd(l.text, s.start)
+		s.Style, quote, s.content = doubleQuoted, `"`, s.start+1
+	case IsBlock(n):
+		s.content = LineEnd(l.text, s.start)
 		s.remark = strings.TrimLeft(l.text[s.start:s.content], "|>+-0123456789")
 	}
 	if s.content > len(l.text) {
 		return nil, false
 	}
-	a := s.aligner(l.text)
-	_, s.end = a.span(0, len(n.Value))
+	a := s.Align(l.text)
+	_, s.end = a.Span(0, len(n.Value))
 	if quote != "" {
 		s.end = a.skipBlanks() + 1
 		a.lost = a.lost || !strings.HasPrefix(l.text[s.end-1:], quote)
@@ -101,29 +106,30 @@ func (l *locator) scalar(n *yaml.Node) (*scalar, bool) {
 	return s, !a.lost
 }
 
-// replace returns the edits that put value, which is one line, in place of s.
-func (s *scalar) replace(value string) []edit {
+// Replace returns the edits that put value, which is one line, in place of s.
+func (s *Scalar) Replace(value string) []Edit {
 	if strings.HasPrefix(s.remark, "#") {
 		value += " "
 	}
-	return []edit{s.tag, {s.start, s.end, value + s.remark}}
+	return []Edit{s.tag, {s.start, s.end, value + s.remark}}
 }
 
-// An aligner walks a scalar's value and its source together.
-type aligner struct {
+// An Aligner walks a scalar's value and its source together.
+type Aligner struct {
 	value, text     string
-	style           style
+	style           Style
 	inValue, inText int
 	lost            bool // the two differed
 }
 
-func (s *scalar) aligner(text string) *aligner {
-	return &aligner{value: s.node.Value, text: text, style: s.style, inText: s.content}
+// Align starts a walk through s, which stands in text.
+func (s *Scalar) Align(text string) *Aligner {
+	return &Aligner{value: s.Node.Value, text: text, style: s.Style, inText: s.content}
 }
 
-func (a *aligner) skipBlanks() int {
+func (a *Aligner) skipBlanks() int {
 	for a.inText < len(a.text) {
-		_, size, blank := a.style.next(a.text[a.inText:])
+		_, size, blank := a.style.Next(a.text[a.inText:])
 		if !blank {
 			break
 		}
@@ -132,9 +138,9 @@ func (a *aligner) skipBlanks() int {
 	return a.inText
 }
 
-// span returns where value[from:to] stands in the text, blanks at its ends
+// Span returns where value[from:to] stands in the text, blanks at its ends
 // aside. Calls must move forward.
-func (a *aligner) span(from, to int) (start, end int) {
+func (a *Aligner) Span(from, to int) (start, end int) {
 	start = a.inText
 	for a.inValue < to && !a.lost {
 		want, size := utf8.DecodeRuneInString(a.value[a.inValue:])
@@ -142,7 +148,7 @@ func (a *aligner) span(from, to int) (start, end int) {
 			if a.skipBlanks(); a.inValue == from {
 				start = a.inText
 			}
-			got, spelled, _ := a.style.next(a.text[a.inText:])
+			got, spelled, _ := a.style.Next(a.text[a.inText:])
 			a.inText, a.lost = a.inText+spelled, got != want || spelled == 0
 		}
 		a.inValue += size

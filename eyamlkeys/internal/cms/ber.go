@@ -1,4 +1,4 @@
-package eyamlkeys
+package cms
 
 import "fmt"
 
@@ -13,8 +13,8 @@ const (
 )
 
 var (
-	errDamaged = fmt.Errorf("%w: its PKCS #7 envelope is cut off or damaged; restore it, or encrypt the secret again", ErrMalformed)
-	errTooDeep = fmt.Errorf("%w: the value nests more than %d levels deep", ErrTooLarge, maxBERDepth)
+	errDamaged = &Error{Malformed, "its PKCS #7 envelope is cut off or damaged; restore it, or encrypt the secret again"}
+	errTooDeep = &Error{TooLarge, fmt.Sprintf("the value nests more than %d levels deep", maxBERDepth)}
 )
 
 // A berReader reads a run of BER elements. encoding/asn1 takes only DER, and
@@ -25,10 +25,10 @@ var (
 type berReader struct {
 	rest  []byte
 	depth int
-	err   *error
+	err   **Error
 }
 
-func (r *berReader) fail(err error) {
+func (r *berReader) fail(err *Error) {
 	if *r.err == nil {
 		*r.err = err
 	}
@@ -70,7 +70,7 @@ func (r *berReader) next() berReader {
 		}
 		length = 0
 		for _, digit := range content.rest[:digits] {
-			length = min(length, maxText>>8+1)<<8 | int(digit) // saturates past any input
+			length = min(length, maxLength>>8)<<8 | int(digit) // saturates past any input
 		}
 		content.rest = content.rest[digits:]
 	}

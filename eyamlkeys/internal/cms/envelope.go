@@ -1,4 +1,4 @@
-package eyamlkeys
+package cms
 
 import (
 	"crypto/x509/pkix"
@@ -28,8 +28,8 @@ var (
 	ciphers   = []*contentCipher{aes256, aes192, aes128, tripleDES, singleDES}
 )
 
-// An envelope is a PKCS #7 EnvelopedData whose shape has been checked.
-type envelope struct {
+// An Envelope is a PKCS #7 EnvelopedData whose shape has been checked.
+type Envelope struct {
 	recipients     []recipient // at least one
 	foreign        int         // further recipients, of kinds that eyaml cannot read
 	cipher         *contentCipher
@@ -37,26 +37,26 @@ type envelope struct {
 }
 
 type recipient struct {
-	id         issuerAndSerial
+	id         ID
 	wrappedKey []byte
 }
 
-// parseEnvelope ignores bytes after the envelope, as eyaml does.
-func parseEnvelope(ber []byte) (*envelope, error) {
-	var err error
+// Parse reads an envelope. It ignores bytes after the envelope, as eyaml does.
+func Parse(ber []byte) (*Envelope, *Error) {
+	var err *Error
 	top := berReader{rest: ber, err: &err}
 	info := top.enter(tagSequence)
 	if !readOID(&info).Equal(oidEnveloped) {
-		info.fail(fmt.Errorf("%w: it is not PKCS #7 encrypted data", ErrUnsupported))
+		info.fail(&Error{Unsupported, "it is not PKCS #7 encrypted data"})
 	}
 	explicit := info.enter(tagContext0 | constructed)
 	data := explicit.enter(tagSequence)
 	data.enter(tagInteger)
 
-	e := new(envelope)
+	e := new(Envelope)
 	for set := data.enter(tagSet); set.more(); {
 		if len(e.recipients)+e.foreign == maxRecipients {
-			set.fail(fmt.Errorf("%w: the value has more than %d recipients", ErrTooLarge, maxRecipients))
+			set.fail(&Error{TooLarge, fmt.Sprintf("the value has more than %d recipients", maxRecipients)})
 		} else if r, ok := readRecipient(&set); ok {
 			e.recipients = append(e.recipients, r)
 		} else {
@@ -64,8 +64,8 @@ func parseEnvelope(ber []byte) (*envelope, error) {
 		}
 	}
 	if len(e.recipients) == 0 {
-		data.fail(fmt.Errorf("%w: no recipient has an issuer, a serial and RSA PKCS #1 v1.5, as eyaml requires; "+
-			"for RSA-OAEP or a key id, use openssl cms -decrypt", ErrUnsupported))
+		data.fail(&Error{Unsupported, "no recipient has an issuer, a serial and RSA PKCS #1 v1.5, as eyaml requires; " +
+			"for RSA-OAEP or a key id, use openssl cms -decrypt"})
 	}
 
 	content := data.enter(tagSequence)
@@ -74,7 +74,7 @@ func parseEnvelope(ber []byte) (*envelope, error) {
 	oid := readOID(&algorithm)
 	known := slices.IndexFunc(ciphers, func(c *contentCipher) bool { return c.oid.Equal(oid) })
 	if known < 0 {
-		content.fail(fmt.Errorf("%w: its cipher is not AES, DES or 3DES in CBC mode; try openssl cms -decrypt", ErrUnsupported))
+		content.fail(&Error{Unsupported, "its cipher is not AES, DES or 3DES in CBC mode; try openssl cms -decrypt"})
 	}
 	e.iv = algorithm.octets(tagOctetString, nil)
 	e.ciphertext = content.octets(tagContext0, nil)
@@ -111,7 +111,7 @@ func readRecipient(set *berReader) (r recipient, ok bool) {
 	}
 	id := info.enter(tagSequence)
 	r.id.Issuer.FullBytes = slices.Clone(id.whole(tagSequence))
-	if _, err := asn1.Unmarshal(id.whole(tagInteger), &r.id.Serial); err != nil || !r.id.valid() {
+	if _, err := asn1.Unmarshal(id.whole(tagInteger), &r.id.Serial); err != nil || !r.id.Valid() {
 		id.fail(errDamaged)
 	}
 	algorithm := info.enter(tagSequence)
@@ -124,7 +124,7 @@ func readRecipient(set *berReader) (r recipient, ok bool) {
 func marshalEnvelope(r recipient, c *contentCipher, iv, ciphertext []byte) ([]byte, error) {
 	type recipientInfo struct {
 		Version   int
-		ID        issuerAndSerial
+		ID        ID
 		Algorithm pkix.AlgorithmIdentifier
 		Key       []byte
 	}
@@ -150,8 +150,23 @@ func marshalEnvelope(r recipient, c *contentCipher, iv, ciphertext []byte) ([]by
 	}})
 }
 
-// madeFor reports whether e is what Encrypt would write for c, provided that
-// c's key opens it. With a second recipient, a retired key might still open it.
-func (e *envelope) madeFor(c *Certificate) bool {
-	return e.cipher == aes256 && len(e.recipients) == 1 && e.foreign == 0 && e.recipients[0].id.equal(c.id)
+// Cipher names the content's cipher as OpenSSL does, such as "AES-256-CBC".
+func (e *Envelope) Cipher() string { return e.cipher.name }
+
+// Weak reports whether the named cipher is DES or 3DES.
+func Weak(cipher string) bool { return cipher == singleDES.name || cipher == tripleDES.name }
+
+// Recipients lists those of eyaml's kind. There is at least one.
+func (e *Envelope) Recipients() []ID {
+	ids := make([]ID, len(e.recipients))
+	for i, r := range e.recipients {
+		ids[i] = r.id
+	}
+	return ids
+}
+
+// SealedFor reports whether e is what [Seal] would write for id, provided that
+// the right key opens it. With a second recipient, a retired key might still open it.
+func (e *Envelope) SealedFor(id ID) bool {
+	return e.cipher == aes256 && len(e.recipients) == 1 && e.foreign == 0 && e.recipients[0].id.equal(id)
 }
