@@ -25,13 +25,15 @@ const usage = `eyaml-rotate derives hiera-eyaml certificates and moves files to 
       -like FILE  replace a lost certificate: take the issuer and serial from
                   the first value in FILE that the key opens
 
-  eyaml-rotate rotate -from OLD_KEY [-from KEY]... -to CERTIFICATE [-n] FILE...
+  eyaml-rotate rotate -from OLD_KEY [-from KEY]... -to CERTIFICATE [-n] [-v] FILE...
       Encrypt every PKCS7 value again for the new certificate, and leave all other
       bytes alone. If any value cannot be opened, no file is written. Each file is
       replaced atomically and keeps its mode and owner.
       -from KEY   a private key; add the new one, and a rerun changes nothing
       -to FILE    the new certificate
       -n          report what would change, and write nothing
+      -v          log each file and each value's line, key and cipher, never a secret
+      A run that takes over a second shows its progress on standard error.
 
 To move a repository to a new key:
 
@@ -56,7 +58,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status i
 		case "cert":
 			err = cert(args[1:], stdout)
 		case "rotate":
-			err = rotate(ctx, args[1:], stdout)
+			err = rotate(ctx, args[1:], stdout, stderr)
 		case "-h", "-help", "--help", "help":
 			err = flag.ErrHelp
 		}

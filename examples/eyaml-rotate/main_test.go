@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
 )
@@ -117,4 +119,26 @@ func TestHelpAndMistakes(t *testing.T) {
 	expect(t, "cert -like a.yaml new.key", 1, "opens no value")
 	expect(t, "rotate -from old.key -to new.key a.yaml", 1, "swapped")
 	expect(t, "rotate -from missing.key -to new.crt a.yaml", 1, "missing.key")
+}
+
+func TestVerbose(t *testing.T) {
+	setUp(t)
+	var stdout, stderr strings.Builder
+	status := run(t.Context(), strings.Fields(rotateCommand+"-v a.yaml"), &stdout, &stderr)
+	if log := stderr.String(); status != 0 || !strings.Contains(log, "file=a.yaml line=2 name=a was=AES-256-CBC") || strings.Contains(log, "hunter2") {
+		t.Errorf("status %d, and the log:\n%s", status, log)
+	}
+}
+
+func TestProgressShowsOnlyOnLongWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for work, want := range map[time.Duration]int{900 * time.Millisecond: 0, 2500 * time.Millisecond: 2} {
+			reports := 0
+			stop := every(time.Second, func() { reports++ })
+			time.Sleep(work)
+			if stop(); reports != want {
+				t.Errorf("%v of work gave %d reports", work, reports)
+			}
+		}
+	})
 }

@@ -7,9 +7,12 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
 )
@@ -20,12 +23,13 @@ type file struct {
 	report        eyamlkeys.Report
 }
 
-func rotate(ctx context.Context, args []string, stdout io.Writer) error {
+func rotate(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	var from []string
 	var flags flag.FlagSet
 	flags.Func("from", "", func(path string) error { from = append(from, path); return nil })
 	to := flags.String("to", "", "")
 	dryRun := flags.Bool("n", false, "")
+	verbose := flags.Bool("v", false, "")
 	if err := parseFlags(&flags, args); err != nil {
 		return err
 	}
@@ -45,7 +49,13 @@ func rotate(ctx context.Context, args []string, stdout io.Writer) error {
 		o.From = append(o.From, key)
 	}
 
-	files, err := rotateInMemory(ctx, flags.Args(), o)
+	level := slog.LevelInfo
+	if *verbose {
+		level = slog.LevelDebug
+	}
+	log := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
+	log.Debug("rotating", "from", o.From, "to", o.To)
+	files, err := rotateInMemory(ctx, flags.Args(), o, log)
 	if err != nil {
 		return fmt.Errorf("no file was changed:\n%w", err)
 	}
@@ -67,8 +77,15 @@ func rotate(ctx context.Context, args []string, stdout io.Writer) error {
 }
 
 // rotateInMemory goes on past a failure, so that one run shows them all.
-func rotateInMemory(ctx context.Context, names []string, o eyamlkeys.RotateOptions) (files []file, failures error) {
-	for _, name := range names {
+func rotateInMemory(ctx context.Context, names []string, o eyamlkeys.RotateOptions, log *slog.Logger) (files []file, failures error) {
+	var current atomic.Int64
+	defer every(time.Second, func() {
+		i := current.Load()
+		log.Info("at work", "file", names[i], "done", i, "of", len(names))
+	})()
+	for i, name := range names {
+		current.Store(int64(i))
+		start := time.Now()
 		f, err := read(name)
 		if err == nil {
 			if slices.ContainsFunc(files, func(other file) bool { return other.path == f.path }) {
@@ -82,9 +99,29 @@ func rotateInMemory(ctx context.Context, names []string, o eyamlkeys.RotateOptio
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", name, err))
 		}
+		log.Debug("read", "file", name, "bytes", len(f.before), "took", time.Since(start))
+		for _, token := range f.report.Changed {
+			log.Debug("encrypted again", "file", name, "line", token.Line, "name", token.Name, "was", token.Cipher)
+		}
 		files = append(files, f)
 	}
 	return files, failures
+}
+
+// every calls f at each interval, until stop is called.
+func every(interval time.Duration, f func()) (stop func()) {
+	ticker, done := time.NewTicker(interval), make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-ticker.C:
+				f()
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func() { done <- struct{}{} }
 }
 
 func read(name string) (f file, err error) {
