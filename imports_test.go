@@ -18,7 +18,7 @@ var allowed = map[string]string{
 	"sshx/transfer":           "sshx github.com/pkg/sftp github.com/kr/fs golang.org/x/sync",
 	"gitclone":                "sshx golang.org/x/sync",
 	"eyamlkeys":               "github.com/fullsailor/pkcs7 go.yaml.in/yaml/v3 golang.org/x/text",
-	"secgroups":               "github.com/gophercloud/gophercloud/v2 gopkg.in/yaml.v2 golang.org/x/text",
+	"secgroups":               "github.com/gophercloud/gophercloud/v2 go.yaml.in/yaml/v3 golang.org/x/text",
 	"secgroups/gophercloudv1": "secgroups github.com/gophercloud/gophercloud",
 	"machineconfig":           "golang.org/x/crypto golang.org/x/sys go.yaml.in/yaml/v3 golang.org/x/text",
 	"machineconfig/cluster":   "machineconfig",

@@ -28,6 +28,7 @@ import (
 	"github.com/latchkey/latchkey/machineconfig/cluster"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/secgroups/gophercloudv1"
+	"github.com/latchkey/latchkey/secgroups/secgroupstest"
 	"github.com/latchkey/latchkey/sshx"
 	"github.com/latchkey/latchkey/sshx/transfer"
 )
@@ -191,8 +192,13 @@ func cloudValues(t *testing.T, echo string) map[string]any {
 	o := secgroups.Options{ProjectID: "project"}
 	client := secgroups.New(&gophercloud.ServiceClient{ProviderClient: &gophercloud.ProviderClient{TokenID: secret}, Endpoint: echo + "/"}, o)
 	credentials := secgroups.Credentials{AuthURL: echo + "/v3", User: "me", Project: "project", Password: password}
+	withToken := secgroups.Credentials{AuthURL: echo + "/v3", Token: password, ClientCertificate: func() ([]byte, []byte, error) { return nil, []byte(secret), nil }}
+	cloud := must(secgroupstest.Start(secgroupstest.Options{}))
+	t.Cleanup(cloud.Close)
 	return map[string]any{
-		"client": client, "credentials": credentials,
+		"token credentials": withToken, "bad client certificate": failure(secgroups.Login(t.Context(), withToken, o)),
+		"client that logged in": must(secgroups.Login(t.Context(), cloud.Credentials(), o)),
+		"client":                client, "credentials": credentials,
 		"v1 client":     gophercloudv1.New(&v1.ServiceClient{ProviderClient: &v1.ProviderClient{TokenID: secret}, Endpoint: echo + "/"}, o),
 		"refused token": failure(client.Read(t.Context(), "group")), "refused login": failure(secgroups.Login(t.Context(), credentials, o)),
 	}

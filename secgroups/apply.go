@@ -3,23 +3,22 @@ package secgroups
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"slices"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 func (r *run) createGroups(ctx context.Context, steps []step) error {
-	var bodies []groupRequest
+	var bodies []neutron.GroupRequest
 	for _, s := range steps {
 		bodies = append(bodies, s.group)
 	}
-	made, err := fetch[[]wireGroup](ctx, r.session, request{
-		method: http.MethodPost, path: groupsPath, body: map[string][]groupRequest{"security_groups": bodies},
-	}, "security_groups")
+	made, err := r.CreateGroups(ctx, bodies)
 	if err != nil {
 		return err
 	}
 	for _, g := range made {
-		if g.ID != "" && r.owns(g.wireOwned) {
+		if g.ID != "" && g.In(r.Project) {
 			r.created[g.Name], r.done.GroupIDs[g.Name] = g, g.ID
 		}
 		r.done.List = append(r.done.List, Change{Action: CreateGroup, Group: g.Name, GroupID: g.ID})
@@ -27,7 +26,7 @@ func (r *run) createGroups(ctx context.Context, steps []step) error {
 	for _, s := range steps {
 		if _, ok := r.created[s.Group]; !ok {
 			// Going on would create it again in every round.
-			return fmt.Errorf("the cloud did not create %q under that name in project %s", s.Group, r.project)
+			return fmt.Errorf("the cloud did not create %q under that name in project %s", s.Group, r.Project)
 		}
 	}
 	return nil
@@ -49,7 +48,7 @@ func (r *run) apply(ctx context.Context, p *plan) error {
 				return r.judge(err, steps)
 			}
 			r.lastTodo -= len(steps)
-			r.retry.failures = 0
+			r.retry.Reset()
 		}
 	}
 	return nil
@@ -57,24 +56,19 @@ func (r *run) apply(ctx context.Context, p *plan) error {
 
 func (r *run) updateGroup(ctx context.Context, steps []step) error {
 	s := steps[0]
-	_, err := r.do(ctx, request{
-		method: http.MethodPut, path: itemPath(groupsPath, s.GroupID), body: map[string]groupRequest{"security_group": s.group},
-	})
+	err := r.UpdateGroup(ctx, s.GroupID, s.group)
 	if err == nil {
 		r.record(s)
 	}
 	return err
 }
 
-// addTags sends the whole list, as a tag in the URL cannot hold every character.
 func (r *run) addTags(ctx context.Context, steps []step) error {
 	tags := slices.Clone(steps[0].tags)
 	for _, s := range steps {
 		tags = append(tags, s.Detail)
 	}
-	_, err := r.do(ctx, request{
-		method: http.MethodPut, path: itemPath(groupsPath, steps[0].GroupID) + "/tags", body: map[string][]string{"tags": tags},
-	})
+	err := r.SetTags(ctx, steps[0].GroupID, tags)
 	if err == nil {
 		r.record(steps...)
 	}
@@ -82,19 +76,17 @@ func (r *run) addTags(ctx context.Context, steps []step) error {
 }
 
 func (r *run) addRules(ctx context.Context, steps []step) error {
-	bodies := make([]ruleRequest, len(steps))
+	bodies := make([]neutron.RuleRequest, len(steps))
 	for i, s := range steps {
-		bodies[i] = newRuleRequest(s.rule(), s.GroupID, r.project)
+		bodies[i] = newRuleRequest(s.rule(), s.GroupID, r.Project)
 	}
-	made, err := fetch[[]wireRule](ctx, r.session, request{
-		method: http.MethodPost, path: rulesPath, body: map[string][]ruleRequest{"security_group_rules": bodies},
-	}, "security_group_rules")
+	made, err := r.CreateRules(ctx, bodies)
 	if err != nil {
 		return err
 	}
 	ids := make(map[ruleKey]string, len(made))
 	for _, w := range made {
-		if rule, ok := w.rule(); ok {
+		if rule, ok := readRule(w); ok {
 			ids[rule.key()] = w.ID
 		}
 	}
@@ -109,7 +101,7 @@ func (r *run) addRules(ctx context.Context, steps []step) error {
 }
 
 func (r *run) removeRule(ctx context.Context, steps []step) error {
-	removed, err := r.remove(ctx, rulesPath, steps[0].RuleID)
+	removed, err := r.DeleteRule(ctx, steps[0].RuleID)
 	if removed {
 		r.record(steps...)
 	}

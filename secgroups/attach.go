@@ -1,11 +1,14 @@
 package secgroups
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 // An Attachment names groups and the ports that should, or should not, have them.
@@ -42,7 +45,7 @@ func (c *Client) Detach(ctx context.Context, a Attachment) (Changes, error) {
 type portEdit struct {
 	*session
 	action Action
-	groups []wireGroup
+	groups []neutron.Group
 	done   Changes
 }
 
@@ -110,10 +113,12 @@ func (e *portEdit) findGroups(ctx context.Context, a Attachment) error {
 		if err != nil {
 			return e.tolerate(err)
 		}
-		if e.action == AttachGroup && !e.owns(g.wireOwned) && !g.Shared {
-			return notFound("group %s is neither in project %s nor shared with it", word(id), e.project)
+		if e.action == AttachGroup {
+			if ok, err := e.MayUse(ctx, g); !ok {
+				return cmp.Or(err, notFound("group %s is neither in project %s nor shared with it", word(id), e.Project))
+			}
 		}
-		if !slices.ContainsFunc(e.groups, func(other wireGroup) bool { return other.ID == g.ID }) {
+		if !slices.ContainsFunc(e.groups, func(other neutron.Group) bool { return other.ID == g.ID }) {
 			e.groups = append(e.groups, g)
 		}
 		return nil
@@ -131,21 +136,21 @@ func (e *portEdit) findGroups(ctx context.Context, a Attachment) error {
 	return nil
 }
 
-func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []wirePort, err error) {
-	owner := "project " + e.project
+func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []neutron.Port, err error) {
+	owner := "project " + e.Project
 	if a.ServerID == "" {
-		ports, err = e.portsWhere(ctx, "id", a.PortIDs, wirePort.id)
+		ports, err = e.Ports(ctx, a.PortIDs)
 	} else {
 		owner = "server " + word(a.ServerID)
-		if ports, err = e.serverPorts(ctx, a.ServerID); err == nil && len(ports) == 0 {
-			return nil, e.tolerate(notFound("%s has no ports in project %s; give its ID, not its name", owner, e.project))
+		if ports, err = e.ServerPorts(ctx, a.ServerID); err == nil && len(ports) == 0 {
+			return nil, e.tolerate(notFound("%s has no ports in project %s; give its ID, not its name", owner, e.Project))
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
 	for _, id := range a.PortIDs {
-		if !slices.ContainsFunc(ports, func(p wirePort) bool { return p.ID == id }) {
+		if !slices.ContainsFunc(ports, func(p neutron.Port) bool { return p.ID == id }) {
 			if err := e.tolerate(notFound("%s has no port %q", owner, id)); err != nil {
 				return nil, err
 			}
@@ -153,11 +158,11 @@ func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []wirePor
 	}
 	chosen := len(a.PortIDs) > 0
 	if chosen {
-		ports = slices.DeleteFunc(ports, func(p wirePort) bool { return !slices.Contains(a.PortIDs, p.ID) })
+		ports = slices.DeleteFunc(ports, func(p neutron.Port) bool { return !slices.Contains(a.PortIDs, p.ID) })
 	}
-	filtered := slices.DeleteFunc(slices.Clone(ports), wirePort.unfiltered)
+	filtered := slices.DeleteFunc(slices.Clone(ports), neutron.Port.Unfiltered)
 	for _, p := range ports {
-		if p.unfiltered() && e.action == AttachGroup {
+		if p.Unfiltered() && e.action == AttachGroup {
 			err := fmt.Errorf("port %s takes no groups, and admits everything: %w", word(p.ID), ErrPortSecurityOff)
 			if chosen || len(filtered) == 0 {
 				return nil, err
@@ -169,8 +174,8 @@ func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []wirePor
 }
 
 // pending returns the changes that p still needs, and its groups after them.
-func (e *portEdit) pending(p wirePort) (changes []Change, after []string) {
-	after = append([]string{}, p.Groups...) // never nil, which would be sent as null
+func (e *portEdit) pending(p neutron.Port) (changes []Change, after []string) {
+	after = slices.Clone(p.Groups)
 	for _, g := range e.groups {
 		switch has := slices.Contains(after, g.ID); {
 		case !has && e.action == AttachGroup:
@@ -185,8 +190,8 @@ func (e *portEdit) pending(p wirePort) (changes []Change, after []string) {
 	return changes, after
 }
 
-func (e *portEdit) edit(ctx context.Context, p wirePort) error {
-	path, start := itemPath(portsPath, p.ID), len(e.done.List)
+func (e *portEdit) edit(ctx context.Context, p neutron.Port) error {
+	id, start := p.ID, len(e.done.List)
 	record := func(changes []Change) {
 		for _, c := range changes {
 			if !slices.ContainsFunc(e.done.List[start:], func(d Change) bool { return d.GroupID == c.GroupID }) {
@@ -194,35 +199,31 @@ func (e *portEdit) edit(ctx context.Context, p wirePort) error {
 			}
 		}
 	}
-	retry := backoff{sleep: e.sleep}
+	retry := e.Backoff()
 	changes, after := e.pending(p)
 	for len(changes) > 0 {
-		put := request{method: http.MethodPut, path: path, body: map[string]map[string][]string{"port": {"security_groups": after}}}
-		if p.Revision != nil {
-			put.ifMatch = fmt.Sprintf("revision_number=%d", *p.Revision)
-		}
-		_, failure := e.do(ctx, put)
+		failure := e.SetGroups(ctx, p, after)
 		if failure == nil {
 			record(changes)
-		} else if !unsure(failure) && refusal(failure).StatusCode != http.StatusPreconditionFailed {
+		} else if !neutron.Unsure(failure) && neutron.Refused(failure).StatusCode != http.StatusPreconditionFailed {
 			return e.tolerate(portGone(failure))
-		} else if err := retry.wait(ctx, failure); err != nil {
+		} else if err := retry.Wait(ctx, failure); err != nil {
 			return err
 		}
 
 		// If-Match does not stop a writer that overlaps ours inside Neutron.
 		var err error
-		if p, err = fetch[wirePort](ctx, e.session, request{method: http.MethodGet, path: path}, "port"); err != nil {
+		if p, err = e.Port(ctx, id); err != nil {
 			return e.tolerate(portGone(err))
 		}
 		sent := changes
 		changes, after = e.pending(p)
-		if unsure(failure) && len(changes) == 0 {
+		if neutron.Unsure(failure) && len(changes) == 0 {
 			record(sent)
 		}
 		if failure == nil && len(changes) > 0 {
 			// The pause makes this read stale at worst, which If-Match then catches.
-			if err := retry.wait(ctx, errors.New("something else keeps undoing the change")); err != nil {
+			if err := retry.Wait(ctx, errors.New("something else keeps undoing the change")); err != nil {
 				return err
 			}
 		}
@@ -234,7 +235,7 @@ func (e *portEdit) edit(ctx context.Context, p wirePort) error {
 }
 
 func portGone(err error) error {
-	if refusal(err).Type == "PortNotFound" {
+	if neutron.Refused(err).Type == "PortNotFound" {
 		return notFound("%v", err)
 	}
 	return err

@@ -3,34 +3,39 @@ package secgroups
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/netip"
 	"slices"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
-// Check reports whether each of the server's ports admits each wanted rule's
+// Check reports whether each of the host's ports admits each wanted rule's
 // traffic, across all the port's groups, and names the admitting rule or the gap.
 //
+// The host is a server's ID, a port's ID, or a fixed or floating IP address. An
+// address that no port has is [ErrNotFound]. One that several ports have, on
+// different networks, is [ErrInvalid], and the error lists them.
+//
 // A wider rule counts, and so do several that add up. A rule with a remote group
-// counts for that group, and for the fixed address of one of its ports; one with
-// an address group counts for the addresses in it.
+// counts for that group, and for its ports' fixed addresses and allowed address
+// pairs. One with an address group counts for the addresses in it.
 //
 // Check reads configuration and sends no packets. It knows nothing of routes,
-// floating IPs, other firewalls, or whether anything listens. A rule that it
+// address translation, other firewalls, or whether anything listens. A rule that it
 // does not understand, such as a vendor's deny rule, is left out with a note.
-func (c *Client) Check(ctx context.Context, serverID string, want ...Rule) (Report, error) {
-	report, err := c.check(ctx, serverID, want)
+func (c *Client) Check(ctx context.Context, host string, want ...Rule) (Report, error) {
+	report, err := c.check(ctx, host, want)
 	if err != nil {
 		return Report{}, named(err)
 	}
 	return report, nil
 }
 
-func (c *Client) check(ctx context.Context, serverID string, want []Rule) (report Report, err error) {
-	if serverID == "" || len(want) == 0 {
-		return report, invalid("a check needs a server's ID and at least one rule")
+func (c *Client) check(ctx context.Context, host string, want []Rule) (report Report, err error) {
+	if host == "" || len(want) == 0 {
+		return report, invalid("a check needs a server's ID, a port's ID or an address, and at least one rule")
 	}
-	if err := checkText("the server's ID", serverID); err != nil {
+	if err := checkText("the host", host); err != nil {
 		return report, err
 	}
 	if want, err = canonicalRules(want); err != nil {
@@ -40,7 +45,7 @@ func (c *Client) check(ctx context.Context, serverID string, want []Rule) (repor
 	if err != nil {
 		return report, err
 	}
-	ports, err := s.serverPorts(ctx, serverID)
+	ports, err := s.portsOf(ctx, host)
 	if err != nil {
 		return report, err
 	}
@@ -71,13 +76,13 @@ func (c *Client) check(ctx context.Context, serverID string, want []Rule) (repor
 type checker struct {
 	*session
 	index   *index
-	groups  []wireGroup
+	groups  []neutron.Group
 	grants  map[string][]*grant // by group ID
 	remotes map[[2]string][]netip.Prefix
 	notes   []string
 }
 
-func (s *session) newChecker(ctx context.Context, ports []wirePort) (*checker, error) {
+func (s *session) newChecker(ctx context.Context, ports []neutron.Port) (*checker, error) {
 	x, err := s.allGroups(ctx)
 	if err != nil {
 		return nil, err
@@ -90,14 +95,14 @@ func (s *session) newChecker(ctx context.Context, ports []wirePort) (*checker, e
 	if err := s.lookUpForeign(ctx, x, attached); err != nil {
 		return nil, err
 	}
-	k := &checker{session: s, index: x, groups: sortedByID(x.byID), grants: map[string][]*grant{}, remotes: map[[2]string][]netip.Prefix{}}
+	k := &checker{session: s, index: x, groups: x.sorted(), grants: map[string][]*grant{}, remotes: map[[2]string][]netip.Prefix{}}
 	for _, id := range attached {
 		if _, ok := x.byID[id]; !ok {
 			k.notes = append(k.notes, fmt.Sprintf("group %s is attached but cannot be read, and is left out", word(id)))
 		}
 	}
 	for _, g := range k.groups {
-		stored, unknown := g.understood()
+		stored, unknown := understood(g)
 		sortRules(stored)
 		for _, r := range stored {
 			gr := &grant{ruleKey: r.key(), match: Match{Group: g.Name, GroupID: g.ID, Rule: x.nameRemote(r.Rule), RuleID: r.id}}
@@ -115,10 +120,10 @@ func (s *session) newChecker(ctx context.Context, ports []wirePort) (*checker, e
 	return k, nil
 }
 
-func (k *checker) find(ctx context.Context, p wirePort, w Rule) (Finding, error) {
+func (k *checker) find(ctx context.Context, p neutron.Port, w Rule) (Finding, error) {
 	f := Finding{PortID: p.ID, Want: w, Outcome: Unfiltered}
 	w, err := resolveRemote(w, k.index, nil)
-	if err != nil || p.unfiltered() {
+	if err != nil || p.Unfiltered() {
 		return f, err
 	}
 	want := packets(w.key())
@@ -126,7 +131,7 @@ func (k *checker) find(ctx context.Context, p wirePort, w Rule) (Finding, error)
 	stateless := false
 	for _, id := range slices.Sorted(slices.Values(p.Groups)) {
 		onPort = append(onPort, k.grants[id]...)
-		stateless = stateless || k.index.byID[id].stateless()
+		stateless = stateless || k.index.byID[id].Stateless()
 	}
 	if f.By, err = k.admit(ctx, onPort, want); err != nil {
 		return f, err
@@ -168,7 +173,7 @@ func (k *checker) admit(ctx context.Context, grants []*grant, want ruleKey) ([]M
 	used := cover(grants, want)
 	if used == nil && want.prefix.IsValid() {
 		for _, g := range grants {
-			if g.applies(want) && (g.addressGroupID != "" || g.groupID != "" && want.prefix.IsSingleIP()) {
+			if g.applies(want) && (g.addressGroupID != "" || g.groupID != "") {
 				var err error
 				if g.networks, err = k.networks(ctx, g.groupID, g.addressGroupID); err != nil {
 					return nil, err
@@ -185,33 +190,20 @@ func (k *checker) admit(ctx context.Context, grants []*grant, want ruleKey) ([]M
 }
 
 // networks returns the addresses in a remote group or an address group.
-func (k *checker) networks(ctx context.Context, groupID, addressGroupID string) ([]netip.Prefix, error) {
+func (k *checker) networks(ctx context.Context, groupID, addressGroupID string) (_ []netip.Prefix, err error) {
 	id := [2]string{groupID, addressGroupID}
 	if known, ok := k.remotes[id]; ok {
 		return known, nil
 	}
 	var addresses []string
+	var readable bool
 	if groupID != "" {
-		ports, err := k.members(ctx, []string{groupID})
-		if err != nil {
-			return nil, err
-		}
-		for _, p := range ports {
-			for _, ip := range p.FixedIPs {
-				if slices.Contains(p.Groups, groupID) {
-					addresses = append(addresses, ip.Address)
-				}
-			}
-		}
-	} else {
-		group, err := fetch[struct{ Addresses []string }](ctx, k.session,
-			request{method: http.MethodGet, path: itemPath("address-groups", addressGroupID)}, "address_group")
-		if status := refusal(err).StatusCode; status == http.StatusNotFound || status == http.StatusForbidden {
-			k.notes = append(k.notes, fmt.Sprintf("address group %s cannot be read, and is left out", word(addressGroupID)))
-		} else if err != nil {
-			return nil, fmt.Errorf("reading address group %s: %w", word(addressGroupID), err)
-		}
-		addresses = group.Addresses
+		addresses, err = k.MemberAddresses(ctx, groupID)
+	} else if addresses, readable, err = k.AddressGroup(ctx, addressGroupID); !readable {
+		k.notes = append(k.notes, fmt.Sprintf("address group %s cannot be read, and is left out", word(addressGroupID)))
+	}
+	if err != nil {
+		return nil, err
 	}
 	var networks []netip.Prefix
 	for _, a := range addresses {

@@ -1,69 +1,127 @@
 package secgroups
 
 import (
+	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 
-	"github.com/gophercloud/gophercloud/v2"
-
 	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/secgroups/internal/clouds"
+	"github.com/latchkey/latchkey/secgroups/internal/keystone"
 )
 
-// Credentials are a Keystone v3 login for [Login]: a user in a project, or an
-// application credential.
+// Credentials are a Keystone v3 login for [Login]: a user in a project, an
+// application credential, or a token. Where both a name and an ID are given, the
+// ID counts.
 type Credentials struct {
 	AuthURL string
-	// Region picks the public network endpoint. It may be empty if the cloud
-	// has only one region.
+	// Region picks the network endpoint. It may be empty if the cloud has only
+	// one region.
 	Region string
+	// Interface is "public", "internal" or "admin". Empty means public.
+	Interface string
+	// Endpoint is Neutron's URL, to use in place of the catalog's.
+	Endpoint string
+
 	// User and Project are names in Domain. Empty means the default domain.
 	User, Project, Domain string
-	// ApplicationCredentialID takes the place of User, Project and Domain.
+	// UserID and ProjectID take the place of the names, and need no domain.
+	UserID, ProjectID string
+	// UserDomain or its ID takes the place of Domain for the user.
+	UserDomain, UserDomainID string
+	// ProjectDomain or its ID takes the place of Domain for the project. Without
+	// any of the three, the project is in the user's domain.
+	ProjectDomain, ProjectDomainID string
+	// TrustID takes the place of the project.
+	TrustID string
+
+	// ApplicationCredentialID takes the place of the user, project and domains.
 	ApplicationCredentialID string
+	// ApplicationCredentialName picks one of the user's, and takes the place of the project.
+	ApplicationCredentialName string
+
 	// Password returns the user's password or the application credential's
 	// secret. It is called once, and is a func so that printing cannot show it.
 	Password func() (string, error) `json:"-"`
+	// Token takes the place of the user and Password. Without a project, the
+	// client works in the token's own. The client ends when the token expires.
+	Token func() (string, error) `json:"-"`
+
 	// CABundle holds PEM certificates to trust in place of the system's.
 	CABundle []byte
+	// ClientCertificate returns a certificate chain and its key, both in PEM.
+	ClientCertificate func() (certificate, key []byte, err error) `json:"-"`
 }
 
 // Login is [LoginFromEnv] for a caller that holds the credentials as values. It
 // reads no file and no variable, and so uses no proxy. The client logs in again
 // when its token expires.
 func Login(ctx context.Context, c Credentials, o Options) (*Client, error) {
-	l, err := c.login()
+	s, err := c.settings()
 	if err != nil {
 		return nil, named(err)
 	}
-	return l.client(ctx, o)
+	return connect(ctx, s, nil, o)
 }
 
-func (c Credentials) login() (l login, err error) {
-	var secret string
-	if c.Password != nil {
-		if secret, err = c.Password(); err != nil {
-			return l, fmt.Errorf("getting the password: %w", err)
+func (c Credentials) settings() (s clouds.Settings, err error) {
+	if s.Login, err = c.login(); err != nil {
+		return s, err
+	}
+	if _, err := keystone.TokensURL(c.AuthURL); err != nil {
+		return s, asInvalid(err)
+	}
+	via, ok := keystone.Interface(cmp.Or(c.Interface, "public"))
+	if !ok {
+		return s, invalid("the interface must be public, internal or admin")
+	}
+	s.Endpoint = keystone.Choice{URL: c.Endpoint, Region: c.Region, Interfaces: []string{via}}
+	s.TLS.CA = text.Decode(c.CABundle)
+	if c.ClientCertificate != nil {
+		chain, key, err := c.ClientCertificate()
+		if err != nil {
+			return s, fmt.Errorf("getting the client certificate: %w", err)
+		}
+		s.TLS.Certificate, s.TLS.Key = text.Decode(chain), text.Decode(key)
+	}
+	return s, nil
+}
+
+func (c Credentials) login() (l keystone.Login, err error) {
+	domain := keystone.Ref{Name: c.Domain}
+	l = keystone.Login{
+		URL: c.AuthURL, AsIs: true, TrustID: c.TrustID,
+		User:       keystone.Ref{ID: c.UserID, Name: c.User},
+		UserDomain: cmp.Or(keystone.Ref{ID: c.UserDomainID, Name: c.UserDomain}, domain, keystone.Ref{ID: "default"}),
+		Project:    keystone.Ref{ID: c.ProjectID, Name: c.Project},
+		Credential: keystone.Ref{ID: c.ApplicationCredentialID, Name: c.ApplicationCredentialName},
+	}
+	l.ProjectDomain = cmp.Or(keystone.Ref{ID: c.ProjectDomainID, Name: c.ProjectDomain}, domain, l.UserDomain)
+
+	secret, what := c.Password, "password"
+	if c.Token != nil {
+		secret, what = c.Token, "token"
+	}
+	if secret != nil {
+		if l.Secret, err = secret(); err != nil {
+			return l, fmt.Errorf("getting the %s: %w", what, err)
 		}
 	}
-	switch {
-	case secret == "":
-		return l, invalid("the credentials have no password")
-	case c.ApplicationCredentialID != "" && c.User+c.Project+c.Domain == "":
-		l.auth = gophercloud.AuthOptions{ApplicationCredentialID: c.ApplicationCredentialID, ApplicationCredentialSecret: secret}
-	case c.ApplicationCredentialID == "" && c.User != "" && c.Project != "":
-		l.auth = gophercloud.AuthOptions{Username: c.User, Password: secret, DomainName: c.Domain, Scope: &gophercloud.AuthScope{ProjectName: c.Project}}
+	switch hasUser := !l.User.IsZero(); {
+	case l.Secret == "":
+		return l, invalid("the credentials have no %s", what)
+	case c.TrustID != "" && !l.Project.IsZero():
+		return l, invalid("the credentials have a trust, which takes the place of the project")
+	case c.Token != nil && (c.Password != nil || hasUser || !l.Credential.IsZero()):
+		return l, invalid("the credentials have a token, which takes the place of a user, a password or an application credential")
+	case c.Token != nil:
+		l.Method = keystone.ExistingToken
+	case l.Credential.IsZero() && hasUser && l.Scoped():
+		l.Method = keystone.Password
+	case l.Credential.ID != "" && !hasUser && !l.Scoped() && c.Domain == "", l.Credential.ID == "" && l.Credential.Name != "" && hasUser && !l.Scoped():
+		l.Method = keystone.ApplicationCredential
 	default:
 		return l, invalid("the credentials need a user and a project, or else an application credential alone")
 	}
-	if len(c.CABundle) > 0 {
-		l.tls = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !l.tls.RootCAs.AppendCertsFromPEM(text.Decode(c.CABundle)) {
-			return l, invalid("the CA bundle holds no PEM certificate")
-		}
-	}
-	l.auth.IdentityEndpoint = c.AuthURL
-	l.endpoint = gophercloud.EndpointOpts{Region: c.Region, Availability: gophercloud.AvailabilityPublic}
-	return l, settleAuth(&l.auth)
+	return l, nil
 }

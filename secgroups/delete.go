@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 // Delete deletes the groups, each found by its ID or else its Name. One that
@@ -50,7 +52,7 @@ func (c *Client) delete(ctx context.Context, groups []Group, done *Changes) erro
 	for _, id := range doomed {
 		g := x.byID[id]
 		deleted, err := s.deleteGroup(ctx, id)
-		if refusal(err).Type == "SecurityGroupInUse" {
+		if neutron.Refused(err).Type == "SecurityGroupInUse" {
 			return &InUseError{Name: g.Name, ID: id}
 		} else if err != nil {
 			return fmt.Errorf("deleting group %s: %w", label(g.Name, id), err)
@@ -63,12 +65,12 @@ func (c *Client) delete(ctx context.Context, groups []Group, done *Changes) erro
 }
 
 func (s *session) refuseInUse(ctx context.Context, x *index, doomed []string) error {
-	ports, err := s.members(ctx, doomed)
+	ports, err := s.Members(ctx, doomed)
 	if err != nil {
 		return err
 	}
 	// This listing adds other projects' rules, where the caller may see them.
-	rules, err := listWhere[wireRule](ctx, s, rulesPath, nil, "remote_group_id", doomed)
+	rules, err := s.RulesFrom(ctx, doomed)
 	if err != nil {
 		return err
 	}
@@ -76,7 +78,7 @@ func (s *session) refuseInUse(ctx context.Context, x *index, doomed []string) er
 	for _, id := range doomed {
 		referrers[id] = map[string]bool{}
 	}
-	note := func(r wireRule, groupID string) {
+	note := func(r neutron.Rule, groupID string) {
 		if referrers[r.RemoteGroupID] != nil && referrers[groupID] == nil {
 			referrers[r.RemoteGroupID][label(x.byID[groupID].Name, groupID)] = true
 		}
@@ -92,11 +94,7 @@ func (s *session) refuseInUse(ctx context.Context, x *index, doomed []string) er
 	var refusals []error
 	for _, id := range doomed {
 		e := &InUseError{Name: x.byID[id].Name, ID: id, Groups: slices.Sorted(maps.Keys(referrers[id]))}
-		for _, p := range ports {
-			if slices.Contains(p.Groups, id) {
-				e.Ports = append(e.Ports, describePort(p))
-			}
-		}
+		e.Ports = describeMembers(ports, id)
 		if len(e.Ports)+len(e.Groups) > 0 {
 			refusals = append(refusals, e)
 		}
@@ -104,7 +102,16 @@ func (s *session) refuseInUse(ctx context.Context, x *index, doomed []string) er
 	return errors.Join(refusals...)
 }
 
-func describePort(p wirePort) string {
+func describeMembers(ports []neutron.Port, groupID string) (members []string) {
+	for _, p := range ports {
+		if slices.Contains(p.Groups, groupID) {
+			members = append(members, describePort(p))
+		}
+	}
+	return members
+}
+
+func describePort(p neutron.Port) string {
 	s := word(p.ID)
 	if p.Name != "" {
 		s += " " + quote(p.Name)
@@ -116,11 +123,11 @@ func describePort(p wirePort) string {
 }
 
 func (s *session) deleteGroup(ctx context.Context, id string) (deleted bool, err error) {
-	for retry := (backoff{sleep: s.sleep}); ; {
-		if deleted, err = s.remove(ctx, groupsPath, id); !unsure(err) {
+	for retry := s.Backoff(); ; {
+		if deleted, err = s.DeleteGroup(ctx, id); !neutron.Unsure(err) {
 			return deleted, err
 		}
-		if err := retry.wait(ctx, err); err != nil {
+		if err := retry.Wait(ctx, err); err != nil {
 			return false, err
 		}
 		x := s.newIndex()

@@ -6,6 +6,7 @@
 // [AdminAccess] or a [Cluster]. [Client.Plan] shows what would change,
 // [Client.Ensure] changes it, [Client.Attach] puts groups on a server's ports,
 // and [Client.Check] names the rule that admits some traffic, or the gap.
+// Package secgroupstest has a cloud for your own tests.
 //
 // Every call works in one project, also for an administrator. Every call may be
 // repeated, and one that fails halfway returns what it did with the error.
@@ -13,7 +14,8 @@
 // # Limits
 //
 // Names, descriptions and tags hold 255 characters, and the text of a rule
-// 8 KiB. One listing from Neutron may span 1,000 pages, 32 MiB and 100,000
+// 8 KiB. A group holds 50 tags, and a file of settings 1 MiB.
+// One listing from Neutron may span 1,000 pages, 32 MiB and 100,000
 // objects. A request is tried 8 times at most, and a Retry-After of over a
 // minute is not waited for. Only the context limits how long a reply may take.
 package secgroups

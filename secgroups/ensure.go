@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 // maxRounds ends a run that keeps making progress which others keep undoing.
@@ -12,6 +14,7 @@ const maxRounds = 100
 
 // Plan returns what [Client.Ensure] would do, and sends only GETs. It expects a
 // new group to start with Neutron's usual two rules, which let everything out.
+// It fails where Ensure would, but for the quota and the cloud's policy.
 func (c *Client) Plan(ctx context.Context, groups ...Group) (Changes, error) {
 	r, err := c.newRun(groups)
 	if err != nil {
@@ -22,6 +25,9 @@ func (c *Client) Plan(ctx context.Context, groups ...Group) (Changes, error) {
 		return Changes{}, named(err)
 	}
 	p, err := makePlan(r.want, x)
+	if err == nil {
+		err = r.foresee(ctx, p, x)
+	}
 	if err != nil {
 		return Changes{}, named(err)
 	}
@@ -54,12 +60,12 @@ type run struct {
 	want []Group
 	done Changes
 
-	created  map[string]wireGroup // by name; made by this run, and not yet seen to be alone
-	raced    bool                 // another caller was creating the same groups
-	inDoubt  []step               // sent without a sure answer
-	atQuota  error                // the last round's refusal
+	created  map[string]neutron.Group // by name; made by this run, and not yet seen to be alone
+	raced    bool                     // another caller was creating the same groups
+	inDoubt  []step                   // sent without a sure answer
+	atQuota  error                    // the last round's refusal
 	lastTodo int
-	retry    backoff
+	retry    neutron.Backoff
 }
 
 func (c *Client) newRun(groups []Group) (*run, error) {
@@ -68,7 +74,10 @@ func (c *Client) newRun(groups []Group) (*run, error) {
 		return nil, err
 	}
 	s, err := c.session()
-	return &run{session: s, want: want, created: map[string]wireGroup{}, retry: backoff{sleep: c.sleep}}, err
+	if err != nil {
+		return nil, err
+	}
+	return &run{session: s, want: want, created: map[string]neutron.Group{}, retry: s.Backoff()}, nil
 }
 
 func (r *run) record(steps ...step) {
@@ -117,7 +126,7 @@ func (r *run) converge(ctx context.Context) error {
 	for range maxRounds {
 		finished, err := r.round(ctx)
 		if again, ok := errors.AsType[stale](err); ok {
-			err = r.retry.wait(ctx, again.error)
+			err = r.retry.Wait(ctx, again.error)
 		}
 		if finished || err != nil {
 			return err
@@ -146,7 +155,7 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 	progressed := p.size() < r.lastTodo
 	r.lastTodo = p.size()
 	if progressed && !r.raced {
-		r.retry.failures = 0
+		r.retry.Reset()
 	}
 	// At its quota Neutron refuses even a rule that exists, so the refusal
 	// stands only if a fresh read leaves as much to do.
@@ -169,16 +178,14 @@ func (r *run) judge(err error, steps []step) error {
 		return nil
 	}
 	err = fmt.Errorf("group %s: %s: %w", label(steps[0].Group, steps[0].GroupID), steps[0].Action, err)
-	switch kind := refusal(err).Type; {
-	case unsure(err):
-		r.inDoubt = steps
-	case kind == "OverQuota":
-		r.atQuota = err
-	case kind == "SecurityGroupRuleExists":
-	case kind == "SecurityGroupNotFound" && !slices.ContainsFunc(steps, func(s step) bool { return s.Rule.GroupID != "" }):
-		// A group that we read has gone. An ID from the caller would stay wrong.
-	default:
+	namesRemoteID := slices.ContainsFunc(steps, func(s step) bool { return s.Rule.GroupID != "" })
+	switch afterFailedWrite(neutron.Refused(err).Type, neutron.Unsure(err), namesRemoteID) {
+	case giveUp:
 		return err
+	case seeIfItHappened:
+		r.inDoubt = steps
+	case seeIfStillNeeded:
+		r.atQuota = err
 	}
 	return stale{err}
 }
@@ -194,7 +201,7 @@ func (r *run) settleDoubts(p *plan, x *index) {
 		pending[identity(s)] = true
 	}
 	ruleIDs := map[ruleKey]string{}
-	stored, _ := x.byID[r.inDoubt[0].GroupID].understood()
+	stored, _ := understood(x.byID[r.inDoubt[0].GroupID])
 	for _, rule := range stored {
 		ruleIDs[rule.key()] = rule.id
 	}
@@ -223,8 +230,8 @@ func (r *run) yieldTwins(ctx context.Context, x *index) error {
 		x.add(g) // a lagging replica may not list it yet
 		if _, _, err := x.find(name, ""); err != nil {
 			r.raced, twins = true, err
-			_, err := r.remove(ctx, groupsPath, g.ID)
-			if unsure(err) {
+			_, err := r.DeleteGroup(ctx, g.ID)
+			if neutron.Unsure(err) {
 				return stale{fmt.Errorf("%w; withdrawing ours: %w", twins, err)}
 			} else if err != nil {
 				return fmt.Errorf("%w; withdrawing ours: %w", twins, err)

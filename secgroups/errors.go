@@ -3,9 +3,10 @@ package secgroups
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 var (
@@ -14,7 +15,7 @@ var (
 	ErrInvalid = errors.New("invalid input")
 	// ErrAuth marks credentials that Keystone refused to [Login] or [LoginFromEnv].
 	ErrAuth = errors.New("login refused")
-	// ErrNotFound marks a group or port that the project does not have, a
+	// ErrNotFound marks a group, port or address that the project does not have, a
 	// server that has no ports there, and at login a region without Neutron,
 	// or a cloud of several regions with none named.
 	ErrNotFound = errors.New("not found")
@@ -22,27 +23,36 @@ var (
 	ErrPortSecurityOff = errors.New("port security is off")
 )
 
-// marked matches a sentinel without repeating its words.
-type marked struct {
-	sentinel error
-	text     string
-}
+// marked makes an error match a sentinel or a type without repeating its words.
+type marked struct{ mark, err error }
 
-func (e *marked) Error() string { return e.text }
-func (e *marked) Unwrap() error { return e.sentinel }
+func (e *marked) Error() string   { return e.err.Error() }
+func (e *marked) Unwrap() []error { return []error{e.mark, e.err} }
 
 func invalid(format string, args ...any) error {
-	return &marked{ErrInvalid, fmt.Sprintf(format, args...)}
+	return &marked{ErrInvalid, fmt.Errorf(format, args...)}
+}
+
+// asInvalid marks a lower layer's complaint about its input.
+func asInvalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &marked{ErrInvalid, err}
 }
 
 func notFound(format string, args ...any) error {
-	return &marked{ErrNotFound, fmt.Sprintf(format, args...)}
+	return &marked{ErrNotFound, fmt.Errorf(format, args...)}
 }
 
-// named puts the package's name on an error as it leaves the package.
+// named puts the package's name on an error as it leaves the package, and
+// gives a refusal from Neutron its exported type.
 func named(err error) error {
 	if err == nil {
 		return nil
+	}
+	if r, ok := errors.AsType[neutron.Refusal](err); ok {
+		err = &marked{&APIError{r.StatusCode, r.Type, r.Message, r.RequestID, r.RetryAfter}, err}
 	}
 	return fmt.Errorf("secgroups: %w", err)
 }
@@ -113,23 +123,5 @@ type APIError struct {
 }
 
 func (e *APIError) Error() string {
-	s := fmt.Sprintf("Neutron answered %d %s", e.StatusCode, e.Type)
-	if e.Type == "" {
-		s += http.StatusText(e.StatusCode)
-	}
-	if e.Message != "" {
-		s += ": " + e.Message
-	}
-	if e.retryAfter > 0 {
-		s += fmt.Sprintf(" (retry after %v)", e.retryAfter.Round(time.Second))
-	}
-	return s
-}
-
-// refusal returns the APIError in err, or the zero one.
-func refusal(err error) APIError {
-	if e, ok := errors.AsType[*APIError](err); ok {
-		return *e
-	}
-	return APIError{}
+	return neutron.Refusal{StatusCode: e.StatusCode, Type: e.Type, Message: e.Message, RetryAfter: e.retryAfter}.Error()
 }

@@ -3,8 +3,12 @@ package secgroups
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
+
+// maxTags is the limit of newer Neutrons.
+const maxTags = 50
 
 // A Group is a security group as it should be or, from [Client.Read], as it is.
 // A field that is left empty leaves that part of an existing group alone.
@@ -25,7 +29,7 @@ type Group struct {
 	// own. Neutron refuses to change this while a port has the group.
 	Stateless bool
 	// Tags are added to those that the group has. One that differs from another
-	// only in case is refused.
+	// only in case is refused, and so is a 51st.
 	Tags []string
 
 	// UnknownRuleIDs is set by Read, and ignored elsewhere. It lists the rules
@@ -93,6 +97,9 @@ func checkIdentity(g Group) error {
 func checkAttributes(g Group) error {
 	if g.ID == "" && g.Name != strings.TrimSpace(g.Name) {
 		return invalid("the name starts or ends with a space")
+	}
+	if len(slices.Compact(slices.Sorted(slices.Values(g.Tags)))) > maxTags {
+		return invalid("a group holds %d tags at most", maxTags)
 	}
 	for _, tag := range g.Tags {
 		if err := checkText("a tag", tag); err != nil {

@@ -2,39 +2,39 @@ package secgroups
 
 import (
 	"context"
-	"net/url"
+	"maps"
 	"slices"
+	"strings"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
-
-// Neutron's filters only narrow a listing: they follow the database's
-// collation, and some back ends ignore them. So each is applied again here.
-
-func (s *session) scope() url.Values { return url.Values{"project_id": {s.project}} }
-
-func (s *session) owns(o wireOwned) bool { return o.project() == s.project || o.project() == "" }
 
 // An index holds the groups that a call has read.
 type index struct {
 	project string
-	byID    map[string]wireGroup
+	byID    map[string]neutron.Group
 	byName  map[string][]string // IDs, of the project's own groups only
 }
 
 func (s *session) newIndex() *index {
-	return &index{project: s.project, byID: map[string]wireGroup{}, byName: map[string][]string{}}
+	return &index{project: s.Project, byID: map[string]neutron.Group{}, byName: map[string][]string{}}
 }
 
-func (x *index) add(groups ...wireGroup) {
+func (x *index) add(groups ...neutron.Group) {
 	for _, g := range groups {
-		if _, seen := x.byID[g.ID]; !seen && (g.project() == x.project || g.project() == "") {
+		if _, seen := x.byID[g.ID]; !seen && g.In(x.project) {
 			x.byID[g.ID] = g
 			x.byName[g.Name] = append(x.byName[g.Name], g.ID)
 		}
 	}
 }
 
+func (x *index) sorted() []neutron.Group {
+	return slices.SortedFunc(maps.Values(x.byID), func(a, b neutron.Group) int { return strings.Compare(a.ID, b.ID) })
+}
+
 // find returns the group with the ID or, without an ID, the name.
-func (x *index) find(name, id string) (g wireGroup, ok bool, err error) {
+func (x *index) find(name, id string) (g neutron.Group, ok bool, err error) {
 	if id == "" {
 		ids := x.byName[name]
 		if len(ids) > 1 {
@@ -49,7 +49,7 @@ func (x *index) find(name, id string) (g wireGroup, ok bool, err error) {
 }
 
 // need is like find, for a group that has to exist.
-func (x *index) need(name, id string) (wireGroup, error) {
+func (x *index) need(name, id string) (neutron.Group, error) {
 	g, ok, err := x.find(name, id)
 	switch {
 	case ok || err != nil:
@@ -70,7 +70,7 @@ func (x *index) nameRemote(r Rule) Rule {
 
 // lookUp adds the project's groups whose field, "name" or "id", has one of the values.
 func (s *session) lookUp(ctx context.Context, x *index, field string, values []string) error {
-	groups, err := listWhere[wireGroup](ctx, s, groupsPath, s.scope(), field, values)
+	groups, err := s.GroupsWhere(ctx, field, values)
 	x.add(groups...)
 	return err
 }
@@ -79,7 +79,7 @@ func (s *session) lookUp(ctx context.Context, x *index, field string, values []s
 // They can be found by ID only.
 func (s *session) lookUpForeign(ctx context.Context, x *index, ids []string) error {
 	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { _, ok := x.byID[id]; return ok })
-	groups, err := listWhere[wireGroup](ctx, s, groupsPath, nil, "id", ids)
+	groups, err := s.ForeignGroups(ctx, ids)
 	x.add(groups...)
 	for _, g := range groups {
 		x.byID[g.ID] = g
@@ -88,26 +88,8 @@ func (s *session) lookUpForeign(ctx context.Context, x *index, ids []string) err
 }
 
 func (s *session) allGroups(ctx context.Context) (*index, error) {
-	groups, err := list[wireGroup](ctx, s, groupsPath, s.scope())
+	groups, err := s.Groups(ctx)
 	x := s.newIndex()
 	x.add(groups...)
 	return x, err
-}
-
-// portsWhere lists the project's ports whose field has one of the values.
-func (s *session) portsWhere(ctx context.Context, field string, values []string, of func(wirePort) string) ([]wirePort, error) {
-	ports, err := listWhere[wirePort](ctx, s, portsPath, s.scope(), field, values)
-	return slices.DeleteFunc(ports, func(p wirePort) bool {
-		return !s.owns(p.wireOwned) || !slices.Contains(values, of(p))
-	}), err
-}
-
-func (s *session) serverPorts(ctx context.Context, serverID string) ([]wirePort, error) {
-	return s.portsWhere(ctx, "device_id", []string{serverID}, func(p wirePort) string { return p.DeviceID })
-}
-
-// members lists the ports that have any of the groups, in whichever project.
-// Callers pick each group's ports by their Groups.
-func (s *session) members(ctx context.Context, groupIDs []string) ([]wirePort, error) {
-	return listWhere[wirePort](ctx, s, portsPath, nil, "security_groups", groupIDs)
 }

@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 // startingRules is what a plan expects in a new group. Operators can change
 // these, so Ensure goes by what the new group really has.
-var startingRules = []wireRule{
+var startingRules = []neutron.Rule{
 	{ID: "1", Direction: "egress", EtherType: "ipv4"},
 	{ID: "2", Direction: "egress", EtherType: "ipv6"},
 }
@@ -31,9 +33,9 @@ type plan struct {
 // A step is a change, with what it takes to carry it out.
 type step struct {
 	Change
-	remoteID string       // of the group that the rule names, if that exists
-	group    groupRequest // to create or update
-	tags     []string     // those that the group has
+	remoteID string               // of the group that the rule names, if that exists
+	group    neutron.GroupRequest // to create or update
+	tags     []string             // those that the group has
 }
 
 // rule returns the rule as Neutron stores it.
@@ -59,7 +61,7 @@ func (p *plan) size() (steps int) {
 // makePlan takes canonical groups.
 func makePlan(want []Group, x *index) (*plan, error) {
 	p := &plan{groupIDs: map[string]string{}}
-	have := make([]wireGroup, len(want))
+	have := make([]neutron.Group, len(want))
 	// A rule's remote name means a group of this call before any other. The ID
 	// of one that is yet to be created is empty.
 	remotes, taken := map[string]string{}, map[string]bool{}
@@ -83,7 +85,7 @@ func makePlan(want []Group, x *index) (*plan, error) {
 	for i, g := range want {
 		base := Change{Group: cmp.Or(g.Name, have[i].Name), GroupID: have[i].ID}
 		p.planAttributes(base, g, have[i], x.project)
-		if err := cmp.Or(p.planTags(base, g, have[i]), p.planRules(base, g, have[i], x, remotes)); err != nil {
+		if err := cmp.Or(checkReserved(g, have[i]), p.planTags(base, g, have[i]), p.planRules(base, g, have[i], x, remotes)); err != nil {
 			return nil, fmt.Errorf("group %s: %w", g.label(), err)
 		}
 	}
@@ -91,7 +93,7 @@ func makePlan(want []Group, x *index) (*plan, error) {
 }
 
 // existing returns g as it is or, without an ID, as it would be once created.
-func existing(g Group, x *index) (wireGroup, error) {
+func existing(g Group, x *index) (neutron.Group, error) {
 	if g.ID == "" {
 		have, ok, err := x.find(g.Name, "")
 		if !ok {
@@ -107,7 +109,20 @@ func existing(g Group, x *index) (wireGroup, error) {
 	return have, err
 }
 
-func (p *plan) planAttributes(base Change, want Group, have wireGroup, project string) {
+// checkReserved refuses what Neutron would, halfway through: it keeps the name
+// default, in any case, for the group that it makes itself.
+func checkReserved(want Group, have neutron.Group) error {
+	switch {
+	case want.Name == "" || want.Name == have.Name:
+	case have.Name == "default":
+		return invalid("the group default cannot be renamed")
+	case strings.EqualFold(want.Name, "default"):
+		return invalid("Neutron reserves the name default, in any case, for the group that it makes itself; choose another")
+	}
+	return nil
+}
+
+func (p *plan) planAttributes(base Change, want Group, have neutron.Group, project string) {
 	s := step{Change: base}
 	var details []string
 	if want.Name != "" && want.Name != have.Name {
@@ -118,7 +133,7 @@ func (p *plan) planAttributes(base Change, want Group, have wireGroup, project s
 		s.group.Description = want.Description
 		details = append(details, "description "+quote(want.Description))
 	}
-	if want.Stateless && !have.stateless() {
+	if want.Stateless && !have.Stateless() {
 		s.group.Stateful = new(false)
 		details = append(details, "stateless")
 	}
@@ -131,7 +146,7 @@ func (p *plan) planAttributes(base Change, want Group, have wireGroup, project s
 	}
 }
 
-func (p *plan) planTags(base Change, want Group, have wireGroup) error {
+func (p *plan) planTags(base Change, want Group, have neutron.Group) error {
 	var steps []step
 	all := slices.Clone(have.Tags)
 	for _, tag := range want.Tags {
@@ -148,16 +163,19 @@ func (p *plan) planTags(base Change, want Group, have wireGroup) error {
 		s.Action, s.Detail = AddTag, tag
 		steps, all = append(steps, s), append(all, tag)
 	}
+	if steps != nil && len(all) > maxTags {
+		return invalid("the group would have %d tags, and holds %d at most", len(all), maxTags)
+	}
 	if steps != nil {
 		p.tags = append(p.tags, steps)
 	}
 	return nil
 }
 
-func (p *plan) planRules(base Change, want Group, have wireGroup, x *index, remotes map[string]string) error {
+func (p *plan) planRules(base Change, want Group, have neutron.Group, x *index, remotes map[string]string) error {
 	// Of equal rules the lowest ID stays, so that two callers who prune at once
 	// cannot each remove the other's copy.
-	stored, unknown := have.understood()
+	stored, unknown := understood(have)
 	kept := make(map[ruleKey]string, len(stored))
 	for _, r := range stored {
 		if id, ok := kept[r.key()]; !ok || r.id < id {

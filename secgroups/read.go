@@ -4,6 +4,8 @@ import (
 	"context"
 	"regexp"
 	"slices"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 var uuidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}$`)
@@ -30,7 +32,7 @@ func (c *Client) read(ctx context.Context, nameOrID string) (Group, error) {
 	if err != nil {
 		return Group{}, err
 	}
-	stored, unknown := have.understood()
+	stored, unknown := understood(have)
 	sortRules(stored)
 	stored = slices.CompactFunc(stored, func(a, b storedRule) bool { return a.key() == b.key() })
 	x := s.newIndex()
@@ -41,7 +43,7 @@ func (c *Client) read(ctx context.Context, nameOrID string) (Group, error) {
 	}
 	x.add(have)
 	g := Group{
-		ID: have.ID, Name: have.Name, Description: have.Description, Stateless: have.stateless(),
+		ID: have.ID, Name: have.Name, Description: have.Description, Stateless: have.Stateless(),
 		Tags: slices.Sorted(slices.Values(have.Tags)), UnknownRuleIDs: unknown,
 	}
 	for _, r := range stored {
@@ -50,16 +52,16 @@ func (c *Client) read(ctx context.Context, nameOrID string) (Group, error) {
 	return g, nil
 }
 
-func (s *session) findOne(ctx context.Context, nameOrID string) (wireGroup, error) {
+func (s *session) findOne(ctx context.Context, nameOrID string) (neutron.Group, error) {
 	x := s.newIndex()
 	if uuidPattern.MatchString(nameOrID) {
 		if err := s.lookUp(ctx, x, "id", []string{nameOrID}); err != nil {
-			return wireGroup{}, err
+			return neutron.Group{}, err
 		}
 	}
 	if _, ok := x.byID[nameOrID]; !ok {
 		if err := s.lookUp(ctx, x, "name", []string{nameOrID}); err != nil {
-			return wireGroup{}, err
+			return neutron.Group{}, err
 		}
 	}
 	if g, ok := x.byID[nameOrID]; ok {
@@ -67,7 +69,7 @@ func (s *session) findOne(ctx context.Context, nameOrID string) (wireGroup, erro
 	}
 	g, ok, err := x.find(nameOrID, "")
 	if !ok && err == nil {
-		err = notFound("project %s has no group with the name or ID %q", s.project, nameOrID)
+		err = notFound("project %s has no group with the name or ID %q", s.Project, nameOrID)
 	}
 	return g, err
 }

@@ -22,7 +22,7 @@ const (
 	// NoReplies means that the traffic is admitted, but the port's groups are
 	// stateless and no rule lets the replies through.
 	NoReplies Outcome = "no replies"
-	// NoPorts means that the project has no port of that server.
+	// NoPorts means that the project has no server or port with that ID.
 	NoPorts Outcome = "no ports"
 )
 

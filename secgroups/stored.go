@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 // A storedRule is a canonical rule that Neutron has.
@@ -13,10 +15,10 @@ type storedRule struct {
 }
 
 // understood returns the group's rules, and the IDs of those that are not understood.
-func (g wireGroup) understood() (rules []storedRule, unknown []string) {
+func understood(g neutron.Group) (rules []storedRule, unknown []string) {
 	rules = make([]storedRule, 0, len(g.Rules))
 	for _, w := range g.Rules {
-		if r, ok := w.rule(); ok {
+		if r, ok := readRule(w); ok {
 			rules = append(rules, storedRule{r, w.ID})
 		} else {
 			unknown = append(unknown, w.ID)

@@ -1,8 +1,12 @@
 package secgroups_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -33,6 +37,16 @@ func TestLoginFromEnv(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	horizon := filepath.Join(t.TempDir(), "clouds.yaml")
+	if err := os.WriteFile(horizon, fmt.Appendf(nil, `clouds:
+  openstack:
+    auth: {auth_url: %q, username: alice, project_id: %q, project_name: alice, user_domain_name: Default}
+    regions: [RegionOne, RegionTwo]
+    interface: public
+    identity_api_version: 3
+`, s.AuthURL, alice.ID), 0o600); err != nil {
+		t.Fatal(err)
+	}
 	url, password := "AUTH_URL="+s.AuthURL, "PASSWORD="+neutron.Password
 	for name, settings := range map[string][]string{
 		"clouds.yaml": {"CLOUD=alice", "CLIENT_CONFIG_FILE=" + s.CloudsFile},
@@ -42,7 +56,11 @@ func TestLoginFromEnv(t *testing.T) {
 		"application credential": {url, "APPLICATION_CREDENTIAL_ID=" + made.Credential.ID, "APPLICATION_CREDENTIAL_SECRET=" + made.Credential.Secret},
 		"named credential":       {url, "USERNAME=alice", "APPLICATION_CREDENTIAL_NAME=" + t.Name(), "APPLICATION_CREDENTIAL_SECRET=" + made.Credential.Secret},
 		"token":                  {url, "TOKEN=" + alice.Network.Token()},
-		"token and project":      {url, "TOKEN=" + alice.Network.Token(), "USERNAME=alice", "PROJECT_NAME=alice"},
+		"a password beside another project's credential": {url, password, "AUTH_TYPE=password", "USERNAME=alice", "PROJECT_NAME=alice", "IDENTITY_API_VERSION=3",
+			"APPLICATION_CREDENTIAL_ID=bobs", "APPLICATION_CREDENTIAL_SECRET=bobs"},
+		"Horizon's clouds.yaml": {"CLOUD=openstack", "CLIENT_CONFIG_FILE=" + horizon, password},
+		"auth_type token":       {url, "AUTH_TYPE=token", "TOKEN=" + alice.Network.Token()},
+		"token and project":     {url, "TOKEN=" + alice.Network.Token(), "USERNAME=alice", "PROJECT_NAME=alice"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cases.Openrc(t, settings...)
@@ -53,13 +71,28 @@ func TestLoginFromEnv(t *testing.T) {
 			if got, err := c.Read(t.Context(), "default"); err != nil || got.ID != want.ID {
 				t.Errorf("read group %s, %v; want alice's %s", got.ID, err, want.ID)
 			}
+			wantScope := secgroups.Scope{ProjectID: alice.ID, Project: "alice", Region: "RegionOne", Endpoint: s.URL + "/v2.0/"}
+			if got, err := c.Scope(); err != nil || got != wantScope {
+				t.Errorf("the client works in %v, %v; want %v", got, err, wantScope)
+			}
+			if name == "clouds.yaml" || name == "openrc" || strings.Contains(name, "Horizon") || strings.Contains(name, "beside") {
+				out, err := exec.CommandContext(t.Context(), "openstack", "security", "group", "list", "-f", "value", "-c", "ID").CombinedOutput()
+				if err != nil || !strings.Contains(string(out), want.ID) {
+					t.Errorf("openstack lists %s, %v; want %s", out, err, want.ID)
+				}
+			}
 		})
 	}
-	for secret, credentials := range map[string]secgroups.Credentials{
-		neutron.Password:       {User: "alice", Project: "alice", Domain: "Default", Region: "RegionOne"},
-		made.Credential.Secret: {ApplicationCredentialID: made.Credential.ID},
+	give := func(secret string) func() (string, error) { return func() (string, error) { return secret, nil } }
+	for _, credentials := range []secgroups.Credentials{
+		{User: "alice", Project: "alice", Domain: "Default", Region: "RegionOne", Password: give(neutron.Password)},
+		{UserID: alice.UserID, Project: "alice", ProjectDomainID: "default", Endpoint: s.URL, Password: give(neutron.Password)},
+		{ApplicationCredentialID: made.Credential.ID, Password: give(made.Credential.Secret)},
+		{ApplicationCredentialName: t.Name(), User: "alice", UserDomain: "Default", Password: give(made.Credential.Secret)},
+		{Token: give(alice.Network.Token())},
+		{Token: give(alice.Network.Token()), ProjectID: alice.ID},
 	} {
-		credentials.AuthURL, credentials.Password = s.AuthURL, func() (string, error) { return secret, nil }
+		credentials.AuthURL = s.AuthURL
 		c, err := secgroups.Login(t.Context(), credentials, secgroups.Options{})
 		if err != nil {
 			t.Fatal(err)

@@ -45,6 +45,7 @@ func (s *shared) newCloud(t *testing.T) cases.Cloud {
 	if s.options.Keystone {
 		c.Admin = s.server.Login(t, "admin").Network
 	}
+	c.FloatingIP = func(tb testing.TB, portID string) string { return p.FloatingIP(tb, c.Admin, portID) }
 	return c
 }
 
@@ -57,5 +58,6 @@ func TestCasesAsAdmin(t *testing.T) {
 func TestCasesAsMemberWithPageLimit(t *testing.T) {
 	t.Parallel()
 	cases.Run(t, full.newCloud, "every kind of rule", "request counts", "prune comes last", "by ID, stateless, tagged",
-		"exact names", "other projects", "delete", "rule quota", "attach and detach", "hand-built client", "report: no bastion, so no SSH")
+		"exact names", "other projects", "delete", "rule quota", "attach and detach", "hand-built client", "report: no bastion, so no SSH",
+		"check by address or port", "shared with the project", "refused beforehand")
 }

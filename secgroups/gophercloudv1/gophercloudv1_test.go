@@ -77,8 +77,8 @@ func TestLogsInAgainForBothClients(t *testing.T) {
 	}
 	refused := errors.New("refused")
 	network.ReauthFunc = func() error { return refused }
-	_, err := client.Ensure(t.Context(), secgroups.Group{Name: "DEFAULT"})
-	if got := cases.As[*secgroups.APIError](t, err); got.Type != "SecurityGroupDefaultAlreadyExists" {
+	_, err := client.Ensure(t.Context(), secgroups.Group{Name: "g", Rules: cases.Rules(t, "any from group-id none ipv4")})
+	if got := cases.As[*secgroups.APIError](t, err); got.Type != "SecurityGroupNotFound" {
 		t.Errorf("got %v", err)
 	}
 	cloud.ExpireTokens()

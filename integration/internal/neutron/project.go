@@ -20,7 +20,7 @@ type Project struct {
 	UserID  string
 	Network *gophercloud.ServiceClient
 
-	networkID string
+	networkID, subnetID, externalID string
 }
 
 // Login logs in as "admin", "alice" or "bob". It needs Options.Keystone.
@@ -72,11 +72,36 @@ func (p *Project) NetworkID(tb testing.TB) string {
 	tb.Helper()
 	if p.networkID == "" {
 		p.networkID = Create(tb, p.Network, "networks", "network", map[string]any{"project_id": p.ID})
-		Create(tb, p.Network, "subnets", "subnet", map[string]any{
+		p.subnetID = Create(tb, p.Network, "subnets", "subnet", map[string]any{
 			"project_id": p.ID, "network_id": p.networkID, "ip_version": 4, "cidr": "10.9.0.0/24", "enable_dhcp": false,
 		})
 	}
 	return p.networkID
+}
+
+// FloatingIP gives the port, if any, a new floating IP, and returns the address.
+// The admin makes an external network for it, and a router from there to the project's.
+func (p *Project) FloatingIP(tb testing.TB, admin *gophercloud.ServiceClient, portID string) string {
+	tb.Helper()
+	if p.externalID == "" {
+		p.externalID = Create(tb, admin, "networks", "network", map[string]any{"project_id": p.ID, "router:external": true})
+		Create(tb, admin, "subnets", "subnet", map[string]any{
+			"project_id": p.ID, "network_id": p.externalID, "ip_version": 4, "cidr": "203.0.113.0/24", "enable_dhcp": false,
+		})
+		router := Create(tb, admin, "routers", "router", map[string]any{
+			"project_id": p.ID, "external_gateway_info": map[string]string{"network_id": p.externalID},
+		})
+		Send(tb, admin, http.MethodPut, "routers/"+router+"/add_router_interface", map[string]string{"subnet_id": p.subnetID}, nil)
+	}
+	fields := map[string]string{"project_id": p.ID, "floating_network_id": p.externalID}
+	if portID != "" {
+		fields["port_id"] = portID
+	}
+	var reply map[string]struct {
+		Address string `json:"floating_ip_address"`
+	}
+	Send(tb, p.Network, http.MethodPost, "floatingips", map[string]any{"floatingip": fields}, &reply)
+	return reply["floatingip"].Address
 }
 
 // AddServer gives the server that many new ports, each with the default group,

@@ -24,7 +24,7 @@ func groupNotFound(id string) *reply {
 
 func (s *Server) addGroup(g *group) {
 	g.ID, g.Tags, g.Rules = newID(), []string{}, nil
-	g.Stateful = cmp.Or(g.Stateful, new(true))
+	g.Stateful = cmp.Or(g.Stateful, new(!s.options.StatelessByDefault))
 	for _, family := range []string{"IPv4", "IPv6"} {
 		g.Rules = append(g.Rules, &rule{ID: newID(), GroupID: g.ID, ProjectID: g.ProjectID, Direction: "egress", EtherType: family})
 		if g.Name == "default" {
@@ -64,6 +64,9 @@ func (s *Server) createGroups(r *http.Request) *reply {
 		g.ProjectID = cmp.Or(g.ProjectID, ProjectID)
 		if strings.EqualFold(g.Name, "default") {
 			return refuse(http.StatusConflict, "SecurityGroupDefaultAlreadyExists", "Default security group already exists.")
+		}
+		if g.Stateful != nil && s.options.NoStatefulField {
+			return badRequest("Unrecognized attribute(s) 'stateful'")
 		}
 		if g.ID != "" || g.Tags != nil || g.Rules != nil {
 			return badRequest("Attribute not allowed in POST")

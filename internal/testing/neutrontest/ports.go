@@ -15,6 +15,7 @@ type port struct {
 	Groups    []string            `json:"security_groups"`
 	Security  *bool               `json:"port_security_enabled"`
 	FixedIPs  []map[string]string `json:"fixed_ips"`
+	Pairs     []map[string]string `json:"allowed_address_pairs"`
 	Revision  int                 `json:"revision_number"`
 }
 
@@ -30,6 +31,35 @@ func (s *Server) AddServer(serverID string, ports int) []string {
 		ids = append(ids, p.ID)
 	}
 	return ids
+}
+
+// AddPort gives the server a port in ProjectID with the default group, a fixed
+// address and, unless that is empty, a floating one. It returns the port's ID.
+func (s *Server) AddPort(serverID, fixedIP, floatingIP string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := &port{DeviceID: serverID}
+	if fixedIP != "" {
+		p.FixedIPs = []map[string]string{{"ip_address": fixedIP}}
+	}
+	s.addPort(p)
+	if floatingIP != "" {
+		id := newID()
+		s.floatingIPs[id] = &floating{ID: id, ProjectID: ProjectID, Address: floatingIP, PortID: p.ID}
+	}
+	return p.ID
+}
+
+// PortGroups returns the sorted names of a port's groups.
+func (s *Server) PortGroups(portID string) (names []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p := s.ports[portID]; p != nil {
+		for _, id := range p.Groups {
+			names = append(names, s.groups[id].Name)
+		}
+	}
+	return slices.Sorted(slices.Values(names))
 }
 
 func (s *Server) addPort(p *port) {
@@ -57,7 +87,11 @@ func (s *Server) createPort(r *http.Request) *reply {
 
 func (s *Server) listPorts(r *http.Request) *reply {
 	return page(s, r, "ports", s.ports, func(p *port) map[string][]string {
-		return map[string][]string{"project_id": {p.ProjectID}, "device_id": {p.DeviceID}, "security_groups": p.Groups}
+		var addresses []string
+		for _, ip := range p.FixedIPs {
+			addresses = append(addresses, "ip_address="+ip["ip_address"])
+		}
+		return map[string][]string{"project_id": {p.ProjectID}, "device_id": {p.DeviceID}, "security_groups": p.Groups, "fixed_ips": addresses}
 	})
 }
 

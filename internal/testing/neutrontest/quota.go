@@ -42,6 +42,13 @@ func (s *Server) overQuota(project, resource string, more int) *reply {
 	return nil
 }
 
+// SetQuota limits the groups and the rules of ProjectID; -1 lifts a limit.
+func (s *Server) SetQuota(groups, rules int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.quotas[ProjectID] = map[string]int{groupQuota: groups, ruleQuota: rules}
+}
+
 func (s *Server) setQuota(r *http.Request) *reply {
 	quotas, _, refusal := readItems[map[string]int](r, "quota")
 	if refusal != nil {

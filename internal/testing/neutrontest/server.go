@@ -28,6 +28,10 @@ const (
 // Options configures a stand-in.
 type Options struct {
 	PageLimit int // caps the pages of a list; 0 means no cap
+	// StatelessByDefault is a setting of newer Neutrons, for groups that do not say.
+	StatelessByDefault bool
+	// NoStatefulField refuses that field, as a cloud without the extension does.
+	NoStatefulField bool
 }
 
 // A Server is a running stand-in. It is safe for concurrent use.
@@ -46,6 +50,9 @@ type Server struct {
 	ports         map[string]*port
 	addressGroups map[string]*addressGroup
 	quotas        map[string]map[string]int
+	floatingIPs   map[string]*floating
+	sharings      map[string]*sharing
+	failures      []int
 }
 
 // Start starts a stand-in on a free loopback port.
@@ -58,6 +65,7 @@ func Start(o Options) (*Server, error) {
 		URL: "http://" + listener.Addr().String(), options: o, served: make(chan struct{}),
 		tokens: map[string]bool{}, groups: map[string]*group{}, ports: map[string]*port{},
 		addressGroups: map[string]*addressGroup{}, quotas: map[string]map[string]int{},
+		floatingIPs: map[string]*floating{}, sharings: map[string]*sharing{},
 	}
 	s.http = &http.Server{Handler: s.routes()}
 	go func() {
@@ -91,6 +99,13 @@ func (s *Server) ForgetRequests() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requests = nil
+}
+
+// FailNext answers Neutron's next requests with these statuses, one each.
+func (s *Server) FailNext(statuses ...int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failures = append(s.failures, statuses...)
 }
 
 // A reply is a status and a body for json.Marshal.
@@ -133,6 +148,10 @@ func (s *Server) routes() http.Handler {
 		"GET /v2.0/ports/{id}":                   s.showPort,
 		"PUT /v2.0/ports/{id}":                   s.updatePort,
 		"DELETE /v2.0/ports/{id}":                s.deletePort,
+		"GET /v2.0/floatingips":                  s.listFloatingIPs,
+		"POST /v2.0/floatingips":                 s.createFloatingIP,
+		"GET /v2.0/rbac-policies":                s.listSharings,
+		"POST /v2.0/rbac-policies":               s.createSharing,
 		"PUT /v2.0/quotas/{id}":                  s.setQuota,
 		"GET /v2.0/quotas/{id}/details":          s.showQuota,
 		"/v2.0/": func(*http.Request) *reply {
@@ -146,6 +165,9 @@ func (s *Server) routes() http.Handler {
 			switch token := r.Header.Get("X-Auth-Token"); {
 			case token != "" && !s.tokens[token]:
 				send(w, unauthorized())
+			case len(s.failures) > 0:
+				send(w, refuse(s.failures[0], "", "The test asked for this failure."))
+				s.failures = s.failures[1:]
 			case len(r.RequestURI) > 8192:
 				w.WriteHeader(http.StatusRequestURITooLong)
 			default:

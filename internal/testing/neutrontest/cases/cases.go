@@ -17,6 +17,9 @@ type Cloud struct {
 	Admin *gophercloud.ServiceClient
 	// NetworkID returns a network with the subnet 10.9.0.0/24, if ports need one.
 	NetworkID func(testing.TB) string
+	// FloatingIP makes a floating IP in the project, of the port unless that is
+	// empty, if that takes more than one request.
+	FloatingIP func(tb testing.TB, portID string) string
 	// Paged is true if lists are capped, so that reads cannot be counted.
 	Paged bool
 }
@@ -43,6 +46,10 @@ var table = map[string]func(*Env){
 	"attach refusals":            attachRefusals,
 	"check":                      check,
 	"check remote ends":          checkRemoteEnds,
+	"check by address or port":   checkByAddress,
+	"check address pairs":        checkAddressPairs,
+	"shared with the project":    sharedWithTheProject,
+	"refused beforehand":         refusedBeforehand,
 	"check stateless":            checkStateless,
 	"cluster with a bastion":     clusterWithBastion,
 	"cut at each request":        cutAtEachRequest,

@@ -58,7 +58,7 @@ func (e *Env) create(c *gophercloud.ServiceClient, kind string, defaults, f Fiel
 	defaults["project_id"] = e.ProjectID
 	maps.Copy(defaults, f)
 	var reply map[string]struct{ ID string }
-	e.send(c, http.MethodPost, strings.ReplaceAll(kind, "_", "-")+"s", Fields{kind: defaults}, &reply)
+	e.send(c, http.MethodPost, strings.NewReplacer("_", "-", "policy", "policie").Replace(kind)+"s", Fields{kind: defaults}, &reply)
 	return reply[kind].ID
 }
 

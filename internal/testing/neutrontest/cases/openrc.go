@@ -11,7 +11,8 @@ import (
 func Openrc(t *testing.T, settings ...string) {
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OS_") {
-			t.Setenv(name, "")
+			t.Setenv(name, "") // for its clean-up
+			os.Unsetenv(name)
 		}
 	}
 	for _, setting := range settings {

@@ -1,4 +1,4 @@
-package secgroups
+package neutron
 
 import (
 	"context"
@@ -24,7 +24,7 @@ const (
 type identified interface{ id() string }
 
 // list reads every page of a collection, and returns it sorted by ID.
-func list[T identified](ctx context.Context, s *session, path string, filter url.Values) (_ []T, err error) {
+func list[T identified](ctx context.Context, c *Client, path string, filter url.Values) (_ []T, err error) {
 	name := strings.ReplaceAll(path, "-", "_")
 	defer func() {
 		if err != nil {
@@ -36,10 +36,10 @@ func list[T identified](ctx context.Context, s *session, path string, filter url
 	query := maps.Clone(filter)
 	var spent budget
 	for range maxPages {
-		body, err := s.do(ctx, request{method: http.MethodGet, path: path, query: query})
+		body, err := c.do(ctx, request{method: http.MethodGet, path: path, query: query})
 		if err == nil {
 			err = spent.spend(body)
-		} else if refusal(err).StatusCode == http.StatusNotFound && !query.Has("marker") {
+		} else if Refused(err).StatusCode == http.StatusNotFound && !query.Has("marker") {
 			err = fmt.Errorf("%w; is the endpoint (the client's ResourceBase) Neutron's, ending in /v2.0/, with security groups on?", err)
 		}
 		if err != nil {
@@ -96,7 +96,7 @@ func nextPage(raw json.RawMessage) (url.Values, error) {
 
 // listWhere lists the items whose field has one of the values, in as few
 // batches as fit a URL. No values means no request.
-func listWhere[T identified](ctx context.Context, s *session, path string, filter url.Values, field string, values []string) ([]T, error) {
+func listWhere[T identified](ctx context.Context, c *Client, path string, filter url.Values, field string, values []string) ([]T, error) {
 	values = slices.Compact(slices.Sorted(slices.Values(values)))
 	byID := map[string]T{}
 	for len(values) > 0 {
@@ -108,7 +108,7 @@ func listWhere[T identified](ctx context.Context, s *session, path string, filte
 		}
 		query := url.Values{field: values[:n]}
 		maps.Copy(query, filter)
-		items, err := list[T](ctx, s, path, query)
+		items, err := list[T](ctx, c, path, query)
 		if err != nil {
 			return nil, err
 		}

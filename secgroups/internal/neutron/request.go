@@ -1,4 +1,4 @@
-package secgroups
+package neutron
 
 import (
 	"bytes"
@@ -9,8 +9,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
@@ -19,8 +17,6 @@ import (
 const (
 	maxReplyBytes   = 32 << 20
 	maxReplyObjects = 100_000
-	maxErrorBytes   = 64 << 10
-	maxMessageBytes = 1000
 	// maxLogins allows for a login that is shared: it may end with another
 	// call's context, or hand over a token that has since expired too.
 	maxLogins = 2
@@ -47,21 +43,24 @@ func itemPath(collection, id string) string { return collection + "/" + url.Path
 // do sends r and returns the body of its reply. It repeats a read that fails
 // in passing, but a write only if it was certainly not carried out: after any
 // other failure the caller has to read before it writes again.
-func (s *session) do(ctx context.Context, r request) ([]byte, error) {
-	retry := backoff{sleep: s.sleep}
+func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
+	retry := c.Backoff()
 	for logins := 0; ; {
-		token := s.network.Token()
-		body, err := s.send(ctx, r, token)
-		switch status := refusal(err).StatusCode; {
-		case status == http.StatusUnauthorized && logins < maxLogins && s.network.ReauthFunc != nil:
+		token, start := c.network.Token(), time.Now()
+		body, err := c.send(ctx, r, token)
+		c.log.DebugContext(ctx, "secgroups: request", "method", r.method, "url", c.Endpoint()+r.path,
+			"bytes", len(body), "took", time.Since(start), "error", err)
+		switch status := Refused(err).StatusCode; {
+		case status == http.StatusUnauthorized && logins < maxLogins && c.network.ReauthFunc != nil:
 			logins++
-			err := s.network.Reauthenticate(ctx, token)
+			c.log.InfoContext(ctx, "secgroups: logging in again", "cause", err)
+			err := c.network.Reauthenticate(ctx, token)
 			othersContext := ctx.Err() == nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded))
 			if err != nil && (!othersContext || logins == maxLogins) {
 				return nil, fmt.Errorf("logging in again: %w", err)
 			}
-		case status == http.StatusTooManyRequests, r.method == http.MethodGet && unsure(err):
-			if err := retry.wait(ctx, err); err != nil {
+		case status == http.StatusTooManyRequests, r.method == http.MethodGet && Unsure(err):
+			if err := retry.Wait(ctx, err); err != nil {
 				return nil, err
 			}
 		default:
@@ -70,13 +69,13 @@ func (s *session) do(ctx context.Context, r request) ([]byte, error) {
 	}
 }
 
-func (s *session) send(ctx context.Context, r request, token string) ([]byte, error) {
+func (c *Client) send(ctx context.Context, r request, token string) ([]byte, error) {
 	// A provider of our own leaves out the caller's retry hooks.
-	once := *s.network
+	once := *c.network
 	once.ProviderClient = &gophercloud.ProviderClient{
-		TokenID: token, HTTPClient: s.network.HTTPClient, UserAgent: s.network.UserAgent,
+		TokenID: token, HTTPClient: c.network.HTTPClient, UserAgent: c.network.UserAgent,
 	}
-	address := s.base + r.path
+	address := c.base + r.path
 	if len(r.query) > 0 {
 		address += "?" + r.query.Encode()
 	}
@@ -126,33 +125,6 @@ func (b *budget) spend(body []byte) error {
 	return nil
 }
 
-func readRefusal(reply *http.Response, token string) *APIError {
-	var body struct {
-		NeutronError struct{ Type, Message string }
-	}
-	// A proxy's error page is not JSON, and its status says enough.
-	_ = json.NewDecoder(io.LimitReader(reply.Body, maxErrorBytes)).Decode(&body)
-	clean := func(s string) string {
-		if len(token) >= 8 { // a shorter one is a dummy, and would match plain words
-			s = strings.ReplaceAll(s, token, "[token]")
-		}
-		return strings.ToValidUTF8(strings.Join(strings.Fields(s[:min(len(s), maxMessageBytes)]), " "), "")
-	}
-	e := &APIError{
-		StatusCode: reply.StatusCode,
-		Type:       clean(body.NeutronError.Type),
-		Message:    clean(body.NeutronError.Message),
-		RequestID:  clean(reply.Header.Get("X-Openstack-Request-Id")),
-	}
-	after := reply.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(after, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		e.retryAfter = time.Duration(seconds) * time.Second
-	} else if date, err := http.ParseTime(after); err == nil {
-		e.retryAfter = time.Until(date)
-	}
-	return e
-}
-
 // An envelope is the outer object of a reply.
 type envelope map[string]json.RawMessage
 
@@ -169,8 +141,8 @@ func member[T any](body []byte, name string) (value T, all envelope, err error) 
 }
 
 // fetch sends r and decodes the named member of its reply.
-func fetch[T any](ctx context.Context, s *session, r request, name string) (value T, err error) {
-	body, err := s.do(ctx, r)
+func fetch[T any](ctx context.Context, c *Client, r request, name string) (value T, err error) {
+	body, err := c.do(ctx, r)
 	if err == nil {
 		value, _, err = member[T](body, name)
 	}
@@ -178,10 +150,10 @@ func fetch[T any](ctx context.Context, s *session, r request, name string) (valu
 }
 
 // remove deletes an item, and reports whether it was still there.
-func (s *session) remove(ctx context.Context, collection, id string) (bool, error) {
-	_, err := s.do(ctx, request{method: http.MethodDelete, path: itemPath(collection, id)})
+func (c *Client) remove(ctx context.Context, collection, id string) (bool, error) {
+	_, err := c.do(ctx, request{method: http.MethodDelete, path: itemPath(collection, id)})
 	// Any other 404 comes from a proxy or a policy, and the item may still be there.
-	if kind := refusal(err).Type; kind == "SecurityGroupNotFound" || kind == "SecurityGroupRuleNotFound" {
+	if kind := Refused(err).Type; kind == "SecurityGroupNotFound" || kind == "SecurityGroupRuleNotFound" {
 		return false, nil
 	}
 	return err == nil, err
