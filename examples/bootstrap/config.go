@@ -35,6 +35,8 @@ type securityGroupSection struct {
 	Name          string   `yaml:"name"`
 	AdminNetworks []string `yaml:"admin_networks"`
 	ServerID      string   `yaml:"server_id"`
+
+	RemoveOtherNetworks bool `yaml:"remove_other_networks"`
 }
 
 type hop struct {

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 
 	"github.com/latchkey/latchkey/sshx"
 )
 
 // demo runs the job twice in a sandbox, and then meets a host that has only SHA-1.
-func demo(ctx context.Context, out io.Writer) error {
+func demo(ctx context.Context, out io.Writer, log *slog.Logger) error {
 	s, err := newSandbox()
 	defer s.close()
 	if err != nil {
@@ -19,13 +20,13 @@ func demo(ctx context.Context, out io.Writer) error {
 	fmt.Fprintln(out, "Throwaway keys and servers on loopback: SSH hosts, Git over SSH, and a Neutron stand-in.")
 
 	fmt.Fprintln(out, "\nFirst run")
-	if _, err := runConfig(ctx, s.configFile, out); err != nil {
+	if _, err := runConfig(ctx, s.configFile, out, log); err != nil {
 		return err
 	}
 	fmt.Fprintln(out, "\nSecond run")
 	s.neutron.ForgetRequests()
 	pushes := s.repo.Pushes()
-	changed, err := runConfig(ctx, s.configFile, out)
+	changed, err := runConfig(ctx, s.configFile, out, log)
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,7 @@ security_group:                  # admits SSH and ICMP, and is attached to the s
   name: admin-access
   admin_networks: [192.0.2.0/24]
   server_id: 5f0c1a52-8c0e-4b53-9d0b-3f6a1e2b7c44
+  remove_other_networks: true    # optional; takes SSH and ICMP from networks that are no longer listed
 
 host:                            # gets the eyaml key and certificate
   address: node1.example.org

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"net/netip"
 	"os"
@@ -21,7 +22,6 @@ import (
 	"github.com/latchkey/latchkey/eyamlkeys"
 	"github.com/latchkey/latchkey/gitclone"
 	"github.com/latchkey/latchkey/machineconfig"
-	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/sshx"
 	"github.com/latchkey/latchkey/sshx/transfer"
 )
@@ -30,23 +30,25 @@ import (
 type job struct {
 	config
 	// What the config's files hold.
-	ssh            sshx.Config
-	adminNetworks  []netip.Prefix
-	eyamlKey       *eyamlkeys.Key
-	secret         []byte
-	authorizedKeys string
+	ssh           sshx.Config
+	adminNetworks []netip.Prefix
+	eyamlKey      *eyamlkeys.Key
+	secret        []byte
+	nodeKeys      *machineconfig.MachineConfig
 
 	// What one step leaves for the next.
-	bastion, host       *sshx.Client
+	host                *sshx.Client
 	remote              *gitclone.Remote
 	certificate         *eyamlkeys.Certificate
 	hieradata, manifest []byte
 
 	out     io.Writer
+	log     *slog.Logger // nil without -v
 	changed bool
 }
 
 func (j *job) run(ctx context.Context) (err error) {
+	j.ssh.Logger = j.log
 	if j.Git != nil {
 		if j.remote, err = gitclone.Open(j.Git.URL, gitclone.Config{SSH: j.ssh}); err != nil {
 			return err
@@ -72,7 +74,7 @@ func (j *job) run(ctx context.Context) (err error) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", step.name, err)
 		}
-		fmt.Fprintf(j.out, "%-9s %s\n", step.name, summary)
+		j.say(step.name, summary)
 	}
 	for _, file := range [][]byte{j.hieradata, j.manifest} {
 		if j.Git == nil && file != nil {
@@ -81,6 +83,8 @@ func (j *job) run(ctx context.Context) (err error) {
 	}
 	return nil
 }
+
+func (j *job) say(step, text string) { fmt.Fprintf(j.out, "%-9s %s\n", step, text) }
 
 // did words a step's result, and remembers a change.
 func (j *job) did(changed bool, yes, no string) string {
@@ -91,68 +95,27 @@ func (j *job) did(changed bool, yes, no string) string {
 	return no
 }
 
-func (j *job) openFirewall(ctx context.Context) (string, error) {
-	s := j.SecurityGroup
-	cloud, err := secgroups.LoginFromEnv(ctx, secgroups.LoginOptions{Cloud: s.Cloud, CloudsFile: s.CloudsFile})
-	if err != nil {
-		return "", err
-	}
-	group := secgroups.Group{Name: s.Name}
-	for _, network := range j.adminNetworks {
-		group.Rules = append(group.Rules, secgroups.SSH(network), secgroups.ICMP(network))
-	}
-	ensured, err := cloud.Ensure(ctx, group)
-	if err != nil {
-		return "", err
-	}
-	attached, err := cloud.Attach(ctx, secgroups.Attachment{ServerID: s.ServerID, GroupNames: []string{s.Name}})
-	if err != nil {
-		return "", err
-	}
-	report, err := cloud.Check(ctx, s.ServerID, group.Rules...)
-	if err != nil {
-		return "", err
-	}
-	if !report.OK() {
-		return "", fmt.Errorf("the server is still closed:\n%v", report)
-	}
-	return fmt.Sprintf("group %s %s and %s; the server admits SSH and ICMP from %v", s.Name,
-		j.did(!ensured.Empty(), "written", "unchanged"), j.did(!attached.Empty(), "attached", "already attached"), j.adminNetworks), nil
-}
-
-func (j *job) logIn(ctx context.Context) (summary string, err error) {
-	c := j.ssh
+func (j *job) logIn(ctx context.Context) (_ string, err error) {
+	c, route := j.ssh, ""
 	if b := j.Host.Bastion; b != nil {
-		if j.bastion, err = j.dial(ctx, *b, c); err != nil {
-			return "", err
-		}
-		c.DialContext = j.bastion.DialContext
-		summary = fmt.Sprintf(" through %s (%s)", b.Address, signatures(j.bastion))
+		c.User = b.User
+		c.DialContext, route = sshx.Jump(b.Address, c), " through "+b.Address
 	}
-	if j.host, err = j.dial(ctx, j.Host.hop, c); err != nil {
+	if c.User = j.Host.User; j.Host.Wait {
+		j.host, err = sshx.Wait(ctx, j.Host.Address, c, sshx.WaitOptions{Progress: func(err error) { j.say("waiting", err.Error()) }})
+	} else {
+		j.host, err = sshx.Dial(ctx, j.Host.Address, c)
+	}
+	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s@%s (%s)%s", j.Host.User, j.Host.Address, signatures(j.host), summary), nil
-}
-
-func (j *job) dial(ctx context.Context, to hop, c sshx.Config) (*sshx.Client, error) {
-	if c.User = to.User; !j.Host.Wait {
-		return sshx.Dial(ctx, to.Address, c)
-	}
-	return sshx.Wait(ctx, to.Address, c, sshx.WaitOptions{
-		Progress: func(err error) { fmt.Fprintf(j.out, "%-9s %v\n", "waiting", err) },
-	})
-}
-
-func signatures(c *sshx.Client) string {
-	return "user " + c.Negotiated().Login.Algorithm + ", host " + c.Negotiated().HostKeyAlgorithm
+	agreed := j.host.Negotiated()
+	return fmt.Sprintf("%s@%s (user %s, host %s)%s", j.Host.User, j.Host.Address, agreed.Login.Algorithm, agreed.HostKeyAlgorithm, route), nil
 }
 
 func (j *job) logOut() {
-	for _, c := range []*sshx.Client{j.host, j.bastion} {
-		if c != nil {
-			c.Close()
-		}
+	if j.host != nil {
+		j.host.Close()
 	}
 }
 
@@ -223,17 +186,13 @@ func (j *job) encrypt(current []byte) (changed bool, err error) {
 	return changed, err
 }
 
-func (j *job) buildManifest(context.Context) (string, error) {
-	m, err := machineconfig.SSHKeys(machineconfig.Worker, j.authorizedKeys)
-	if err != nil {
-		return "", err
-	}
+func (j *job) buildManifest(context.Context) (_ string, err error) {
 	var keys []string
-	for _, key := range m.Keys() {
+	for _, key := range j.nodeKeys.Keys() {
 		keys = append(keys, key.Fingerprint)
 	}
-	j.manifest, err = m.YAML()
-	return fmt.Sprintf("%s gives user core %s", m.Name(), strings.Join(keys, ", ")), err
+	j.manifest, err = j.nodeKeys.YAML()
+	return fmt.Sprintf("%s gives user core %s", j.nodeKeys.Name(), strings.Join(keys, ", ")), err
 }
 
 func (j *job) publish(ctx context.Context) (string, error) {

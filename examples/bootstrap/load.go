@@ -10,9 +10,11 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
-	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/sshx"
 )
@@ -57,15 +59,37 @@ func load(ctx context.Context, path string) (*job, error) {
 		j.secret = parseFile(&l, "eyaml.secret_file", s.SecretFile, parseSecret)
 	}
 	if s := j.MachineConfig; s != nil {
-		j.authorizedKeys = parseFile(&l, "machineconfig.authorized_keys_file", s.AuthorizedKeysFile, func(data []byte) (string, error) {
-			return string(data), nil
+		j.nodeKeys = parseFile(&l, "machineconfig.authorized_keys_file", s.AuthorizedKeysFile, func(data []byte) (*machineconfig.MachineConfig, error) {
+			return machineconfig.SSHKeys(machineconfig.Worker, string(data))
 		})
+	}
+	if j.Git != nil {
+		for field, path := range j.gitPaths() {
+			if !filepath.IsLocal(path) {
+				l.note(field, errors.New("give a path inside the repository"))
+			}
+		}
 	}
 	return j, errors.Join(l.problems...)
 }
 
+func (j *job) gitPaths() map[string]string {
+	paths := map[string]string{}
+	if j.Eyaml != nil {
+		paths["eyaml.git_path"] = j.Eyaml.GitPath
+	}
+	if j.MachineConfig != nil {
+		paths["machineconfig.git_path"] = j.MachineConfig.GitPath
+	}
+	return paths
+}
+
 func parseSecret(data []byte) ([]byte, error) {
-	secret := strings.ReplaceAll(string(text.Decode(data)), "\r\n", "\n")
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
+	secret := strings.ReplaceAll(string(data), "\r\n", "\n")
 	if line := strings.TrimSuffix(secret, "\n"); !strings.Contains(line, "\n") {
 		if strings.TrimSpace(line) != line || line == "" {
 			return nil, errors.New("the secret is empty, or starts or ends with a space; remove it, since it would become part of the secret")

@@ -1,5 +1,5 @@
 // Command bootstrap takes a cluster through its first minutes with all five
-// latchkey packages. The code to copy is in job.go. Run it with -h for help.
+// latchkey packages. The code to copy is in job.go and firewall.go. Run it with -h for help.
 package main
 
 import (
@@ -9,17 +9,18 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
 )
 
-const usage = `usage: bootstrap [-timeout 5m] [CONFIG]
+const usage = `usage: bootstrap [-v] [-timeout 5m] [CONFIG]
 
 Opens a server's firewall, logs in through a bastion, hands over the eyaml keys,
 builds 99-worker-ssh, and commits it to Git with an encrypted secret. A second
-run changes nothing.
+run changes nothing. With -v, each connection and request is logged to stderr.
 
 Without CONFIG it does that twice against throwaway servers on loopback. With
 one, it does it once against your cloud, hosts and repository. CONFIG is YAML:
@@ -39,6 +40,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status i
 	flags := flag.NewFlagSet("bootstrap", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	timeout := flags.Duration("timeout", 5*time.Minute, "")
+	verbose := flags.Bool("v", false, "")
 	err := flags.Parse(args)
 	if errors.Is(err, flag.ErrHelp) {
 		fmt.Fprint(stdout, usage, exampleConfig)
@@ -54,10 +56,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status i
 
 	ctx, cancel := context.WithTimeout(ctx, *timeout)
 	defer cancel()
+	var log *slog.Logger
+	if *verbose {
+		log = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	}
 	if flags.NArg() == 0 {
-		err = demo(ctx, stdout)
+		err = demo(ctx, stdout, log)
 	} else {
-		_, err = runConfig(ctx, flags.Arg(0), stdout)
+		_, err = runConfig(ctx, flags.Arg(0), stdout, log)
 	}
 	switch {
 	case err == nil:
@@ -70,12 +76,12 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status i
 	return 1
 }
 
-func runConfig(ctx context.Context, path string, out io.Writer) (changed bool, err error) {
+func runConfig(ctx context.Context, path string, out io.Writer, log *slog.Logger) (changed bool, err error) {
 	j, err := load(ctx, path)
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", path, err)
 	}
-	j.out = out
+	j.out, j.log = out, log
 	err = j.run(ctx)
 	return j.changed, err
 }

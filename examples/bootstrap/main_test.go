@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/latchkey/latchkey/eyamlkeys"
 	"github.com/latchkey/latchkey/internal/testing/savedforms"
+	"github.com/latchkey/latchkey/secgroups"
 )
 
 func must[T any](value T, err error) T {
@@ -79,6 +81,62 @@ func TestAnyStepCanBeLeftOut(t *testing.T) {
 	}
 	if files := s.repo.Files("main"); len(files) != 1 || len(s.bastion.Logins()) != 0 {
 		t.Errorf("the repository holds %v; the bastion saw %v", files, s.bastion.Logins())
+	}
+}
+
+func TestAMistakeShowsBeforeTheFirstWrite(t *testing.T) {
+	t.Parallel()
+	s := startSandbox(t)
+	s.config.MachineConfig.AuthorizedKeysFile, s.config.Eyaml.GitPath = "id_rsa", "../common.eyaml"
+	must(0, s.writeConfig())
+	out := expect(t.Context(), t, 1, "private key", s.configFile)
+	if !strings.Contains(out, "eyaml.git_path: ") || len(s.neutron.Requests()) > 0 || len(s.host.Logins()) > 0 {
+		t.Errorf("sent %v, and said:\n%s", s.neutron.Requests(), out)
+	}
+}
+
+func TestANetworkThatIsNoLongerListed(t *testing.T) {
+	t.Parallel()
+	s := startSandbox(t)
+	group := s.config.SecurityGroup
+	s.config = config{SecurityGroup: group}
+	runWith := func(words string) string {
+		must(0, s.writeConfig())
+		return expect(t.Context(), t, 0, words, s.configFile)
+	}
+	if out := runWith("from [192.0.2.0/24]\n"); !strings.HasPrefix(out, "cloud     project demo (") {
+		t.Errorf("the project does not come first in:\n%s", out)
+	}
+	cloud := must(secgroups.LoginFromEnv(t.Context(), secgroups.LoginOptions{Cloud: group.Cloud, CloudsFile: filepath.Join(s.dir, group.CloudsFile)}))
+	must(cloud.Ensure(t.Context(), secgroups.Group{Name: group.Name, Rules: []secgroups.Rule{must(secgroups.ParseRule("tcp 443 from 192.0.2.0/24"))}}))
+
+	group.AdminNetworks = []string{"198.51.100.0/24"}
+	runWith("still from [192.0.2.0/24]; set security_group.remove_other_networks")
+	group.RemoveOtherNetworks = true
+	runWith("the rules for [192.0.2.0/24] are removed")
+	runWith("from [198.51.100.0/24]\n")
+	const want = "[ingress icmp from 198.51.100.0/24 ingress tcp 22 from 198.51.100.0/24 ingress tcp 443 from 192.0.2.0/24 egress"
+	if got := fmt.Sprint(must(cloud.Read(t.Context(), group.Name)).Rules); !strings.HasPrefix(got, want) {
+		t.Errorf("the group has %s", got)
+	}
+}
+
+func TestVerbose(t *testing.T) {
+	t.Parallel()
+	s := startSandbox(t)
+	logFile := must(os.Create(filepath.Join(s.dir, "log")))
+	defer logFile.Close()
+	status := run(t.Context(), []string{"-v", s.configFile}, io.Discard, logFile)
+	log := string(s.read("log"))
+	for _, from := range []string{"secgroups: ", "sshx: "} {
+		if status != 0 || !strings.Contains(log, `msg="`+from) {
+			t.Errorf("status %d, and no line from %s in:\n%s", status, from, log)
+		}
+	}
+	for _, secret := range []string{string(s.read("secret")), strings.Split(string(s.read("eyaml.pem")), "\n")[5], "stand-in-password"} {
+		if strings.Contains(log, secret) {
+			t.Errorf("the log holds a secret:\n%s", log)
+		}
 	}
 }
 

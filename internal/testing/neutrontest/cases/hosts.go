@@ -110,7 +110,9 @@ func refusedBeforehand(e *Env) {
 		Is(e, err, secgroups.ErrNotFound)
 	}
 	_, err := e.Client.Plan(e.Context(), secgroups.Group{Name: "g", Stateless: true})
-	As[*secgroups.InUseError](e, err)
+	if got := As[*secgroups.InUseError](e, err); got.ID != id || len(got.Ports) != 1 {
+		e.Errorf("got %v", err)
+	}
 	e.Same("writes", e.Proxy.Writes())
 	e.Prints(e.Ensure(secgroups.Group{ID: base, Name: "default", Rules: Rules(e, ssh)}), "+ default: ingress "+ssh)
 }
