@@ -178,3 +178,66 @@ func TestOutputCutAfterTheExitStatusIsNoSuccess(t *testing.T) {
 		}
 	}
 }
+
+func TestTimeoutSaysWhatItWaitedFor(t *testing.T) {
+	arrived := make(chan bool)
+	s, c := serve(t, sshtest.Options{MaxSessions: 1, Exec: func(s *sshtest.Session) int {
+		fmt.Fprint(s.Stdout, "stdout")
+		if s.Command == "background" {
+			// The answer shows that the client has taken the status in.
+			_, _ = s.Stdout.(ssh.Channel).SendRequest("exit-status", true, make([]byte, 4))
+		}
+		fmt.Fprint(s.Stderr, "last words")
+		<-s.Context.Done()
+		return 0
+	}})
+	for line, words := range map[string]string{"background": "in the background", "sleep": "waiting for"} {
+		client := dial(t, s.Addr, c)
+		ctx, cancel := context.WithCancel(t.Context())
+		stderr, written := io.Pipe()
+		go func() {
+			must(stderr.Read(make([]byte, 100)))
+			arrived <- true
+		}()
+		ended := make(chan error)
+		go func() { ended <- client.Run(ctx, sshx.Command{Line: line, Stderr: written}) }()
+		<-arrived
+		patient, stop := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		_, err := client.Output(patient, "second")
+		stop()
+		wantError(t, err, context.DeadlineExceeded, s.Addr, "MaxSessions")
+		cancel()
+		err = <-ended
+		if wantError(t, err, context.Canceled, s.Addr, words, "last words"); strings.Contains(err.Error(), "stdout") {
+			t.Errorf("error = %v", err)
+		}
+	}
+}
+
+func TestSetenvIsAsked(t *testing.T) {
+	client := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int { fmt.Fprint(s.Stdout, s.Env); return 0 }})
+	var out strings.Builder
+	if err := client.Run(t.Context(), sshx.Command{Line: "git", Setenv: "GIT_PROTOCOL=version=2", Stdout: &out}); err != nil || out.String() != "map[GIT_PROTOCOL:version=2]" {
+		t.Errorf("the server saw %s; %v", &out, err)
+	}
+}
+
+func TestCommandsThatCannotBeSentAreRefused(t *testing.T) {
+	s, c := serve(t, sshtest.Options{Exec: func(*sshtest.Session) int { t.Error("a command was sent"); return 0 }})
+	client, secret := dial(t, s.Addr, c), map[string]string{"A": "hunter2"}
+	with := func(name, value string) sshx.Command {
+		return sshx.Command{Line: "x"}.WithEnv(map[string]string{name: value}).WithEnv(secret)
+	}
+	long := strings.Repeat("hunter2", 50_000)
+	for words, cmd := range map[string]sshx.Command{
+		"letters": with("A=hunter2", ""), "digit": with("1A", ""), "name must": with("", ""), "shell's own": with("OPTIND", "hunter2"),
+		"B holds a NUL": with("B", "hunter2\x00"), "128 KiB": with("B", long), "NAME=value": {Line: "x", Setenv: "hunter2"},
+		"terminal": sshx.Command{Line: "x", Terminal: true}.WithEnv(secret), "subsystem": sshx.Command{Line: "x", Subsystem: true}.WithEnv(secret),
+		"longer than": {Line: long}, "as a script": {Line: long, Sudo: true, Terminal: true}, "1 MiB": {Line: long + long + long, Sudo: true},
+	} {
+		err := client.Run(t.Context(), cmd)
+		if wantError(t, err, nil, words, s.Addr); strings.Contains(fmt.Sprint(err), "hunter2") {
+			t.Errorf("error = %v", err)
+		}
+	}
+}

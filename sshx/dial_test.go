@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -245,4 +246,47 @@ func TestPasswordAnswersOnePromptOnly(t *testing.T) {
 	if answers := <-second; len(answers) > 0 {
 		t.Errorf("the second prompt got %q", answers)
 	}
+}
+
+func TestStepThatAsksNothingNeedsNoCredential(t *testing.T) {
+	for _, questions := range [][]string{nil, {"Code: "}} {
+		s, c := serve(t, sshtest.Options{Configure: func(sc *ssh.ServerConfig) {
+			sc.BannerCallback = func(ssh.ConnMetadata) string { return "Hello\x1b\n" }
+			sc.VerifiedPublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey, *ssh.Permissions, string) (*ssh.Permissions, error) {
+				return nil, &ssh.PartialSuccessError{Next: ssh.ServerAuthCallbacks{
+					KeyboardInteractiveCallback: func(_ ssh.ConnMetadata, ask ssh.KeyboardInteractiveChallenge) (*ssh.Permissions, error) {
+						answers, err := ask("", "", questions, make([]bool, len(questions)))
+						if len(answers) > 0 {
+							t.Errorf("we answered %q", answers)
+						}
+						return nil, err
+					},
+				}}
+			}
+		}})
+		if questions != nil {
+			wantError(t, try(t.Context(), s.Addr, c), sshx.ErrAuth, "also requires one of [keyboard-interactive]")
+			continue
+		}
+		if n := dial(t, s.Addr, c).Negotiated(); n.Login.Method != "publickey" || n.Banner != "Hello\ufffd" {
+			t.Errorf("negotiated %+v", n)
+		}
+		must(ssh.Dial("tcp", s.Addr, must(c.ClientConfig(s.Addr)))).Close()
+	}
+}
+
+func TestConnectTimeoutSparesTheLogin(t *testing.T) {
+	t.Parallel()
+	s, c := serve(t, sshtest.Options{Configure: func(sc *ssh.ServerConfig) {
+		sc.PasswordCallback = func(ssh.ConnMetadata, []byte) (*ssh.Permissions, error) { return nil, nil }
+	}})
+	c.ConnectTimeout = 20 * time.Millisecond
+	wantError(t, try(t.Context(), listenTCP(t, stall), c), context.DeadlineExceeded, "ConnectTimeout", "no SSH greeting")
+	slow := c
+	slow.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { <-ctx.Done(); return nil, ctx.Err() }
+	wantError(t, try(t.Context(), s.Addr, slow), context.DeadlineExceeded, "no answer")
+
+	c.ConnectTimeout, c.Signers = 2*time.Second, nil
+	c.Password = func() (string, error) { time.Sleep(c.ConnectTimeout); return "", nil }
+	dial(t, s.Addr, c)
 }

@@ -2,6 +2,7 @@ package sshx_test
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -36,6 +37,9 @@ func TestWhichLinesNameAHost(t *testing.T) {
 		{"node1" + other, "node1:2222", unknown},
 		{"node1" + own + "[node1]:2222" + other, "node1:2222", mismatch},
 		{"2001:db8::1" + own, "2001:DB8::1", nil},
+		{"::1" + own, "[0:0:0:0:0:0:0:1]:22", nil},
+		{knownhosts.HashHostname("[::1]:2") + own, "[0::0001]:2", nil},
+		{"0:0:0:0:0:0:0:1" + own, "[0:0:0:0:0:0:0:1]:2", nil},
 		{"[2001:db8::1]:2" + own, "[2001:db8::1]:2", nil},
 		{knownhosts.HashHostname("[node1]:2") + own, "node1:2", nil},
 		{knownhosts.HashHostname("node2") + own, "node1", unknown},
@@ -171,4 +175,52 @@ func TestSlowStoreHoldsUpNoKnownHost(t *testing.T) {
 	if err := verify(k, "new", key); err != nil {
 		t.Error(err)
 	}
+}
+
+func TestJunkInKnownHostsCostsLittle(t *testing.T) {
+	var distinct []byte
+	for i := 0; len(distinct) < 4<<20; i++ {
+		distinct = fmt.Appendln(distinct, i)
+	}
+	for _, junk := range [][]byte{[]byte(strings.Repeat("a\n", 2<<20)), distinct} {
+		if n := allocated(func() {
+			_, err := sshx.ParseKnownHosts(junk)
+			wantError(t, err, nil, "line 1")
+		}); n > 100<<20 {
+			t.Errorf("allocated %d MiB", n>>20)
+		}
+	}
+}
+
+func TestPinnedAndLearnedKeys(t *testing.T) {
+	s, c := serve(t, sshtest.Options{HostKeys: []ssh.Signer{raw("ed25519"), raw("ecdsa")}})
+	c.KnownHosts = known("").AcceptNew(func(string) error { return nil })
+	learned, second, foreign := dial(t, s.Addr, c).Negotiated().HostKeyText(), fixture("ecdsa.pub"), fixture("other.pub")
+	if learned != strings.TrimSpace(fixture("ed25519.pub")) || (sshx.Negotiated{}).HostKeyText() != "" {
+		t.Errorf("learned %q", learned)
+	}
+	name := strings.Fields(string(s.KnownHosts()))[0] + " "
+	changed, revoked := sshx.ErrHostKeyMismatch, sshx.ErrHostKeyRevoked
+	for _, tc := range []struct {
+		lines, key string
+		pin, or    error
+	}{
+		{"", learned, nil, nil},
+		{"", second, nil, nil},
+		{"", foreign, changed, changed},
+		{"127.0.0.1 " + foreign, learned, nil, nil},
+		{name + foreign, learned, nil, changed},
+		{name + learned, foreign, changed, nil},
+		{"@revoked * " + learned, learned, revoked, revoked},
+	} {
+		for i, k := range []*sshx.KnownHosts{must(known(tc.lines).PinKey(tc.key)), must(known(tc.lines).OrKey(tc.key))} {
+			c.KnownHosts = k.AcceptNew(func(string) error { t.Error("the host counted as new"); return nil })
+			want, err := []error{tc.pin, tc.or}[i], try(t.Context(), s.Addr, c)
+			if !errors.Is(err, want) || errors.Is(err, revoked) != errors.Is(want, revoked) || err != nil && !errors.Is(err, changed) {
+				t.Errorf("lines %q, key %q, way %d: %v, want %v", tc.lines, tc.key, i, err, want)
+			}
+		}
+	}
+	_, err := (*sshx.KnownHosts)(nil).PinKey("SHA256:abc")
+	wantError(t, err, nil, "ssh-ed25519 AAAA")
 }

@@ -107,10 +107,15 @@ func (p *process) abandon() {
 	// Sending can block for as long as the connection is stalled.
 	go func() {
 		awaitSudo()
+		signal := "TERM"
+		if p.sudo != nil && p.sudo.unanswered.Load() {
+			// Any gentler end lets PAM count the prompt as one more wrong password.
+			signal = "KILL"
+		}
 		time.AfterFunc(time.Second, p.endTurn) // the command may ignore the signal
 		// A subsystem ends with its input, and ProFTPD hangs up on a signal.
 		if !p.cmd.Subsystem {
-			_, _ = p.ch.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{"TERM"}))
+			_, _ = p.ch.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{signal}))
 		}
 		p.ch.Close()
 	}()

@@ -36,9 +36,10 @@ var errSudoRefused = because(ErrSudoPassword, "sudo refused Config.SudoPassword;
 // A sudoTalk is one command's exchange with sudo. The password goes out only in
 // answer to the prompt, and the command's input only once sh runs.
 type sudoTalk struct {
-	gate    *sudoGate
-	spec    launch.Spec
-	hasTurn bool
+	gate       *sudoGate
+	spec       launch.Spec
+	hasTurn    bool
+	unanswered atomic.Bool // sudo is at a prompt that will get no answer
 
 	prompts               chan struct{}
 	ready, ended, settled chan struct{}
@@ -127,6 +128,7 @@ func (t *sudoTalk) answer(stdin io.Writer, terminal bool) (bool, error) {
 	for asked := false; ; asked = true {
 		select {
 		case <-t.prompts:
+			t.unanswered.Store(true)
 			if asked {
 				t.gate.refused.Store(true)
 				return false, errSudoRefused
@@ -141,6 +143,7 @@ func (t *sudoTalk) answer(stdin io.Writer, terminal bool) (bool, error) {
 		}
 		said, started, sent := t.outcome()
 		if started {
+			t.unanswered.Store(false)
 			t.gate.worked.Store(true)
 		} else if sent && !sudoForbade(t.spec, said) {
 			t.gate.refused.Store(true)
@@ -167,7 +170,9 @@ func (t *sudoTalk) sendPassword(stdin io.Writer, terminal bool) (bool, error) {
 	}
 	t.mu.Lock()
 	sent := !isClosed(t.left) && !isClosed(t.ended) && !t.started
-	t.sent = sent
+	if t.sent = sent; sent {
+		t.unanswered.Store(false)
+	}
 	t.mu.Unlock()
 	if sent {
 		_, _ = io.WriteString(stdin, password+"\n") // a failure ends the stream too

@@ -84,7 +84,7 @@ func (o WaitOptions) dial(ctx context.Context, addr string, c Config) (*Client, 
 
 func heals(err error) bool {
 	return !errors.Is(err, ErrSHA1Only) && !errors.Is(err, ErrHostKeyMismatch) &&
-		!errors.Is(err, ErrUnknownHost) && !errors.Is(err, errPermanent)
+		!errors.Is(err, ErrUnknownHost) && !errors.Is(err, ErrPassphrase) && !errors.Is(err, errPermanent)
 }
 
 // leastDelay keeps the source below OpenSSH's PerSourcePenalties, which charge five

@@ -3,7 +3,6 @@ package transfer
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"runtime"
 
 	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/internal/fileshell"
 )
 
 // Read streams one file to w and returns its mode. It follows a link. An absent
@@ -24,7 +24,7 @@ func Read(ctx context.Context, c *sshx.Client, path string, w io.Writer, o Optio
 	if err != nil {
 		return 0, pathError("read", path, err)
 	}
-	_, err = run(ctx, c, o, func(j *job) error {
+	_, err = run(ctx, c, o, "read", []string{path}, func(j *job) error {
 		if mode, err = j.host.get(ctx, remote, j.counted(path, w)); err != nil {
 			return pathError("read", path, err)
 		}
@@ -42,7 +42,7 @@ func Download(ctx context.Context, c *sshx.Client, path, dir string, o Options) 
 	if err != nil {
 		return Report{}, pathError("download", path, err)
 	}
-	return run(ctx, c, o, func(j *job) error {
+	return run(ctx, c, o, "download", []string{path}, func(j *job) error {
 		entries, err := j.host.list(ctx, remote)
 		if err != nil {
 			return pathError("download", path, err)
@@ -87,13 +87,16 @@ func (j *job) download(ctx context.Context, remote string, entries []entry, dir 
 			}
 		}
 	}
+	for _, dir := range folders(files) {
+		sweepLocal(root, dir)
+	}
 	return j.each(ctx, "download", files, func(i int) (bool, error) {
 		return j.fetch(ctx, remote+"/"+files[i], root, files[i])
 	})
 }
 
 func (j *job) fetch(ctx context.Context, remote string, root *os.Root, name string) (bool, error) {
-	temp := path.Join(path.Dir(name), ".latchkey-"+rand.Text())
+	temp := path.Join(path.Dir(name), fileshell.TempName())
 	file, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return false, err

@@ -16,6 +16,8 @@ import (
 	"github.com/pkg/sftp"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/latchkey/latchkey/sshx/internal/fileshell"
 )
 
 // inFlight is both the files at a time and the requests for each. Round trips,
@@ -26,21 +28,34 @@ const packetSize = 32 << 10 // of pkg/sftp
 
 type sftpHost struct {
 	*sftp.Client
-	options Options
-	end     func() error
-	mkdirs  singleflight.Group
+	options  Options
+	openSSH  bool // the server is OpenSSH's, which dropbear runs too
+	end      func() error
+	mkdirs   singleflight.Group
+	sweeping sync.WaitGroup
 
 	budget      atomic.Int64 // the bytes that the server may still send
 	temporaries atomic.Int64 // files that a cancelled call has to remove
 }
 
 func (h *sftpHost) parallel() int { return inFlight }
-func (h *sftpHost) finish() error { return h.end() }
 
-func (h *sftpHost) put(ctx context.Context, f File, content io.Reader) (bool, error) {
+func (h *sftpHost) finish() error {
+	h.sweeping.Wait()
+	return h.end()
+}
+
+// isBareFailure is true of the status that OpenSSH gives for most errors.
+func isBareFailure(err error) bool {
+	status, ok := errors.AsType[*sftp.StatusError](err)
+	return ok && status.FxCode() == sftp.ErrSSHFxFailure
+}
+
+func (h *sftpHost) put(ctx context.Context, f File, source io.ReadCloser) (bool, error) {
 	if f.Mode.IsDir() {
 		return h.putFolder(f)
 	}
+	isLink := false
 	// Asked for in the background, since the answer is needed only at the end.
 	existing := sync.OnceValues(func() (fs.FileInfo, error) {
 		info, err := h.Lstat(f.Path)
@@ -49,10 +64,11 @@ func (h *sftpHost) put(ctx context.Context, f File, content io.Reader) (bool, er
 			return nil, nil
 		case err != nil:
 			return nil, err
-		case info.Mode().Type() == fs.ModeSymlink:
+		case h.isLink(f.Path, info):
 			if target, err := h.Stat(f.Path); err == nil && target.IsDir() {
 				return nil, errNotFile
 			}
+			isLink = true
 			return nil, nil
 		case !info.Mode().IsRegular():
 			return nil, errNotFile
@@ -61,6 +77,7 @@ func (h *sftpHost) put(ctx context.Context, f File, content io.Reader) (bool, er
 	})
 	go existing() //nolint:errcheck // write collects the result
 
+	content := io.Reader(source)
 	if h.options.SkipUnchanged {
 		if info, _ := existing(); info != nil && info.Mode() == f.Mode {
 			// A file that we may replace but not read simply counts as changed.
@@ -78,12 +95,16 @@ func (h *sftpHost) put(ctx context.Context, f File, content io.Reader) (bool, er
 	if ctx.Err() != nil {
 		return false, ctx.Err()
 	}
-	temp := tempName(f.Path)
+	temp := parent(f.Path) + fileshell.TempName()
 	file, err := h.create(temp)
 	if err != nil {
 		return false, err
 	}
-	if err = h.write(file, f.Mode, content, existing); err == nil {
+	if err = h.write(file, f.Mode, content, existing); err == nil && isLink && !h.openSSH {
+		// ProFTPD would rename over the file that the link leads to.
+		err = h.Remove(f.Path)
+	}
+	if err == nil {
 		err = h.replace(file, f.Path)
 	}
 	if err != nil {
@@ -91,6 +112,16 @@ func (h *sftpHost) put(ctx context.Context, f File, content io.Reader) (bool, er
 		_ = h.Remove(temp) // the first failure is the one to report
 	}
 	return true, err
+}
+
+// isLink asks again where the server may be ProFTPD, whose Lstat follows links.
+func (h *sftpHost) isLink(path string, info fs.FileInfo) bool {
+	if link := info.Mode().Type() == fs.ModeSymlink; link || h.openSSH {
+		return link
+	}
+	// Some servers answer for a plain file too, with its own name.
+	target, err := h.ReadLink(path)
+	return err == nil && target != info.Name() && target != path
 }
 
 // difference returns nil if content equals old. If not, it returns all of
@@ -160,11 +191,30 @@ func (h *sftpHost) write(file *sftp.File, mode fs.FileMode, content io.Reader, e
 		}
 	}
 	var both errgroup.Group
-	both.Go(func() error { return h.Chmod(file.Name(), mode) })
+	both.Go(func() error { return h.setMode(file.Name(), mode) })
 	if _, ok := h.HasExtension("fsync@openssh.com"); ok {
 		both.Go(file.Sync)
 	}
 	return both.Wait()
+}
+
+// setMode is content with a server that sets no modes, if the mode is right already.
+func (h *sftpHost) setMode(path string, mode fs.FileMode) error {
+	err := h.Chmod(path, mode)
+	if _, refused := errors.AsType[*sftp.StatusError](err); !refused && !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	info, statErr := h.Stat(path)
+	switch {
+	case statErr != nil:
+		return err
+	case info.Mode()&modeBits == mode:
+		return nil
+	case info.IsDir():
+		return fmt.Errorf("the server refuses to change its mode from %04o to %04o: %w", info.Mode().Perm(), mode.Perm(), err)
+	}
+	// The file is our own, so this is no matter of permission.
+	return fmt.Errorf("%w: the SFTP server refuses to set the mode %04o; only the mode that it gives new files, %04o, can be had", errors.ErrUnsupported, mode.Perm(), info.Mode().Perm())
 }
 
 func (h *sftpHost) replace(file *sftp.File, target string) error {
@@ -194,7 +244,7 @@ func (h *sftpHost) putFolder(f File) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return true, h.Chmod(f.Path, f.Mode&modeBits)
+	return true, h.setMode(f.Path, f.Mode&modeBits)
 }
 
 func (h *sftpHost) get(ctx context.Context, path string, w io.Writer) (fs.FileMode, error) {
@@ -253,7 +303,7 @@ func (h *sftpHost) list(ctx context.Context, root string) ([]entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		if len(entries)+len(children) > maxEntries || strings.Count(dir.path, "/") >= maxDepth {
+		if len(entries)+len(children) > maxEntries || depth(dir.path) >= maxDepth {
 			return nil, errTooMany
 		}
 		for _, child := range children {
@@ -270,7 +320,7 @@ func (h *sftpHost) remove(_ context.Context, path string) (bool, error) {
 		return false, nil
 	case err != nil:
 		return false, err
-	case info.IsDir():
+	case info.IsDir() && !h.isLink(path, info):
 		return false, errNotFile
 	}
 	return true, h.Remove(path)

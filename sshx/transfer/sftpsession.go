@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"net"
+	"regexp"
 	"time"
 
 	"github.com/pkg/sftp"
@@ -17,6 +18,8 @@ import (
 // cleanupGrace is how long a cancelled call may spend removing temporary files.
 const cleanupGrace = 500 * time.Millisecond
 
+var openSSH = regexp.MustCompile(`^SSH-[\d.]+-(OpenSSH|dropbear)`)
+
 func openSFTP(ctx context.Context, c *sshx.Client, o Options) (*sftpHost, error) {
 	stdin, requests := io.Pipe()
 	replies, stdout := io.Pipe()
@@ -26,7 +29,7 @@ func openSFTP(ctx context.Context, c *sshx.Client, o Options) (*sftpHost, error)
 		stdin.Close()
 		stdout.Close()
 	}
-	h := &sftpHost{options: o}
+	h := &sftpHost{options: o, openSSH: openSSH.MatchString(c.Negotiated().ServerVersion)}
 	h.budget.Store(math.MaxInt64)
 	budgeted := writerFunc(func(p []byte) (int, error) {
 		if h.budget.Add(-int64(len(p))) < 0 {

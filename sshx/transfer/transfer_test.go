@@ -3,6 +3,7 @@
 package transfer_test
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -53,11 +54,17 @@ func connect(t *testing.T, o sshtest.Options) (*sshtest.Server, *sshx.Client) {
 	return s, client
 }
 
-// shellIn runs commands in the system's sh, after a greeting as from a start-up file.
-func shellIn(dir string) func(*sshtest.Session) int {
+// shellIn runs commands in the system's sh, after a start-up file that greets, leaves
+// the home folder and sets a trap.
+func shellIn(dir string, env ...string) func(*sshtest.Session) int {
 	return func(s *sshtest.Session) int {
-		cmd := exec.Command("/bin/sh", "-c", "printf 'Welcome\nhere'; "+s.Command)
-		cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = dir, s.Stdin, s.Stdout, s.Stderr
+		cmd := exec.Command("/bin/sh", "-c", "trap 'printf bye' EXIT; printf 'Welcome\nhere'; "+s.Command)
+		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", append(os.Environ(), append(env, "HOME="+dir)...), s.Stdout, s.Stderr
+		stdin := must(cmd.StdinPipe())
+		go func() {
+			_, _ = io.Copy(stdin, s.Stdin)
+			stdin.Close()
+		}()
 		_ = cmd.Run() // the status is all that matters
 		return cmd.ProcessState.ExitCode()
 	}
@@ -171,7 +178,11 @@ func TestListingsThatLeadOutsideOrNeverEnd(t *testing.T) {
 		"-rw": "cut off", strings.Repeat("-rw-------f\x00", 200_001): "200,000", "d---------" + strings.Repeat("a/", 102) + "\x00": "100 levels",
 	} {
 		_, c := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int {
-			fmt.Fprint(s.Stdout, regexp.MustCompile(`echo (\w+);`).FindStringSubmatch(s.Command)[1], "\ndrwx------.\x00", listing)
+			stdin := bufio.NewReader(s.Stdin)
+			ok := regexp.MustCompile(`MARKER=(\w+)`).FindStringSubmatch(must(stdin.ReadString('\n')))[1] + ":ok\n"
+			fmt.Fprint(s.Stdout, ok)
+			must(stdin.ReadString('\n'))
+			fmt.Fprint(s.Stdout, "drwx------.\x00", listing, ok)
 			return 0
 		}})
 		dir := t.TempDir()
@@ -190,6 +201,7 @@ func TestBadInputIsRefusedBeforeAnyWrite(t *testing.T) {
 		"empty": {Content: empty}, "NUL": {Path: "a\x00", Content: empty}, "twice": {Path: "./first", Content: empty},
 		"octal": {Path: "a", Mode: 644, Content: empty}, "no Content": {Path: "a"}, "slash": {Path: "a/", Content: empty},
 		"parents": {Path: "first/below", Content: empty},
+		"Owner":   {Path: "a", Owner: "a b", Content: empty},
 		"folder":  {Path: "a", Mode: fs.ModeDir, Content: empty},
 	} {
 		if _, err := transfer.Upload(t.Context(), c, append(one("first", ""), file), transfer.Options{}); err == nil || !strings.Contains(err.Error(), words) {
@@ -231,4 +243,80 @@ func ExampleUpload() {
 	// Output:
 	// changed: [keys/private.pem]
 	// changed: []
+}
+
+func TestShellWithoutFullBlocks(t *testing.T) {
+	home, bin := t.TempDir(), t.TempDir()
+	dd := "#!/bin/sh\ncase $* in *iflag*) exit 1;; esac; exec " + must(exec.LookPath("dd")) + ` "$@"`
+	must(0, os.WriteFile(bin+"/dd", []byte(dd), 0o700))
+	_, c := connect(t, sshtest.Options{Exec: shellIn(home, "PATH="+bin+":"+os.Getenv("PATH"))})
+	transfercases.RoundTrip(t, c, "tree", transfer.Options{})
+}
+
+func TestMissingHome(t *testing.T) {
+	dir := t.TempDir()
+	version := func(c *ssh.ServerConfig) { c.ServerVersion = "SSH-2.0-OpenSSH_9.2" }
+	for _, start := range []string{"", "/"} {
+		_, c := connect(t, sshtest.Options{Exec: shellIn(dir + "/missing"), Dir: start, Configure: version})
+		// Were the home taken to be /, this would still be in the test's folder.
+		if _, err := transfer.Upload(t.Context(), c, one("~"+dir+"/f", "x"), transfer.Options{}); err == nil || !strings.Contains(err.Error(), "home folder") {
+			t.Errorf("error = %v", err)
+		}
+	}
+	_, confined := connect(t, sshtest.Options{Dir: "/", Configure: version})
+	must(transfer.Upload(t.Context(), confined, one("~"+dir+"/f", "x"), transfer.Options{}))
+}
+
+func TestWhatTheHostSaidInsteadIsPassedOn(t *testing.T) {
+	s, c := connect(t, sshtest.Options{
+		Exec:      func(s *sshtest.Session) int { fmt.Fprintln(s.Stdout, "Use the account debian."); return 142 },
+		Configure: func(c *ssh.ServerConfig) { c.BannerCallback = func(ssh.ConnMetadata) string { return "Keep out" } },
+	})
+	_, err := transfer.Read(t.Context(), c, "f", io.Discard, transfer.Options{})
+	for _, words := range []string{s.Addr, "142", "Use the account debian.", "Keep out"} {
+		if !strings.Contains(fmt.Sprint(err), words) {
+			t.Errorf("error = %v, want %q", err, words)
+		}
+	}
+}
+
+// noSetstat is a server that sets no attributes.
+type noSetstat struct{ sftp.FileCmder }
+
+func (n noSetstat) Filecmd(r *sftp.Request) error {
+	if r.Method == "Setstat" {
+		return sftp.ErrSSHFxPermissionDenied
+	}
+	return n.FileCmder.Filecmd(r)
+}
+
+func TestServerThatSetsNoModes(t *testing.T) {
+	handlers := sftp.InMemHandler() // gives every file 0644
+	handlers.FileCmd = noSetstat{handlers.FileCmd}
+	_, c := connect(t, sshtest.Options{SFTP: func(s *sshtest.Session) int {
+		_ = sftp.NewRequestServer(s.Stdout.(ssh.Channel), handlers).Serve()
+		return 0
+	}})
+	must(transfer.Upload(t.Context(), c, []transfer.File{{Path: "public", Mode: 0o644, Content: strings.NewReader("x")}}, transfer.Options{}))
+	for _, files := range [][]transfer.File{one("private", "x"), {{Path: "dir", Mode: fs.ModeDir}}} {
+		if _, err := transfer.Upload(t.Context(), c, files, transfer.Options{}); !strings.Contains(fmt.Sprint(err), "mode") {
+			t.Errorf("error = %v", err)
+		}
+	}
+}
+
+func TestReadOwner(t *testing.T) {
+	home := t.TempDir()
+	_, c := connect(t, sshtest.Options{Dir: home, Exec: shellIn(home)})
+	me := fmt.Sprint(os.Getuid(), ":", os.Getgid())
+	must(transfer.Upload(t.Context(), c, []transfer.File{{Path: "f", Owner: me, Content: strings.NewReader("")}}, transfer.Options{}))
+	owner := must(transfer.ReadOwner(t.Context(), c, "f", transfer.Options{}))
+	for text, want := range map[string]bool{"": true, me: true, owner.String(): true, owner.User: true, "other": false, owner.User + ":other": false} {
+		if owner.Matches(text) != want {
+			t.Errorf("%#v matches %q: %t", owner, text, !want)
+		}
+	}
+	if _, err := transfer.ReadOwner(t.Context(), c, "absent", transfer.Options{}); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("error = %v", err)
+	}
 }

@@ -3,12 +3,10 @@ package transfer
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -21,6 +19,8 @@ type File struct {
 	// Mode is set whatever the host's umask. Zero means 0600. With [fs.ModeDir]
 	// the File is a folder, which has no Content, and zero means 0700.
 	Mode fs.FileMode
+	// Owner, if set, takes the place of Options.Owner.
+	Owner string
 	// Content is read to its end, and an error from it leaves the old file. A
 	// bytes or strings Reader, a bytes Buffer, a regular [os.File] and the content
 	// from [Tree] are not used up, so the File can be retried or sent to many
@@ -31,12 +31,13 @@ type File struct {
 // Format prints the path and the mode, and never the content.
 func (f File) Format(s fmt.State, _ rune) { fmt.Fprintf(s, "%s (%s)", f.Path, f.Mode) }
 
-var ownerName = regexp.MustCompile(`^[\w][\w.@$-]*(:[\w][\w.@$-]*)?$`)
-
 // Upload writes files, many at a time, and each one atomically. It creates
 // missing parent folders, which the host's umask governs over SFTP and which get
 // 0755 otherwise; list a folder to choose its mode. A link at a file's path is
 // replaced, not followed. The report holds each File's Path.
+//
+// Temporary files that a killed upload left in the same folders are removed once
+// they have been untouched for an hour.
 func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Report, error) {
 	if o.Owner != "" && !ownerName.MatchString(o.Owner) {
 		return Report{}, errors.New("transfer: Options.Owner must be user or user:group")
@@ -45,7 +46,9 @@ func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Repor
 		File
 		given string
 	}
-	var folders, plain []item
+	var dirs, plain []item
+	var named, targets []string
+	owned := o
 	isFolder := map[string]bool{}
 	for _, given := range files {
 		f, err := given.normalized()
@@ -55,14 +58,16 @@ func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Repor
 		if err != nil {
 			return Report{}, pathError("upload", given.Path, err)
 		}
-		isFolder[f.Path] = f.Mode.IsDir()
+		f.Owner = cmp.Or(f.Owner, o.Owner)
+		owned.Owner = cmp.Or(owned.Owner, f.Owner) // any owner needs the shell
+		isFolder[f.Path], named = f.Mode.IsDir(), append(named, given.Path)
 		if f.Mode.IsDir() {
-			folders = append(folders, item{f, given.Path})
+			dirs = append(dirs, item{f, given.Path})
 		} else {
-			plain = append(plain, item{f, given.Path})
+			plain, targets = append(plain, item{f, given.Path}), append(targets, f.Path)
 		}
 	}
-	for _, i := range slices.Concat(folders, plain) {
+	for _, i := range slices.Concat(dirs, plain) {
 		for at, r := range i.Path {
 			if folder, listed := isFolder[i.Path[:at]]; r == '/' && listed && !folder {
 				return Report{}, pathError("upload", i.given, errors.New("one of its parents is listed as a file"))
@@ -70,7 +75,8 @@ func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Repor
 		}
 	}
 
-	return run(ctx, c, o, func(j *job) error {
+	return run(ctx, c, owned, "upload", named, func(j *job) error {
+		j.host.sweep(ctx, folders(targets))
 		put := func(items []item) error {
 			paths := make([]string, len(items))
 			for i := range items {
@@ -79,17 +85,16 @@ func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Repor
 			return j.each(ctx, "upload", paths, func(i int) (bool, error) { return j.put(ctx, items[i].File, paths[i]) })
 		}
 		// A folder has its mode before anything goes into it.
-		depth := func(i item) int { return strings.Count(i.Path, "/") }
-		slices.SortStableFunc(folders, func(a, b item) int { return depth(a) - depth(b) })
-		for len(folders) > 0 {
+		slices.SortStableFunc(dirs, func(a, b item) int { return depth(a.Path) - depth(b.Path) })
+		for len(dirs) > 0 {
 			n := 1
-			for n < len(folders) && depth(folders[n]) == depth(folders[0]) {
+			for n < len(dirs) && depth(dirs[n].Path) == depth(dirs[0].Path) {
 				n++
 			}
-			if err := put(folders[:n]); err != nil {
+			if err := put(dirs[:n]); err != nil {
 				return err
 			}
-			folders = folders[n:]
+			dirs = dirs[n:]
 		}
 		return put(plain)
 	})
@@ -102,6 +107,8 @@ func (f File) normalized() (File, error) {
 		return f, err
 	case f.Mode&^(modeBits|fs.ModeDir) != 0:
 		return f, errors.New("the mode is not that of a file or folder; write it in octal, as in 0o644, and use fs.ModeSetuid and the like for special bits")
+	case f.Owner != "" && !ownerName.MatchString(f.Owner):
+		return f, errors.New("its Owner must be user or user:group")
 	case f.Mode.IsDir() && f.Content != nil:
 		return f, errors.New("a folder cannot have Content")
 	case f.Mode.IsDir():
@@ -140,5 +147,3 @@ func (j *job) put(ctx context.Context, f File, given string) (bool, error) {
 	}()
 	return j.host.put(ctx, f, content)
 }
-
-func tempName(target string) string { return parent(target) + ".latchkey-" + rand.Text() }

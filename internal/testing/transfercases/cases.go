@@ -40,9 +40,17 @@ func Run(t *testing.T, client *sshx.Client, home string, o transfer.Options) {
 	for name, test := range map[string]func(fixture){
 		"modes-and-names": modesAndNames, "skip": skip, "interrupted": interrupted,
 		"reuse": reuse, "collisions": collisions, "trees": trees, "read-and-remove": readAndRemove,
+		"leftovers": leftovers, "one-of-many-fails": oneOfManyFails, "coupled-readers": coupledReaders,
+		"round-trip": func(f fixture) { RoundTrip(f.T, f.client, f.remote, f.o) },
 	} {
 		t.Run(name, func(t *testing.T) { test(fixture{t, client, name, filepath.Join(home, name), o}) })
 	}
+	_ = filepath.WalkDir(home, func(path string, d fs.DirEntry, _ error) error {
+		if d != nil && d.Name() == "MARK" {
+			t.Errorf("a name ran as a command, and made %s", path)
+		}
+		return nil
+	})
 }
 
 func (f fixture) check(err error) {
@@ -96,7 +104,8 @@ func noise(n int) string {
 	return string(data)
 }
 
-var awkward = []string{"a b", "it's", `$(touch x)`, "-rf", "new\nline", `back\slash`, "*", "é", "%s"}
+var awkward = []string{"a b", "it's", `$(touch x)`, "-rf", "new\nline", `back\slash`, "*", "é", "%s",
+	"a\ntouch MARK\nb", "wow!x", "ends\n", " ends ", `a\`, `\101`, "a:", `"; touch MARK; "`, "`touch MARK`", "\x01\x7f\t\r"}
 
 func modesAndNames(f fixture) {
 	big := noise(700_001)
@@ -230,6 +239,11 @@ func collisions(f fixture) {
 		}
 	}
 	f.upload(f.file("link", "new", 0))
+	f.check(os.Symlink("dir/target", filepath.Join(f.local, "gone")))
+	_, err := transfer.Remove(f.Context(), f.client, []string{f.remote + "/gone"}, f.o)
+	if _, left := os.Lstat(filepath.Join(f.local, "gone")); err != nil || left == nil {
+		f.Errorf("Remove left the link: %v", err)
+	}
 	f.want("link", "new", 0o600)
 	f.want("dir/target", "kept", 0o644)
 	f.eventually("no temporary file is left", func() bool { return len(f.temporaries()) == 0 })
