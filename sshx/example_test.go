@@ -8,9 +8,11 @@ import (
 	"os"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
 
 	"github.com/latchkey/latchkey/internal/testing/sshtest"
 	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/sshxtest"
 )
 
 // startHost stands in for a real host.
@@ -36,13 +38,7 @@ func ExampleDial() {
 		log.Fatal(err)
 	}
 	config := sshx.Config{User: "core", Signers: []ssh.Signer{signer}, KnownHosts: hosts}
-	bastion, err := sshx.Dial(ctx, gateway.Addr, config)
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer bastion.Close()
-
-	config.DialContext = bastion.DialContext
+	config.DialContext = sshx.Jump(gateway.Addr, config)
 	client, err := sshx.Dial(ctx, node.Addr, config)
 	if err != nil {
 		log.Fatal(err)
@@ -51,6 +47,53 @@ func ExampleDial() {
 	user, err := client.Output(ctx, "whoami")
 	fmt.Println(string(user), client.Negotiated().Login.Algorithm, err)
 	// Output: core rsa-sha2-512 <nil>
+}
+
+// Agent forwarding lets a command on the host use our keys, to clone a private
+// repository for instance. The host's root can use them too while the client is open.
+func ExampleClient_SSH() {
+	host := must(sshxtest.Start(sshxtest.Options{}))
+	defer host.Close()
+	client, err := sshx.Dial(context.Background(), host.Addr, host.Config())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	keys := agent.NewKeyring() // or agent.NewClient, on a connection to $SSH_AUTH_SOCK
+	if err := agent.ForwardToAgent(client.SSH(), keys); err != nil {
+		log.Fatal(err)
+	}
+	session, err := client.SSH().NewSession()
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer session.Close()
+	if err := agent.RequestAgentForwarding(session); err != nil {
+		fmt.Println("this host forwards no agent")
+		return
+	}
+	fmt.Println(session.Run("git clone git@git.example.org:cluster.git"))
+	// Output: this host forwards no agent
+}
+
+func ExampleCommand_WithEnv() {
+	host := must(sshxtest.Start(sshxtest.Options{Run: func(_ context.Context, c *sshxtest.Command) int {
+		fmt.Println(c.Line, c.Sudo, c.Env)
+		return 0
+	}}))
+	defer host.Close()
+	client, err := sshx.Dial(context.Background(), host.Addr, host.Config())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	join := sshx.Command{Line: "/opt/agent/join", Sudo: true}.WithEnv(map[string]string{"TOKEN": "it's $ecret"})
+	if err := client.Run(context.Background(), join); err != nil {
+		log.Fatal(err)
+	}
+	// Output: /opt/agent/join true map[TOKEN:it's $ecret]
 }
 
 func ExampleParseSigner() {
