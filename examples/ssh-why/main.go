@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -23,13 +24,14 @@ const usage = `usage: ssh-why [flags] [USER@]HOST[:PORT]
 
 Shows the host's version, algorithms and keys. With a USER it also logs in once,
 runs nothing, and says what was negotiated or why it failed. It never uses SHA-1
-and does not read ssh_config. The passphrase of -i comes from $SSH_PASSPHRASE.
+and does not read ssh_config. A key's passphrase comes from $SSH_PASSPHRASE.
 
 `
 
 type options struct {
 	keyFile, knownHosts, jumps, proxy string
 	timeout                           time.Duration
+	verbose                           bool
 }
 
 func main() {
@@ -44,36 +46,45 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags := flag.NewFlagSet("ssh-why", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.Usage = func() { fmt.Fprint(stderr, usage); flags.PrintDefaults() }
-	flags.StringVar(&o.keyFile, "i", "", "private key `file` (default: the agent's keys)")
+	flags.StringVar(&o.keyFile, "i", "", "private key `file` (default: the agent's keys, and ~/.ssh/id_*)")
 	flags.StringVar(&o.knownHosts, "known-hosts", "", "known_hosts `file` (default ~/.ssh/known_hosts)")
 	flags.StringVar(&o.jumps, "J", "", "`bastions`, as USER@HOST[:PORT] with commas between")
 	flags.StringVar(&o.proxy, "proxy", "", "`URL` of an HTTP or SOCKS5 proxy before the first hop")
 	flags.DurationVar(&o.timeout, "timeout", 20*time.Second, "time limit for everything")
+	flags.BoolVar(&o.verbose, "v", false, "log each connection, with the algorithms that both sides offer")
 	switch err := flags.Parse(args); {
 	case errors.Is(err, flag.ErrHelp):
 		return 0
 	case err != nil:
 		return 2
+	case flags.NArg() > 1 && strings.HasPrefix(flags.Arg(1), "-"):
+		fmt.Fprintf(stderr, "ssh-why: flags go before the host; move %s\n", flags.Arg(1))
+		flags.Usage()
+		return 2
 	case flags.NArg() != 1:
+		fmt.Fprintf(stderr, "ssh-why: name exactly one host, not %d\n", flags.NArg())
 		flags.Usage()
 		return 2
 	}
 	ctx, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
-	if err := examine(ctx, flags.Arg(0), o, stdout); err != nil {
+	if err := examine(ctx, flags.Arg(0), o, stdout, stderr); err != nil {
 		fmt.Fprintln(stderr, err)
 		return 1
 	}
 	return 0
 }
 
-func examine(ctx context.Context, target string, o options, out io.Writer) (err error) {
+func examine(ctx context.Context, target string, o options, out, stderr io.Writer) (err error) {
 	user, addr := split(target)
 	var c sshx.Config
 	if user != "" || o.jumps != "" {
-		if c, err = credentials(ctx, o); err != nil {
+		if c, err = credentials(ctx, o, stderr); err != nil {
 			return err
 		}
+	}
+	if o.verbose {
+		c.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	if o.proxy != "" {
 		if c.DialContext, err = sshx.Proxy(o.proxy, nil); err != nil {
@@ -85,12 +96,7 @@ func examine(ctx context.Context, target string, o options, out io.Writer) (err 
 		if c.User = cmp.Or(jumpUser, user); c.User == "" {
 			return errors.New("write each bastion as USER@HOST")
 		}
-		bastion, err := sshx.Dial(ctx, jumpAddr, c)
-		if err != nil {
-			return err
-		}
-		defer bastion.Close()
-		c.DialContext = bastion.DialContext
+		c.DialContext = sshx.Jump(jumpAddr, c)
 	}
 
 	host, err := sshx.Scan(ctx, addr, c)
@@ -129,7 +135,7 @@ func split(target string) (user, addr string) {
 	return target[:max(at, 0)], target[at+1:]
 }
 
-func credentials(ctx context.Context, o options) (c sshx.Config, err error) {
+func credentials(ctx context.Context, o options, stderr io.Writer) (c sshx.Config, err error) {
 	home, _ := os.UserHomeDir()
 	lines, err := os.ReadFile(cmp.Or(o.knownHosts, filepath.Join(home, ".ssh", "known_hosts")))
 	// Without the default file every host is unknown, which the login then says.
@@ -139,28 +145,42 @@ func credentials(ctx context.Context, o options) (c sshx.Config, err error) {
 	if c.KnownHosts, err = sshx.ParseKnownHosts(lines); err != nil {
 		return c, err
 	}
-	if o.keyFile == "" {
-		if c.Signers, err = sshx.AgentSigners(ctx, os.Getenv("SSH_AUTH_SOCK"), ""); err != nil {
-			return c, fmt.Errorf("no -i was given, and: %w", err)
-		}
-		return c, nil
+	if o.keyFile != "" {
+		c.Signers, err = readKey(o.keyFile)
+		return c, err
 	}
 
-	key, err := os.ReadFile(o.keyFile)
+	// As ssh does: the agent's keys, and then the usual files.
+	c.Signers, err = sshx.AgentSigners(ctx, os.Getenv("SSH_AUTH_SOCK"), "")
+	for _, name := range []string{"id_rsa", "id_ecdsa", "id_ed25519"} {
+		signers, err := readKey(filepath.Join(home, ".ssh", name))
+		if c.Signers = append(c.Signers, signers...); err != nil && !errors.Is(err, os.ErrNotExist) {
+			fmt.Fprintln(stderr, "passed over", err)
+		}
+	}
+	if len(c.Signers) == 0 {
+		return c, fmt.Errorf("no -i was given, ~/.ssh has no usable key, and: %w", err)
+	}
+	return c, nil
+}
+
+// readKey returns the key, after its certificate if it has one.
+func readKey(file string) ([]ssh.Signer, error) {
+	key, err := os.ReadFile(file)
 	if err != nil {
-		return c, err
+		return nil, err
 	}
 	signer, err := sshx.ParseSigner(key, []byte(os.Getenv("SSH_PASSPHRASE")))
 	if err != nil {
-		return c, fmt.Errorf("%s: %w", o.keyFile, err)
+		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	c.Signers = []ssh.Signer{signer}
-	if cert, err := os.ReadFile(o.keyFile + "-cert.pub"); err == nil {
-		certified, err := signer.WithCertificate(cert)
-		if err != nil {
-			return c, fmt.Errorf("%s-cert.pub: %w", o.keyFile, err)
-		}
-		c.Signers = []ssh.Signer{certified, signer}
+	cert, err := os.ReadFile(file + "-cert.pub")
+	if err != nil {
+		return []ssh.Signer{signer}, nil
 	}
-	return c, nil
+	certified, err := signer.WithCertificate(cert)
+	if err != nil {
+		return nil, fmt.Errorf("%s-cert.pub: %w", file, err)
+	}
+	return []ssh.Signer{certified, signer}, nil
 }

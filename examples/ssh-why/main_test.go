@@ -51,7 +51,13 @@ func TestRun(t *testing.T) {
 		{"-i key me@" + open.Addr, 1, "", "not in known_hosts"},
 		{"-i hosts me@" + open.Addr, 1, "", "hosts: sshx: this is a public key"},
 		{"me@" + open.Addr, 1, "", "SSH_AUTH_SOCK"},
+		{open.Addr + " -i key", 2, "", "flags go before the host; move -i"},
+		{"-v " + login + "me@" + open.Addr, 0, "works with", "server_offers.kex="},
+		{"-known-hosts hosts me@" + open.Addr, 0, "works with " + key.String(), "passed over"},
 	} {
+		if tc.stderr == "passed over" {
+			check(errors.Join(os.Mkdir(".ssh", 0o700), os.WriteFile(".ssh/id_rsa", []byte("junk"), 0o600), os.WriteFile(".ssh/id_ed25519", keyFile, 0o600)))
+		}
 		var stdout, stderr strings.Builder
 		status := run(t.Context(), strings.Fields(tc.args), &stdout, &stderr)
 		if status != tc.status || !strings.Contains(stdout.String(), tc.stdout) || !strings.Contains(stderr.String(), tc.stderr) {
