@@ -44,10 +44,10 @@ func startDistant(b *testing.B, more, moreKnown string) distant {
 	return d
 }
 
-func (d distant) upload(b *testing.B, files []transfer.File) {
+func (d distant) upload(b *testing.B, files []transfer.File, o transfer.Options) {
 	client := must(sshx.Dial(b.Context(), d.addr, d.config))
 	defer client.Close()
-	must(transfer.Upload(b.Context(), client, files, transfer.Options{}))
+	must(transfer.Upload(b.Context(), client, files, o))
 }
 
 func (d distant) scp(b *testing.B, source string) {
@@ -64,10 +64,8 @@ func BenchmarkFanOut(b *testing.B) {
 	d := startDistant(b, "Host node\nPort "+target.Port+"\nProxyJump far\nHost far\nControlPath "+socket, target.KnownHosts)
 	openssh := sshd.Program(b, "ssh")
 	ours := func() {
-		bastion := must(sshx.Dial(b.Context(), d.addr, d.config))
-		defer bastion.Close()
 		c := d.config
-		c.DialContext = bastion.DialContext
+		c.DialContext = sshx.Jump(d.addr, d.config)
 		check(b, fanOut(b.Context(), target.Addr, c, 50))
 	}
 	sidebyside.Run(b, sidebyside.Job{
@@ -119,11 +117,15 @@ func BenchmarkSmallFiles(b *testing.B) {
 	for i := range 200 {
 		check(b, os.WriteFile(filepath.Join(dir, strconv.Itoa(i)), must(io.ReadAll(io.LimitReader(rand.Reader, 4<<10))), 0o640))
 	}
-	sidebyside.Run(b, sidebyside.Job{
-		Name: "transfer: 200 files of 4 KiB, against scp -r", Rounds: 3, Time: 0.1, Before: d.clear(b),
-		Ours: func() { d.upload(b, must(transfer.Tree(os.DirFS(dir), "copy"))) },
-		Peer: func() { d.scp(b, dir) },
-	})
+	for _, sudo := range []bool{false, true} {
+		b.Run(fmt.Sprint("sudo=", sudo), func(b *testing.B) {
+			sidebyside.Run(b, sidebyside.Job{
+				Name: fmt.Sprintf("transfer: 200 files of 4 KiB, Sudo %t, against scp -r", sudo), Rounds: 3, Time: 0.1, Before: d.clear(b),
+				Ours: func() { d.upload(b, must(transfer.Tree(os.DirFS(dir), "copy")), transfer.Options{Sudo: sudo}) },
+				Peer: func() { d.scp(b, dir) },
+			})
+		})
+	}
 }
 
 func BenchmarkStream(b *testing.B) {
@@ -132,13 +134,19 @@ func BenchmarkStream(b *testing.B) {
 	sidebyside.Run(b, sidebyside.Job{
 		Name: "transfer: 20 MB of unknown size, against scp", Rounds: 9, Time: 1, Before: d.clear(b),
 		Ours: func() {
-			d.upload(b, []transfer.File{{Path: "copy", Content: struct{ io.Reader }{strings.NewReader(content)}}})
+			d.upload(b, []transfer.File{{Path: "copy", Content: struct{ io.Reader }{strings.NewReader(content)}}}, transfer.Options{})
 		},
 		Peer: func() { d.scp(b, path) },
 	})
 }
 
 func BenchmarkHugeFileMemory(b *testing.B) {
+	for _, sudo := range []bool{false, true} {
+		b.Run(fmt.Sprint("sudo=", sudo), func(b *testing.B) { hugeFileMemory(b, sudo) })
+	}
+}
+
+func hugeFileMemory(b *testing.B, sudo bool) {
 	s := start(b, sshd.Options{Config: []string{"LogLevel INFO"}})
 	client := dial(b, s.Addr, config(s, sshd.User))
 	zeros := must(os.Open("/dev/zero"))
@@ -146,10 +154,10 @@ func BenchmarkHugeFileMemory(b *testing.B) {
 	// Forget the peak of the benchmarks before this one.
 	debug.FreeOSMemory()
 	check(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
-	must(transfer.Upload(b.Context(), client, []transfer.File{{Path: "huge", Content: io.LimitReader(zeros, 2e9)}}, transfer.Options{}))
+	must(transfer.Upload(b.Context(), client, []transfer.File{{Path: "huge", Content: io.LimitReader(zeros, 2e9)}}, transfer.Options{Sudo: sudo}))
 	if size := must(os.Stat(filepath.Join(s.Home(sshd.User), "huge"))).Size(); size != 2e9 {
 		b.Fatalf("%d bytes arrived", size)
 	}
 	peak := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindStringSubmatch(read("/proc/self/status"))[1]
-	sidebyside.Figure("transfer: peak memory of the process while uploading 2 GB", must(strconv.ParseFloat(peak, 64))*1024/1e6, "MB", 64)
+	sidebyside.Figure(fmt.Sprint("transfer: peak memory of the process while uploading 2 GB, Sudo ", sudo), must(strconv.ParseFloat(peak, 64))*1024/1e6, "MB", 64)
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -109,5 +110,26 @@ func TestWaitStaysBelowPenalties(t *testing.T) {
 	client.Close()
 	if strings.Contains(s.Log(), "drop connection") {
 		t.Error("the server locked us out")
+	}
+}
+
+func TestJumpWaitsForABootingBastionAndSharesIt(t *testing.T) {
+	bastion, target := start(t, sshd.Options{}), start(t, sshd.Options{Config: []string{"MaxStartups 300"}})
+	bastion.Stop()
+	c := config(target, sshd.User)
+	c.DialContext = sshx.Jump(bastion.Addr, config(bastion, sshd.User))
+	for boot := 1; boot <= 2; boot++ {
+		up := sync.OnceFunc(bastion.Boot)
+		client, err := sshx.Wait(bounded(t), target.Addr, c, sshx.WaitOptions{Progress: func(err error) {
+			mention(t, err, "bastion", bastion.Addr)
+			up()
+		}})
+		check(t, err)
+		defer client.Close()
+		check(t, fanOut(bounded(t), target.Addr, c, 25))
+		if n := strings.Count(bastion.Log(), "Accepted publickey"); n != boot {
+			t.Errorf("after %d boots the bastion saw %d logins", boot, n)
+		}
+		bastion.Stop()
 	}
 }

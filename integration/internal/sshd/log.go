@@ -1,6 +1,8 @@
 package sshd
 
 import (
+	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 )
@@ -31,4 +33,10 @@ func (s *Server) RequireNoSHA1() {
 			s.tb.Errorf("the server's log shows SHA-1: %s", match[0])
 		}
 	}
+}
+
+// SudoFailures counts what pam_faillock would: sudo's failed calls of PAM.
+func (s *Server) SudoFailures() int {
+	log, _ := os.ReadFile(filepath.Join(s.Dir, "sudo-failures"))
+	return strings.Count(string(log), "failure")
 }

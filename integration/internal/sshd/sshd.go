@@ -4,6 +4,7 @@
 package sshd
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -25,6 +26,7 @@ const (
 	OpenSSH9  Flavor = "openssh9"
 	OpenSSH10 Flavor = "openssh10"
 	Dropbear  Flavor = "dropbear"
+	ProFTPD   Flavor = "proftpd" // SFTP only
 )
 
 // The accounts beside root. Both have the same UID as GID.
@@ -47,6 +49,11 @@ type Options struct {
 	// last. For dropbear, Config holds arguments.
 	Config, Match []string
 	NoSFTP        bool
+	// Shell is the login shell of every account. Under OpenSSH, bash is also sh, as
+	// on RHEL, and busybox is sh and every utility, as on Alpine.
+	Shell string
+	// Sudoers replaces the line that lets User use sudo without a password.
+	Sudoers string
 	// Prepare, if set, runs once the host keys exist. It returns more Config lines.
 	Prepare func(*Server) []string
 }
@@ -97,7 +104,7 @@ func Start(tb testing.TB, o Options) *Server {
 	check(tb, err)
 	s.Addr = "127.0.0.1:" + s.Port
 
-	s.writeAccounts(o.Authorized)
+	s.writeAccounts(o)
 	if o.HostKeys == nil {
 		o.HostKeys = []string{"rsa", "ecdsa", "ed25519"}
 	}
@@ -109,30 +116,36 @@ func Start(tb testing.TB, o Options) *Server {
 	if o.Prepare != nil {
 		o.Config = append(o.Prepare(s), o.Config...)
 	}
-	if o.Flavor == Dropbear {
+	switch o.Flavor {
+	case Dropbear:
 		s.configureDropbear(o)
-	} else {
+	case ProFTPD:
+		s.configureProFTPD(o)
+	default:
 		s.configureOpenSSH(o)
 	}
 	s.Boot()
 	return s
 }
 
-func (s *Server) writeAccounts(authorized string) {
+func (s *Server) writeAccounts(o Options) {
+	shell := s.installShell(o.Shell)
 	hash := strings.TrimSpace(Run(s.tb, "openssl", "passwd", "-6", s.Password))
 	passwd, group, shadow := "sshd:x:61100:61100::/run/sshd:/usr/sbin/nologin\n", "tty:x:5:\n", ""
 	for i, name := range strings.Fields(accounts) {
 		id := []int{0, UserID, GuestID}[i]
-		passwd += fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", name, id, id, s.Home(name))
+		passwd += fmt.Sprintf("%s:x:%d:%d::%s:%s\n", name, id, id, s.Home(name), shell)
 		group += fmt.Sprintf("%s:x:%d:\n", name, id)
 		shadow += name + ":" + hash + ":19000:0:99999:7:::\n"
-		s.write(name+"/.ssh/authorized_keys", authorized+"\n", 0o600)
+		s.write(name+"/.ssh/authorized_keys", o.Authorized+"\n", 0o600)
 		Run(s.tb, "chown", "-R", fmt.Sprintf("%d:%d", id, id), s.Home(name))
 	}
 	s.write("etc/passwd", passwd, 0o644)
 	s.write("etc/group", group, 0o644)
 	s.write("etc/shadow", shadow, 0o600)
-	s.write("etc/sudoers", "Defaults !fqdn\n"+User+" ALL=(ALL) NOPASSWD: ALL\n", 0o440)
+	s.write("etc/sudoers", "Defaults !fqdn, lecture_status_dir=/run/lectured, secure_path="+s.path()+"\n"+cmp.Or(o.Sudoers, User+" ALL=(ALL) NOPASSWD: ALL")+"\n", 0o440)
+	s.write("etc/pam.d/sudo", "auth sufficient pam_unix.so nodelay\nauth optional pam_exec.so quiet log="+filepath.Join(s.Dir, "sudo-failures")+" /bin/echo failure\n"+
+		"auth requisite pam_deny.so\naccount required pam_unix.so\nsession required pam_permit.so\n", 0o644)
 	s.write("etc/pam.d/other", "auth required pam_unix.so nodelay\naccount required pam_unix.so\nsession required pam_permit.so\n", 0o644)
 }
 
@@ -146,6 +159,9 @@ func (s *Server) configureOpenSSH(o Options) {
 		if !strings.Contains(strings.Join(o.Config, "\n"), "PerSourcePenalties") {
 			lines = append(lines, "PerSourcePenalties no")
 		}
+	}
+	if o.Shell != "" {
+		lines = append(lines, "SetEnv PATH="+s.path())
 	}
 	if !o.NoSFTP {
 		lines = append(lines, "Subsystem sftp internal-sftp")
@@ -186,7 +202,7 @@ func (s *Server) Boot() {
 	s.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	check(s.tb, s.process.Start())
 	// A probe would count against PerSourcePenalties, so read the log instead.
-	s.await(before, "Server listening on", "Not backgrounding")
+	s.await(before, "Server listening on", "Not backgrounding", "standalone mode STARTUP")
 }
 
 // Stop ends the server with all its connections and commands, as a reboot does.
