@@ -2,15 +2,11 @@ package machineconfig
 
 import (
 	"fmt"
-	"regexp"
-	"strings"
-	"unicode"
-	"unicode/utf8"
 
-	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/machineconfig/internal/authkeys"
 )
 
-// A Key is one line of the nodes' authorized_keys file.
+// A Key is one line of the nodes' authorized_keys files.
 type Key struct {
 	// Text is the whole line. It is empty for a bad line that might be a secret.
 	Text string
@@ -20,173 +16,25 @@ type Key struct {
 	Comment           string
 	// Problem says why the line is bad. It is empty for a good one.
 	Problem string
-	// User is "core", except in a config that adds users at install time.
+	// User is "core", except in a config that adds users at install time or writes
+	// another user's key file. It is "*" for a file that sshd reads for everyone.
 	User string
 	// Config names the config that holds the line.
 	Config string
+	// Path is the file that holds the line, if the config writes one where sshd
+	// reads keys. It is empty for a line under passwd.users.
+	Path string
 }
 
-// Usable reports whether the line is a good key for user core.
-func (k Key) Usable() bool { return k.Problem == "" && k.User == coreUser }
+// Usable reports whether the line is a good key for user core that a pool can
+// count on. A key in a file is not: the nodes' daemon may delete such files.
+func (k Key) Usable() bool { return k.Problem == "" && k.User == coreUser && k.Path == "" }
 
-// keyLine is a Key with what must not be shown.
-type keyLine struct {
-	Key
-	raw    string // the line without the space around it
-	number int    // within its text, from 0
-	span   int    // how many lines it takes; more than one for an armoured block
-}
-
-const (
-	maxKeyLine       = 16 << 10
-	privateKeyAdvice = "is a private key; use its .pub file"
-	wrappedAdvice    = "is a key that is cut short or wrapped; put all of it on one line"
-	keyTypes         = `ssh-(?:rsa|dss|ed25519)|ecdsa-sha2-nistp(?:256|384|521)`
-)
-
-var (
-	// keyStart finds a key even where it is glued to the text before it.
-	keyStart   = regexp.MustCompile(`(?:(?:sk-)?(?:` + keyTypes + `)(?:-cert-v01)?(?:@openssh\.com)?)[ \t]+(AAAA[A-Za-z0-9+/]{28,}=*)`)
-	base64Line = regexp.MustCompile(`^[A-Za-z0-9+/]+=*( |$)`)
-)
-
-// keyLines reads each line of s that sshd would not skip.
-func keyLines(s string) []keyLine {
-	var out []keyLine
-	inBlock, putty, number := false, false, -1
-	for line := range strings.SplitSeq(s, "\n") {
-		number++
-		line = strings.Trim(line, " \t\r")
-		if inBlock && !holdsKey(line) {
-			last := &out[len(out)-1]
-			last.span = number - last.number + 1
-			inBlock = putty && !strings.HasPrefix(line, "Private-MAC:") || !putty && !strings.Contains(line, "END ")
-			continue
-		}
-		if inBlock = false; line == "" || line[0] == '#' {
-			continue
-		}
-		k := keyLine{Key: parseKey(line), raw: line, number: number, span: 1}
-		if k.Problem != "" && k.Fingerprint == "" {
-			putty = strings.HasPrefix(line, "PuTTY-User-Key-File")
-			inBlock = putty || strings.HasPrefix(line, "----") && !strings.Contains(line, "END ")
-			if n := len(out) - 1; n >= 0 && out[n].Problem == wrappedAdvice && out[n].number+out[n].span == number &&
-				k.Text == "" && base64Line.MatchString(line) {
-				out[n].span++
-				continue
-			}
-		}
-		out = append(out, k)
+func keyOf(line authkeys.Line, user, config string) Key {
+	return Key{
+		Text: line.Text, Type: line.Type, Fingerprint: line.Fingerprint, Comment: line.Comment, Problem: line.Problem,
+		User: user, Config: config,
 	}
-	return out
-}
-
-func holdsKey(line string) bool {
-	return strings.ContainsAny(line, " \t") && parseKey(line).Fingerprint != ""
-}
-
-func parseKey(line string) Key {
-	var k Key
-	options, rest := "", line
-	if first, _ := cutWord(line); !looksLikeKeyType(first) {
-		options, rest = cutWord(line)
-	}
-	if len(line) > maxKeyLine {
-		// sshd has no such limit, so the key must still be found, also behind long options.
-		if k = parseKey(rest[:min(len(rest), maxKeyLine)]); k.Fingerprint == "" {
-			k = parseKey(line[:maxKeyLine])
-		}
-		return Key{Type: k.Type, Fingerprint: k.Fingerprint, Problem: "is longer than 16 KiB"}
-	}
-	declared, rest := cutWord(rest)
-	blob, comment := cutWord(rest)
-	public := decodeKey(blob)
-	inPlace := public != nil
-	if !inPlace {
-		public = firstKey(line)
-	}
-	if public != nil {
-		k.Type, k.Fingerprint = public.kind, public.fingerprint
-	}
-	if inPlace {
-		k.Comment = comment
-	}
-	if public != nil || looksLikeKeyType(line) {
-		k.Text = line
-	}
-	switch {
-	case strings.Contains(line, "PRIVATE KEY-") || strings.Contains(line, "PRIVATE KEY -") || strings.HasPrefix(line, "PuTTY-User-Key-File"):
-		k.Text, k.Comment, k.Problem = "", "", privateKeyAdvice
-	case strings.HasPrefix(line, "----"):
-		k.Problem = "is not in authorized_keys form; convert it with ssh-keygen -i"
-	case !utf8.ValidString(line):
-		k.Problem = "is not UTF-8 text"
-	case strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):
-		k.Problem = "holds a control character"
-	case runTogether(line) != nil:
-		k.Problem = "holds two keys run together; put each on its own line"
-	case public == nil && looksLikeKeyType(declared) && strings.HasPrefix(blob, "AAAA"):
-		k.Problem = wrappedAdvice
-	case public == nil:
-		k.Problem = `is not a public key; expected "ssh-ed25519 AAAA… comment", the content of a .pub file`
-	case !inPlace && strings.ContainsFunc(line, func(r rune) bool { return r == 0xa0 || r == 0x200b }):
-		k.Problem = "holds an invisible or non-breaking space; type a plain one"
-	case !inPlace || declared != k.Type:
-		k.Problem = fmt.Sprintf("must have %q, then one space, before the key's data", k.Type)
-	default:
-		if k.Problem = public.problem; k.Problem == "" {
-			k.Problem = checkOptions(options)
-		}
-	}
-	return k
-}
-
-func looksLikeKeyType(s string) bool {
-	return strings.HasPrefix(s, "ssh") || strings.HasPrefix(s, "ecdsa-") || strings.HasPrefix(s, "sk-e") || strings.HasPrefix(s, "sk-ssh")
-}
-
-// cutWord cuts at the first space outside quotes.
-func cutWord(s string) (word, rest string) {
-	word, rest = cutUnquoted(s, " \t")
-	return word, strings.TrimLeft(rest, " \t")
-}
-
-func cutUnquoted(s, separators string) (before, after string) {
-	quoted := false
-	for i := 0; i < len(s); i++ {
-		switch {
-		case strings.HasPrefix(s[i:], `\"`):
-			i++
-		case s[i] == '"':
-			quoted = !quoted
-		case !quoted && strings.IndexByte(separators, s[i]) >= 0:
-			return s[:i], s[i+1:]
-		}
-	}
-	return s, ""
-}
-
-// runTogether finds the keys that follow the first on a line, as the start of
-// each, and the start and end of its data. sshd takes them for a comment.
-func runTogether(line string) [][]int {
-	if first, rest := cutWord(line); !looksLikeKeyType(first) && strings.Contains(first, `"`) {
-		// A forced command may quote a key.
-		line = strings.Repeat(" ", len(line)-len(rest)) + rest
-	}
-	data := strings.Index(line, "AAAA")
-	if data < 0 || !strings.Contains(line[data:], "ssh-") && !strings.Contains(line[data:], "ecdsa-") {
-		return nil
-	}
-	var later [][]int
-	for _, m := range keyStart.FindAllStringSubmatchIndex(line[data:], -1) {
-		later = append(later, []int{data + m[0], data + m[2], data + m[3]})
-	}
-	return later
-}
-
-// pasted undoes what editors and shells do to a key file, also to several joined.
-func pasted(s string) string {
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text.Decode([]byte(s))))
 }
 
 func checkKeysSize(args []string) []Problem {
@@ -215,12 +63,12 @@ func readKeys(args []string) (lines []string, problems []Problem) {
 	}
 	seen := map[string]bool{}
 	for i, arg := range args {
-		for _, k := range keyLines(pasted(arg)) {
+		for _, k := range authkeys.Lines(authkeys.Pasted(arg)) {
 			if k.Problem != "" {
-				problems = append(problems, argProblem(i, k.number, k.Problem))
-			} else if !seen[k.raw] {
-				seen[k.raw] = true
-				lines = append(lines, k.raw)
+				problems = append(problems, argProblem(i, k.Number, k.Problem))
+			} else if !seen[k.Raw] {
+				seen[k.Raw] = true
+				lines = append(lines, k.Raw)
 			}
 		}
 	}

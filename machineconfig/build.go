@@ -2,9 +2,6 @@ package machineconfig
 
 import (
 	"cmp"
-	"crypto/sha512"
-	"encoding/base64"
-	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -12,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
@@ -31,7 +29,8 @@ type Builder struct {
 	Name                string
 	Role                Role
 	Labels, Annotations map[string]string
-	// IgnitionVersion is "2.2.0", or "3.0.0" to "3.5.0". Empty is "3.2.0", for good.
+	// IgnitionVersion is "2.2.0", or "3.0.0" to "3.5.0". Empty is the version of
+	// Existing or, without that, "3.2.0", for good.
 	IgnitionVersion string
 
 	// Keys are for user core. Each is a public key or a whole authorized_keys
@@ -48,6 +47,12 @@ type Builder struct {
 	KernelType      KernelType
 	// FIPS needs Options.AtInstall.
 	FIPS bool
+
+	// Existing is the config that the result will replace, such as a handwritten one.
+	// Nodes compare entries by their spelling, so wherever an entry has the same
+	// effect, the result keeps Existing's spelling, and the pool does not reboot for
+	// it. What the Builder does not describe is dropped, as without Existing.
+	Existing *MachineConfig
 
 	// Options is the cluster that the result is checked against. It does not
 	// change a byte of the result.
@@ -83,7 +88,8 @@ type NodeFile struct {
 	// Gzipped says that Contents is gzip data, for the node to unpack. Build does
 	// not compress: gzip's bytes change between Go releases, which would reboot the pool.
 	Gzipped bool
-	// Mode holds permission bits alone. Zero is 0644.
+	// Mode holds permission bits alone. Zero is 0644. Build refuses 0620, 0670, 0674
+	// and 0764, which are what 400, 440, 444 and 500 give without their leading 0.
 	Mode fs.FileMode
 	// User and Group are names or numbers. Empty is root.
 	User, Group string
@@ -120,11 +126,13 @@ func (b Builder) Build() (*MachineConfig, error) {
 		p.Config = c.config
 		c.problems = append(c.problems, p)
 	}
-	b.IgnitionVersion = cmp.Or(b.IgnitionVersion, defaultVersion)
+	c.building = true
+	old := existing(b.Existing)
+	b.IgnitionVersion = cmp.Or(b.IgnitionVersion, old.version, ignition.DefaultVersion)
 	config := b.ignition(keys)
 	// Validate sees a version only if there is an Ignition part, and lets the oldest pass.
-	if v, ok := versions[b.IgnitionVersion]; !ok && config == nil || ok && v.version.String() != b.IgnitionVersion {
-		c.add(Refused, nil, "spec.config.ignition.version", "must be %s", versionList)
+	if v, ok := ignition.Version(b.IgnitionVersion); !ok && config == nil || ok && v < 22 && b.IgnitionVersion != old.version {
+		c.add(Refused, nil, "spec.config.ignition.version", "must be %s", ignition.VersionAdvice)
 	}
 	labels := map[string]string{roleLabel: string(b.Role)}
 	maps.Copy(labels, b.Labels)
@@ -152,6 +160,7 @@ func (b Builder) Build() (*MachineConfig, error) {
 	if root.Get("spec") == nil && len(problems) == 0 {
 		c.add(Suspect, nil, "spec", "is empty: the config would do nothing")
 	}
+	root = root.Map(old.respell, "spec")
 	if c.manifest(root); len(c.problems) > 0 {
 		return nil, asError(c.problems)
 	}
@@ -189,7 +198,7 @@ func (b Builder) ignition(keys []string) *tree.Node {
 	}
 	budget := int64(maxUnpacked)
 	for _, f := range b.Files {
-		files = append(files, f.node(b.IgnitionVersion == "2.2.0", &budget))
+		files = append(files, f.node(strings.HasPrefix(b.IgnitionVersion, "2."), &budget))
 	}
 	for _, u := range b.Units {
 		units = append(units, u.node())
@@ -207,24 +216,12 @@ func (b Builder) ignition(keys []string) *tree.Node {
 // node writes every field, since Ignition's merge fills in a missing one from an
 // earlier config's file of the same path: its owner, its gzip flag, even its hash.
 func (f NodeFile) node(v2 bool, budget *int64) *tree.Node {
-	data, source, compression := []byte(f.Contents.value()), "data:,", ""
-	if len(data) > 0 {
-		source = "data:;base64," + base64.StdEncoding.EncodeToString(data)
-	}
-	if f.Gzipped {
-		compression = "gzip"
-	}
-	sum := sha512.New()
-	_ = unpack(sum, data, f.Gzipped, budget) // validation meets the same error, and reports it
 	var filesystem *tree.Node
 	if v2 {
 		filesystem = tree.Str("root")
 	}
 	return tree.ObjectOf(
-		tree.Field("contents", tree.ObjectOf(
-			tree.Field("compression", tree.Str(compression)),
-			tree.Field("source", tree.Str(source)),
-			tree.Field("verification", tree.ObjectOf(tree.Field("hash", tree.Str(fmt.Sprintf("sha512-%x", sum.Sum(nil)))))))),
+		tree.Field("contents", ignition.Inline([]byte(f.Contents.value()), f.Gzipped, budget)),
 		tree.Field("filesystem", filesystem),
 		tree.Field("group", owner(f.Group, v2)),
 		tree.Field("mode", tree.Int(int64(cmp.Or(f.Mode, 0o644)))),
@@ -269,7 +266,11 @@ func (u Unit) node() *tree.Node {
 
 // text is the same on every checkout, so Git's line-end settings reboot no pool.
 func (c Content) text() string {
-	return strings.ReplaceAll(string(text.Decode([]byte(c.value()))), "\r\n", "\n")
+	decoded, _, err := text.Open([]byte(c.value()))
+	if err != nil {
+		return c.value() // validation refuses it, as it is not UTF-8
+	}
+	return strings.ReplaceAll(string(decoded), "\r\n", "\n")
 }
 
 func unlessEmpty(s string) *tree.Node {

@@ -77,12 +77,12 @@ func TestBuildRefuses(t *testing.T) {
 		"install only spec.fips":             func(b *B) { b.FIPS = true },
 		"is not a password hash":             func(b *B) { b.PasswordHash = mc.Text("hunter2") },
 		"kernelArguments[0]: is not UTF-8":   func(b *B) { b.KernelArguments = []string{"caf\xe9"} },
-		"write 0755":                         withFile(mc.NodeFile{Path: "/a", Mode: 755}),
-		"400 is decimal, and means 0620":     withFile(mc.NodeFile{Path: "/a", Mode: 400}),
-		"refuses setuid":                     withFile(mc.NodeFile{Path: "/a", Mode: fs.ModeSetuid | 0o755}),
-		"not the name or number of one user": withFile(mc.NodeFile{Path: "/a", User: "core:core"}),
-		"repeats entry 0":                    func(b *B) { b.Files = []mc.NodeFile{{Path: "/a"}, {Path: "/a"}} },
-		"repeats the path":                   func(b *B) { b.IgnitionVersion, b.Files = "2.2.0", []mc.NodeFile{{Path: "/a"}, {Path: "/a"}} },
+		"write 0755":                         withFile(mc.NodeFile{Path: "/etc/a", Mode: 755}),
+		"a mistyped 0400 has the same value": withFile(mc.NodeFile{Path: "/etc/a", Mode: 400}),
+		"refuses setuid":                     withFile(mc.NodeFile{Path: "/etc/a", Mode: fs.ModeSetuid | 0o755}),
+		"not the name or number of one user": withFile(mc.NodeFile{Path: "/etc/a", User: "core:core"}),
+		"repeats entry 0":                    func(b *B) { b.Files = []mc.NodeFile{{Path: "/etc/a"}, {Path: "/etc/a"}} },
+		"repeats the path":                   func(b *B) { b.IgnitionVersion, b.Files = "2.2.0", []mc.NodeFile{{Path: "/etc/a"}, {Path: "/etc/a"}} },
 	} {
 		b := B{Name: "x", Role: mc.Worker, Keys: []string{keyA}}
 		edit(&b)
@@ -132,7 +132,7 @@ func TestBuildTakesSavedForms(t *testing.T) {
 }
 
 func TestBuiltFilesInheritNothing(t *testing.T) {
-	built := must(mc.Builder{Name: "z", Role: mc.Worker, Files: []mc.NodeFile{{Path: "/a", Contents: mc.Text("plain")}}}.Build())
+	built := must(mc.Builder{Name: "z", Role: mc.Worker, Files: []mc.NodeFile{{Path: "/etc/a", Contents: mc.Text("plain")}}}.Build())
 	earlier := workers(v3(fileWith("mode: 0700, overwrite: false, user: {name: core}, group: {id: 7}, " +
 		"contents: {compression: gzip, source: 'data:;base64," + gzipHello + "', verification: {hash: sha256-" + strings.Repeat("0", 64) + "}}")))
 	for _, o := range []mc.Options{{}, {Release: "4.16"}} {

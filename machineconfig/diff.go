@@ -6,6 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/latchkey/latchkey/machineconfig/internal/authkeys"
+	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
+	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
@@ -155,8 +158,8 @@ func diffLists(subject, key string, before, after *tree.Node) []Change {
 }
 
 func sameBytes(a, b *tree.Node) bool {
-	x, problemX := decodeDataURL(a.Get("contents", "source").Text())
-	y, problemY := decodeDataURL(b.Get("contents", "source").Text())
+	x, problemX := ignition.DataURL(a.Get("contents", "source").Text())
+	y, problemY := ignition.DataURL(b.Get("contents", "source").Text())
 	return problemX+problemY == "" && slices.Equal(x, y)
 }
 
@@ -214,20 +217,20 @@ func diffKeys(before, after *tree.Node) []Change {
 		return nil
 	}
 	type history struct {
-		Key
+		authkeys.Key
 		lines [2][]string
 	}
 	var order []*history
 	byIdentity := map[string]*history{}
 	for side, list := range []*tree.Node{before, after} {
 		for _, entry := range list.Items() {
-			for _, k := range keyLines(entry.Text()) {
-				h := byIdentity[k.identity()]
+			for _, k := range authkeys.Lines(entry.Text()) {
+				h := byIdentity[k.Identity()]
 				if h == nil {
 					h = &history{}
-					byIdentity[k.identity()], order = h, append(order, h)
+					byIdentity[k.Identity()], order = h, append(order, h)
 				}
-				h.Key, h.lines[side] = k.Key, append(h.lines[side], k.raw)
+				h.Key, h.lines[side] = k.Key, append(h.lines[side], k.Raw)
 			}
 		}
 	}
@@ -269,5 +272,20 @@ func (p Pool) Pending(rendered *MachineConfig) []Change {
 func comparableSpec(m *MachineConfig) *tree.Node {
 	c := checker{release: newest, inPool: true}
 	spec := render([]part{{spec: c.manifest(m.root())}}, newest)
-	return spec.Set(merge(aSet, []*tree.Node{spec.Get("kernelArguments")}), "kernelArguments")
+	for _, names := range slices.Concat(fixedSections, uncheckedSections) {
+		spec = spec.Map(withoutDefaults, append([]string{"config"}, names...)...)
+	}
+	return spec.Set(schema.Merge(schema.Set, []*tree.Node{spec.Get("kernelArguments")}), "kernelArguments")
+}
+
+// withoutDefaults drops empty values, which the operator's types add and remove as they go.
+func withoutDefaults(n *tree.Node) *tree.Node {
+	n = n.Map(withoutDefaults, tree.Each)
+	for _, m := range n.Members() {
+		n = n.Map(withoutDefaults, m.Name)
+	}
+	if len(n.Items())+len(n.Members()) == 0 && slices.Contains([]string{"", "0", "false"}, n.Text()) {
+		return nil
+	}
+	return n
 }

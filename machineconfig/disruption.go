@@ -16,7 +16,7 @@ const (
 )
 
 // filePolicies lists the files that need no reboot, and the first release for
-// each. A path that ends in a slash covers what is below it.
+// each. A path that ends in a slash covers what is below it too.
 var filePolicies = []struct {
 	path       string
 	since      release
@@ -32,6 +32,9 @@ var filePolicies = []struct {
 	{"/etc/crio/policies/", 18, Reload},
 	{"/etc/kubernetes/credential-providers/", 22, Restart},
 	{"/etc/systemd/system/kubelet.service.d/40-kubelet-crio-image-credential-provider.conf", 22, Restart},
+	{"/etc/iri-registry/", 22, Restart},
+	{"/usr/local/bin/load-registry-image.sh", 22, Restart},
+	{"/etc/pki/ca-trust/source/anchors/iri-root-ca.crt", 22, Restart},
 }
 
 func (r release) disruption(c Change) Disruption {
@@ -46,9 +49,12 @@ func (r release) disruption(c Change) Disruption {
 		if c.Name == "" && r >= 17 {
 			return NoDisruption
 		}
+		if c.Name == "iri-registry.service" && r >= 22 {
+			return Restart
+		}
 	case subjectFile:
 		for _, p := range filePolicies {
-			if r >= p.since && (c.Name == p.path || strings.HasSuffix(p.path, "/") && strings.HasPrefix(c.Name, p.path)) {
+			if r >= p.since && (c.Name == strings.TrimSuffix(p.path, "/") || strings.HasSuffix(p.path, "/") && strings.HasPrefix(c.Name, p.path)) {
 				return p.disruption
 			}
 		}

@@ -10,6 +10,9 @@ import (
 var (
 	// ErrLastKey means that a change would leave a pool with no usable SSH key.
 	ErrLastKey = errors.New("no usable SSH key would be left")
+	// ErrKeyInFile means that a key to be revoked is in a file that a config
+	// writes, or may be. See [RotateOptions.AllowFileEdits].
+	ErrKeyInFile = errors.New("a key in a file would still open the nodes")
 	// ErrTooLarge means that input is past one of the package's limits.
 	ErrTooLarge = errors.New("machineconfig: input is too large")
 )

@@ -49,9 +49,11 @@ func TestLimits(t *testing.T) {
 		"alias values":  {parse(aliases("x", 12)), 1},
 		"alias bytes":   {parse(aliases(large[:100_000], 4)), 4},
 		"keys":          {func() error { return second(mc.SSHKeys(mc.Worker, large)) }, 1},
-		"contents":      {func() error { return second(oneFile(mc.NodeFile{Path: "/a", Contents: mc.Text(large)})) }, 1},
-		"encoded":       {func() error { return second(oneFile(mc.NodeFile{Path: "/a", Contents: mc.Text(large[:1_200_000])})) }, 32},
-		"gzip":          {func() error { return second(oneFile(mc.NodeFile{Path: "/a", Contents: bomb, Gzipped: true})) }, 32},
+		"contents":      {func() error { return second(oneFile(mc.NodeFile{Path: "/etc/a", Contents: mc.Text(large)})) }, 1},
+		"encoded": {func() error {
+			return second(oneFile(mc.NodeFile{Path: "/etc/a", Contents: mc.Text(large[:1_200_000])}))
+		}, 32},
+		"gzip": {func() error { return second(oneFile(mc.NodeFile{Path: "/etc/a", Contents: bomb, Gzipped: true})) }, 32},
 		"annotations": {func() error {
 			return second(mc.Builder{Name: "x", Role: mc.Worker, Annotations: map[string]string{"a": large[:300_000]}}.Build())
 		}, 8},
@@ -71,7 +73,7 @@ func TestLimits(t *testing.T) {
 
 	var halves []*mc.MachineConfig
 	for _, name := range []string{"a", "b"} {
-		halves = append(halves, must(mc.Builder{Name: name, Role: mc.Worker, Files: []mc.NodeFile{{Path: "/" + name, Contents: mc.Text(large[:600_000])}}}.Build()))
+		halves = append(halves, must(mc.Builder{Name: name, Role: mc.Worker, Files: []mc.NodeFile{{Path: "/etc/" + name, Contents: mc.Text(large[:600_000])}}}.Build()))
 	}
 	wantProblems(t, must(mc.Merge(halves, mc.Worker, mc.Options{})).Problems, "for a whole pool")
 }
@@ -80,13 +82,13 @@ func TestNoSecretShows(t *testing.T) {
 	const secret = "hunter2hunter2"
 	b := mc.Builder{
 		Name: "x", Role: mc.Worker, PasswordHash: mc.Text("$6$salt$" + secret),
-		Files: []mc.NodeFile{{Path: "/a", Contents: mc.Text(secret)}},
+		Files: []mc.NodeFile{{Path: "/etc/a", Contents: mc.Text(secret)}},
 		Units: []mc.Unit{{Name: "a.service", Contents: mc.Text("[A]\nB=" + secret), DropIns: []mc.DropIn{{Name: "a.conf", Contents: mc.Text("[A]\nB=" + secret)}}}},
 	}
 	good := must(b.Build())
 	bad := config("x", "worker", v3(strings.Join([]string{
 		users("{name: core, passwordHash: " + secret + ", sshAuthorizedKeys: [" + secret + ", " + quoted(privateKey()) + ", " + strings.Split(privateKey(), "\n")[2] + "]}"),
-		files("{path: /a, contents: {source: 'data:, " + secret + "', inline: " + secret + "}}, {path: /b, contents: {source: 'https://u:" + secret + "@x'}}"),
+		files("{path: /etc/a, contents: {source: 'data:, " + secret + "', inline: " + secret + "}}, {path: /etc/b, contents: {source: 'https://u:" + secret + "@x'}}"),
 		units("{name: a.service, contents: " + secret + ", 'Password=" + secret + "': x}"),
 	}, ", ")))
 	f := must(mc.ParseFile(must(bad.YAML())))

@@ -70,7 +70,7 @@ func core(keys string) string     { return users("{name: core, sshAuthorizedKeys
 func files(list string) string    { return "storage: {files: [" + list + "]}" }
 func units(list string) string    { return "systemd: {units: [" + list + "]}" }
 func file(path string) string     { return files("{path: " + path + ", contents: {source: 'data:,x'}}") }
-func fileWith(more string) string { return files("{path: /a, " + more + "}") }
+func fileWith(more string) string { return files("{path: /etc/a, " + more + "}") }
 
 func comments(keys []mc.Key) string {
 	var out []string

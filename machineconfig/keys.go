@@ -2,34 +2,31 @@ package machineconfig
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/latchkey/latchkey/machineconfig/internal/authkeys"
+	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
+	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
-
-const keysField = "sshAuthorizedKeys"
 
 var usersPath = []string{"spec", "config", "passwd", "users"}
 
 // Keys lists the config's key lines in order, bad ones too. An entry that holds
-// several lines gives several keys.
+// several lines gives several keys. Keys in files that sshd reads come last.
 func (m *MachineConfig) Keys() []Key {
 	var keys []Key
 	m.eachEntry(func(user string, entry *tree.Node) {
-		for _, line := range keyLines(entryText(entry)) {
-			line.User, line.Config = user, m.Name()
+		for _, line := range authkeys.Lines(entryText(entry)) {
 			if entry.Kind() == tree.Object && line.Problem == "" {
-				line.Problem = mapAdvice
+				line.Problem = ignition.KeyMapAdvice
 			}
-			keys = append(keys, line.Key)
+			keys = append(keys, keyOf(line, user, m.Name()))
 		}
 	})
-	return keys
+	return append(keys, keyFilesOf(m).keys(m)...)
 }
-
-const mapAdvice = `has ": " in it, so YAML read it as a map; put it in quotes`
 
 // mapUsers edits each user, under whichever spellings the config has.
 func mapUsers(root *tree.Node, f func(user *tree.Node) *tree.Node) *tree.Node {
@@ -124,18 +121,18 @@ func (m *MachineConfig) editable() (*tree.Node, error) {
 			want = tree.List
 		}
 		if at = at.Get(name); len(all) > 1 {
-			c.add(Suspect, at, path, twiceAdvice)
+			c.add(Suspect, at, path, schema.TwiceAdvice)
 		} else if at.Kind() != want && at.Kind() != tree.Null {
 			c.add(Refused, at, path, "is %s, and must be %s", at.Kind(), want)
 		}
 	}
 	for i, user := range at.Items() {
 		if len(user.All(keysField)) > 1 {
-			c.add(Suspect, user, fmt.Sprintf("spec.config.passwd.users[%d].%s", i, keysField), twiceAdvice)
+			c.add(Suspect, user, fmt.Sprintf("spec.config.passwd.users[%d].%s", i, keysField), schema.TwiceAdvice)
 		}
 	}
 	if len(root.Get("spec", "config").Members()) == 0 {
-		root = root.Set(tree.Str(defaultVersion), "spec", "config", "ignition", "version")
+		root = root.Set(tree.Str(ignition.DefaultVersion), "spec", "config", "ignition", "version")
 	}
 	return root, asError(c.problems)
 }
@@ -156,7 +153,8 @@ func editCore(root *tree.Node, f func(old []*tree.Node) []*tree.Node) *tree.Node
 }
 
 // ReplaceKeys makes keys the only keys of user core, which also clears out bad
-// lines and repeats. It needs at least one.
+// lines and repeats. It needs at least one. If the config writes another key for
+// core to a file, nothing changes and the error matches [ErrKeyInFile].
 func (m *MachineConfig) ReplaceKeys(keys ...string) (changed bool, err error) {
 	lines, problems := readKeys(keys)
 	if len(keys) == 0 {
@@ -166,6 +164,9 @@ func (m *MachineConfig) ReplaceKeys(keys ...string) (changed bool, err error) {
 		return false, asError(problems)
 	}
 	root, err := m.editable()
+	if err == nil {
+		err = m.checkNoOtherKeysInFiles(lines)
+	}
 	if err != nil || m.holdsExactly(lines) {
 		return false, err
 	}
@@ -206,12 +207,12 @@ func (m *MachineConfig) holdsExactly(lines []string) bool {
 			return false
 		}
 		for _, entry := range user.Get(keysField).Items() {
-			found := keyLines(entry.Text())
+			found := authkeys.Lines(entry.Text())
 			if len(found) == 0 {
 				return false
 			}
 			for _, k := range found {
-				held = append(held, k.raw)
+				held = append(held, k.Raw)
 			}
 		}
 	}
@@ -238,30 +239,23 @@ func unlessBare(user *tree.Node) *tree.Node {
 // with the same key go too. To correct a line, use [MachineConfig.ReplaceKeys].
 //
 // One config cannot tell whether its pool has other keys. [RotateKeys] can, and
-// guards the last one.
+// guards the last one. If the config also writes the key to a file that sshd
+// reads, nothing changes and the error matches [ErrKeyInFile].
 func (m *MachineConfig) RemoveKeys(keys ...string) (changed bool, err error) {
 	if m.root() == nil {
 		return false, errNoManifest
 	}
 	r, problems := readRevocation(keys, []*MachineConfig{m})
-	return problems == nil && m.update(r.from(m.root())), asError(problems)
-}
-
-// A revocation holds the fingerprints, and the bad lines, to remove.
-type revocation map[string]bool
-
-var fingerprintPattern = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
-
-func (k keyLine) identity() string {
-	if k.Fingerprint != "" {
-		return k.Fingerprint
+	if problems != nil {
+		return false, asError(problems)
 	}
-	return k.raw
+	root, err := keyFilesOf(m).revoke(m, r, false)
+	return err == nil && m.update(withoutKeys(root, r)), err
 }
 
 // readRevocation refuses what is neither a key nor in one of the configs: a
 // mistyped key must not pass for one that is already gone.
-func readRevocation(args []string, configs []*MachineConfig) (revocation, []Problem) {
+func readRevocation(args []string, configs []*MachineConfig) (authkeys.Revocation, []Problem) {
 	problems := checkKeysSize(args)
 	if problems != nil {
 		return nil, problems
@@ -269,18 +263,18 @@ func readRevocation(args []string, configs []*MachineConfig) (revocation, []Prob
 	held := map[string]bool{}
 	for _, m := range configs {
 		m.eachEntry(func(_ string, entry *tree.Node) {
-			for _, k := range keyLines(entryText(entry)) {
-				held[k.raw] = true
+			for _, k := range authkeys.Lines(entryText(entry)) {
+				held[k.Raw] = true
 			}
 		})
 	}
-	r := revocation{}
+	r := authkeys.Revocation{}
 	for i, arg := range args {
-		for _, k := range keyLines(pasted(arg)) {
-			if held[k.raw] || fingerprintPattern.MatchString(k.raw) || k.Fingerprint != "" && runTogether(k.raw) == nil {
-				r[k.identity()] = true
+		for _, k := range authkeys.Lines(authkeys.Pasted(arg)) {
+			if held[k.Raw] || k.NamesOneKey() {
+				r[k.Identity()] = true
 			} else {
-				problems = append(problems, argProblem(i, k.number, k.Problem))
+				problems = append(problems, argProblem(i, k.Number, k.Problem))
 			}
 		}
 	}
@@ -290,10 +284,11 @@ func readRevocation(args []string, configs []*MachineConfig) (revocation, []Prob
 	return r, problems[:min(len(problems), maxProblems)]
 }
 
-func (r revocation) from(root *tree.Node) *tree.Node {
+func withoutKeys(root *tree.Node, r authkeys.Revocation) *tree.Node {
+	fromList := func(list *tree.Node) *tree.Node { return listWithout(list, r) }
 	return mapUsers(root, func(user *tree.Node) *tree.Node {
 		// The operator ignores Butane's spelling, until someone corrects it.
-		edited := user.Map(r.fromList, keysField).Map(r.fromList, "ssh_authorized_keys")
+		edited := user.Map(fromList, keysField).Map(fromList, "ssh_authorized_keys")
 		if edited != user && isCore(user) {
 			return unlessBare(edited)
 		}
@@ -301,7 +296,7 @@ func (r revocation) from(root *tree.Node) *tree.Node {
 	})
 }
 
-func (r revocation) fromList(list *tree.Node) *tree.Node {
+func listWithout(list *tree.Node, r authkeys.Revocation) *tree.Node {
 	var items []*tree.Node
 	changed := false
 	// Ignition refuses a repeated entry, which shortening one could make.
@@ -310,11 +305,11 @@ func (r revocation) fromList(list *tree.Node) *tree.Node {
 		present[entry.Text()] = true
 	}
 	for _, entry := range entries(list) {
-		rest, found := r.fromText(entryText(entry))
+		rest, found := r.Strip(entryText(entry))
 		switch {
 		case !found:
 			items = append(items, entry)
-		case len(keyLines(rest)) > 0 && !present[rest]:
+		case len(authkeys.Lines(rest)) > 0 && !present[rest]:
 			present[rest] = true
 			items = append(items, entry.WithText(rest))
 		}
@@ -324,23 +319,4 @@ func (r revocation) fromList(list *tree.Node) *tree.Node {
 		return list
 	}
 	return list.WithItems(items)
-}
-
-func (r revocation) fromText(s string) (rest string, found bool) {
-	lines := strings.SplitAfter(s, "\n")
-	for _, k := range keyLines(s) {
-		if r[k.identity()] {
-			clear(lines[k.number : k.number+k.span])
-			found = true
-			continue
-		}
-		for _, at := range runTogether(k.raw) {
-			if public := decodeKey(k.raw[at[1]:at[2]]); public != nil && r[public.fingerprint] {
-				lines[k.number] = strings.Replace(lines[k.number], k.raw, strings.TrimSpace(k.raw[:at[0]]), 1)
-				found = true
-				break
-			}
-		}
-	}
-	return strings.Join(lines, ""), found
 }

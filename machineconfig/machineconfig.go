@@ -2,9 +2,9 @@ package machineconfig
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
+	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
@@ -15,6 +15,7 @@ const (
 	lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 	generatedBy = "machineconfiguration.openshift.io/generated-by-controller-version"
 	coreUser    = "core"
+	keysField   = ignition.KeysField
 )
 
 // A Role names a pool of nodes: Worker, Master, or a custom pool's name.
@@ -61,7 +62,7 @@ func (m *MachineConfig) Name() string { return m.root().Get("metadata", "name").
 
 // Role is the value of the role label, or empty.
 func (m *MachineConfig) Role() Role {
-	return Role(exactly(m.root().Get("metadata", "labels"), roleLabel).Text())
+	return Role(m.root().Get("metadata", "labels").Exactly(roleLabel).Text())
 }
 
 // Labels is a copy of metadata.labels.
@@ -76,15 +77,6 @@ func (m *MachineConfig) Labels() map[string]string {
 // IgnitionVersion is the version of spec.config, or empty.
 func (m *MachineConfig) IgnitionVersion() string {
 	return m.root().Get("spec", "config", "ignition", "version").Text()
-}
-
-func exactly(object *tree.Node, name string) *tree.Node {
-	for _, m := range slices.Backward(object.Members()) {
-		if m.Name == name {
-			return m.Value
-		}
-	}
-	return nil
 }
 
 // rendered reports whether m is the operator's record of a whole pool.

@@ -1,13 +1,9 @@
 package machineconfig
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/latchkey/latchkey/internal/text"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
@@ -32,6 +28,7 @@ type File struct {
 
 type source struct {
 	data      []byte
+	encoding  text.Encoding
 	documents []tree.Document
 	parsed    []*tree.Node // what each config was at first
 }
@@ -41,11 +38,15 @@ func ParseFile(data []byte) (*File, error) {
 	if len(data) > tree.MaxBytes {
 		return nil, &ParseError{Message: "the file is larger than 64 MiB", tooLarge: true}
 	}
-	documents, err := tree.Read(text.Decode(data))
+	decoded, encoding, damage := text.Open(data)
+	if damage != nil {
+		return nil, &ParseError{Message: "the file cannot be read: " + damage.Error()}
+	}
+	documents, err := tree.Read(decoded)
 	if err != nil {
 		return nil, &ParseError{err.Line, err.Message, err.TooLarge}
 	}
-	s := source{data: slices.Clone(data), documents: documents}
+	s := source{data: slices.Clone(data), encoding: encoding, documents: documents}
 	f := &File{}
 	for _, d := range documents {
 		if err := checkDocument(d.Root); err != nil {
@@ -145,19 +146,7 @@ func (f *File) Bytes() ([]byte, error) {
 	if !changed {
 		return slices.Clone(s.data), nil
 	}
-	return encodingOf(s.data).NewEncoder().Bytes(out)
-}
-
-func encodingOf(data []byte) encoding.Encoding {
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe")):
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")):
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	case bytes.HasPrefix(data, []byte("\ufeff")):
-		return unicode.UTF8BOM
-	}
-	return encoding.Nop
+	return s.encoding.Restore(out), nil
 }
 
 // String names the file's configs, and shows nothing of their content.

@@ -32,7 +32,7 @@ func specOf(m *mc.MachineConfig) map[string]any {
 
 func TestMerge(t *testing.T) {
 	const packed = "source: 'data:;base64," + gzipHello + "'"
-	gzipped, plain := v3(fileWith("contents: {compression: gzip, "+packed+"}")), v3(file("/a"))
+	gzipped, plain := v3(fileWith("contents: {compression: gzip, "+packed+"}")), v3(file("/etc/a"))
 	for name, c := range map[string]struct {
 		release string
 		specs   []string
@@ -51,13 +51,13 @@ func TestMerge(t *testing.T) {
 		},
 		"no overwrite default before 4.12": {"4.11", []string{plain}, plain, ""},
 		"gzip is reset":                    {"4.20", []string{gzipped, plain}, v3(fileWith("overwrite: true, contents: {source: 'data:,x'}")), ""},
-		"gzip is inherited":                {"4.19", []string{gzipped, plain}, v3(fileWith("overwrite: true, contents: {compression: gzip, source: 'data:,x'}")), "refused storage.files[/a].contents.compression"},
+		"gzip is inherited":                {"4.19", []string{gzipped, plain}, v3(fileWith("overwrite: true, contents: {compression: gzip, source: 'data:,x'}")), "refused storage.files[/etc/a].contents.compression"},
 		"gzip is lost":                     {"", []string{gzipped, v3(fileWith("mode: 0600"))}, v3(fileWith("mode: 0600, overwrite: true, contents: {" + packed + "}")), "keeps its bytes"},
-		"no source":                        {"", []string{v3(fileWith("mode: 0600"))}, v3(fileWith("mode: 0600, overwrite: true")), "refused storage.files[/a].contents.source"},
-		"a link takes a file's path":       {"", []string{plain, v3("storage: {links: [{path: /a, target: /b}]}")}, v3("storage: {links: [{path: /a, target: /b}]}"), ""},
+		"no source":                        {"", []string{v3(fileWith("mode: 0600"))}, v3(fileWith("mode: 0600, overwrite: true")), "refused storage.files[/etc/a].contents.source"},
+		"a link takes a file's path":       {"", []string{plain, v3("storage: {links: [{path: /etc/a, target: /etc/b}]}")}, v3("storage: {links: [{path: /etc/a, target: /etc/b}]}"), ""},
 		"2.2 files reverse": {
-			"", []string{v2(files("{filesystem: root, path: /a, contents: {source: 'data:,a', compression: ''}}, {filesystem: root, path: /b, append: true, contents: {source: 'data:,b'}}"))},
-			v3(files("{path: /b, overwrite: false, append: [{source: 'data:,b'}]}, {path: /a, overwrite: true, contents: {source: 'data:,a'}}")), "",
+			"", []string{v2(files("{filesystem: root, path: /etc/a, contents: {source: 'data:,a', compression: ''}}, {filesystem: root, path: /etc/b, append: true, contents: {source: 'data:,b'}}"))},
+			v3(files("{path: /etc/b, overwrite: false, append: [{source: 'data:,b'}]}, {path: /etc/a, overwrite: true, contents: {source: 'data:,a'}}")), "",
 		},
 		"2.2 units fold": {
 			"", []string{v2(units("{name: a.service, mask: true, dropins: [{name: 1.conf}]}, {name: b.service, mask: false}, {name: a.service, enable: true, dropins: [{name: 2.conf}]}"))},
@@ -144,20 +144,20 @@ func TestPreview(t *testing.T) {
 		"bare core":          {"", []string{a}, []string{v3(core(""))}, "remove key A (a)", "has no keys", true},
 		"other user":         {"", []string{a}, []string{a, bob}, "add user bob", "is not core", false},
 		"unchanged user":     {"", []string{a, bob}, []string{v3(core("$A, $B")), bob}, "add key B (b)", "even an unchanged one", false},
-		"file beside a user": {"", []string{a, bob}, []string{a, bob, v3(file("/a"))}, "add file /a: reboot", "", false},
+		"file beside a user": {"", []string{a, bob}, []string{a, bob, v3(file("/etc/a"))}, "add file /etc/a: reboot", "", false},
 		"other field":        {"", []string{a}, []string{a, v3(users("{name: core, uid: 5}"))}, "change user core (uid)", "only keys and a password hash", false},
 		"one bad config":     {"", []string{a}, []string{a, "{config: {}}"}, "", "version: is missing", false},
-		"directory":          {"", nil, []string{v3("storage: {directories: [{path: /a}]}")}, "add section storage.directories", "cannot change", false},
-		"new link":           {"", nil, []string{v3("storage: {links: [{path: /a, target: /b}]}")}, "add section storage.links", "cannot change", false},
-		"no more links":      {"", []string{v3("storage: {links: [{path: /a, target: /b}]}")}, nil, "remove section storage.links", "", false},
+		"directory":          {"", nil, []string{v3("storage: {directories: [{path: /etc/a}]}")}, "add section storage.directories", "cannot change", false},
+		"new link":           {"", nil, []string{v3("storage: {links: [{path: /etc/a, target: /etc/b}]}")}, "add section storage.links", "cannot change", false},
+		"no more links":      {"", []string{v3("storage: {links: [{path: /etc/a, target: /etc/b}]}")}, nil, "remove section storage.links", "", false},
 		"FIPS":               {"", []string{"{fips: true}"}, nil, "change FIPS (true to unset): reboot", "cannot change", false},
 		"FIPS again":         {"", []string{"{fips: true}"}, []string{"{fips: true}", "{fips: true}"}, "", "", false},
-		"append":             {"", nil, []string{v3(fileWith("overwrite: false, append: [{source: 'data:,x'}]"))}, "add file /a: reboot", "write the whole file", false},
+		"append":             {"", nil, []string{v3(fileWith("overwrite: false, append: [{source: 'data:,x'}]"))}, "add file /etc/a: reboot", "write the whole file", false},
 		"force file":         {"", nil, []string{v3(file("/run/machine-config-daemon-force"))}, "add file /run/machine-config-daemon-force: reboot", "own switch", false},
-		"remote source":      {"", nil, []string{v3(fileWith("contents: {source: 'https://example.com'}"))}, "add file /a: reboot", "is remote", false},
-		"new encoding":       {"", []string{v3(file("/a"))}, []string{v3(fileWith("contents: {source: 'data:;base64,eA=='}"))}, "change file /a (same bytes, encoded anew): reboot", "", false},
-		"new fields":         {"4.19", []string{v3(file("/a"))}, []string{v3(fileWith("mode: 0644, contents: {source: 'data:,x', compression: ''}"))}, "change file /a (contents.compression, mode): reboot", "", false},
-		"stated default":     {"", []string{v3(file("/a"))}, []string{v3(fileWith("overwrite: true, contents: {source: 'data:,x', compression: ''}"))}, "", "", false},
+		"remote source":      {"", nil, []string{v3(fileWith("contents: {source: 'https://example.com'}"))}, "add file /etc/a: reboot", "is remote", false},
+		"new encoding":       {"", []string{v3(file("/etc/a"))}, []string{v3(fileWith("contents: {source: 'data:;base64,eA=='}"))}, "change file /etc/a (same bytes, encoded anew): reboot", "", false},
+		"new fields":         {"4.19", []string{v3(file("/etc/a"))}, []string{v3(fileWith("mode: 0644, contents: {source: 'data:,x', compression: ''}"))}, "change file /etc/a (contents.compression, mode): reboot", "", false},
+		"stated default":     {"", []string{v3(file("/etc/a"))}, []string{v3(fileWith("overwrite: true, contents: {source: 'data:,x', compression: ''}"))}, "", "", false},
 		"pull secret":        {"", nil, []string{v3(file("/var/lib/kubelet/config.json"))}, "add file /var/lib/kubelet/config.json", "", false},
 		"registries":         {"", nil, []string{v3(file("/etc/containers/registries.conf"))}, "add file /etc/containers/registries.conf: drain", "", false},
 		"crio policy":        {"4.18", nil, []string{v3(file("/etc/crio/policies/a"))}, "add file /etc/crio/policies/a: reload", "", false},
@@ -187,19 +187,19 @@ func TestPreview(t *testing.T) {
 	report := must(mc.Preview(nil, workers("{fips: true}", bob), mc.Worker, mc.Options{AtInstall: true}))
 	equal(t, []bool{report.OK(), report.Reboot}, []bool{true, false})
 
-	report = must(mc.Preview(workers(a), workers(v3(core("ssh ed25519 "+blob(keyA))), v3("storage: {luks: [{name: a}]}")), mc.Worker, mc.Options{}))
+	report = must(mc.Preview(workers(a), workers(v3(core("ssh ed25519 "+blob(keyA))), v3("storage: {luks: [{name: a, device: /dev/sda}]}")), mc.Worker, mc.Options{}))
 	wantProblems(t, report.Warnings, `must have "ssh-ed25519"`, "first boot")
 	equal(t, []bool{report.Lockout, report.Refusals == nil}, []bool{true, true})
 }
 
 func TestPending(t *testing.T) {
-	pool := merged("", v3(core("$A, $B")), v3(file("/a")), "{kernelArguments: [a, a]}")
+	pool := merged("", v3(core("$A, $B")), v3(file("/etc/a")), "{kernelArguments: [a, a]}")
 	rendered := func(keys, source string) *mc.MachineConfig {
 		return config("rendered-worker-1", "null", "{osImageURL: stock, kernelArguments: [a], config: {ignition: {version: 3.2.0, proxy: {}}, "+
 			core(keys)+", "+fileWith("user: {}, contents: {compression: '', verification: {}, source: '"+source+"'}")+"}}")
 	}
 	equal(t, pool.Pending(rendered("$B, $A", "data:,x")), nil)
-	equal(t, fmt.Sprint(pool.Pending(rendered("$A, $B", "data:,y"))), "[change file /a (contents.source)]")
+	equal(t, fmt.Sprint(pool.Pending(rendered("$A, $B", "data:,y"))), "[change file /etc/a (contents.source)]")
 	equal(t, len(pool.Pending(rendered("$A, $B, $C", "data:,x"))), 1)
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
+	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
@@ -55,20 +57,20 @@ func (r Report) String() string {
 
 // Preview compares a role's pool before and after a change. Give it all of the
 // cluster's configs on both sides; to edit a copy, use [MachineConfig.Clone].
-// It takes before to be what the nodes run.
+// It takes before to be what the nodes run. After an error, the report is not OK.
 func Preview(before, after []*MachineConfig, role Role, o Options) (Report, error) {
 	was, err := Merge(before, role, o)
 	if err != nil {
-		return Report{}, err
+		return failed(role, err), err
 	}
 	now, err := Merge(after, role, o)
 	if err != nil {
-		return Report{}, err
+		return failed(role, err), err
 	}
 	r, _ := o.release()
 	oldSpec, newSpec := was.Rendered.root().Get("spec"), now.Rendered.root().Get("spec")
 	report := Report{Role: role, Changes: diff(oldSpec, newSpec), Lockout: locksOut(was.Keys, now.Keys)}
-	problems := now.Problems
+	problems := append(now.Problems, stillInFiles(was.Keys, now.Keys)...)
 	if !o.AtInstall {
 		problems = append(problems, reconcile(oldSpec, newSpec, r)...)
 		for i, c := range report.Changes {
@@ -86,18 +88,45 @@ func Preview(before, after []*MachineConfig, role Role, o Options) (Report, erro
 	return report, nil
 }
 
-// locksOut gives a line that we call bad the benefit of the doubt while it is
-// there, since sshd may take it, but never counts on one.
+func failed(role Role, err error) Report {
+	return Report{Role: role, Refusals: []Problem{{Severity: Refused, Message: err.Error()}}}
+}
+
+// stillInFiles warns of keys that leave passwd.users, and are not revoked by that.
+func stillInFiles(before, after []Key) []Problem {
+	leaving := map[string]bool{}
+	for _, k := range before {
+		leaving[k.Fingerprint] = leaving[k.Fingerprint] || k.Path == "" && k.Fingerprint != ""
+	}
+	for _, k := range after {
+		leaving[k.Fingerprint] = leaving[k.Fingerprint] && k.Path != ""
+	}
+	var problems []Problem
+	for _, k := range after {
+		if leaving[k.Fingerprint] {
+			problems = append(problems, Problem{
+				Config: schema.Shown(k.Config), Field: ignition.Path + ".storage.files[" + schema.Shown(k.Path) + "]", Severity: Suspect,
+				Message: "still holds the key " + k.Fingerprint + ", which may go on opening the nodes",
+			})
+		}
+	}
+	return problems
+}
+
+// locksOut gives a bad line, or a key in a file, the benefit of the doubt while
+// it is there, since sshd may take it, but never counts on one.
 func locksOut(before, after []Key) bool {
 	if slices.ContainsFunc(after, Key.Usable) {
 		return false
 	}
-	left := map[string]bool{}
+	left, inFile := map[string]bool{}, map[string]bool{}
 	for _, k := range after {
-		left[k.Fingerprint] = left[k.Fingerprint] || k.User == coreUser
+		left[k.Fingerprint] = left[k.Fingerprint] || k.admitsCore() && k.Path == ""
+		inFile[k.Fingerprint] = inFile[k.Fingerprint] || k.admitsCore() && k.Path != ""
 	}
 	return slices.ContainsFunc(before, func(k Key) bool {
-		return k.Usable() || k.User == coreUser && k.Fingerprint != "" && !left[k.Fingerprint]
+		stays := left[k.Fingerprint] || k.Path != "" && inFile[k.Fingerprint]
+		return k.Usable() || k.admitsCore() && k.Fingerprint != "" && !stays
 	})
 }
 
@@ -129,22 +158,22 @@ func reconcile(before, after *tree.Node, r release) []Problem {
 	for _, file := range now.Get("storage", "files").Items() {
 		path := file.Get("path").Text()
 		if file.Get("append") != nil {
-			c.add(InstallOnly, nil, configPath+".storage.files["+shown(path)+"].append", appendAdvice)
+			c.add(InstallOnly, nil, ignition.Path+".storage.files["+schema.Shown(path)+"].append", appendAdvice)
 		}
 		if path == forceFile {
-			c.add(InstallOnly, nil, configPath+".storage.files["+path+"].path", forceAdvice)
+			c.add(InstallOnly, nil, ignition.Path+".storage.files["+path+"].path", forceAdvice)
 		}
 	}
 	return c.problems
 }
 
 func (c *checker) reconcileUsers(before, after *tree.Node) {
-	const path = configPath + ".passwd.users"
+	const path = ignition.Path + ".passwd.users"
 	if after == nil && c.release < 14 {
 		c.add(InstallOnly, nil, path, "cannot become empty before OpenShift 4.14")
 	}
 	pairs("name", before, after, func(name string, was, user *tree.Node) {
-		at, hash := path+"["+shown(name)+"]", user.Get("passwordHash")
+		at, hash := path+"["+schema.Shown(name)+"]", user.Get("passwordHash")
 		switch {
 		case user == nil:
 			return

@@ -6,6 +6,8 @@ import (
 	"math"
 	"regexp"
 	"strconv"
+
+	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 )
 
 // Options describes the cluster that a config is for. The zero value is a
@@ -43,27 +45,8 @@ func (o Options) release() (release, error) {
 
 func (r release) String() string { return fmt.Sprintf("4.%d", int(r)) }
 
-// A version is an Ignition specification: 32 is 3.2.0.
-type version int
-
-const (
-	defaultVersion = "3.2.0"
-	versionList    = "2.2.0 or 3.0.0 to 3.5.0"
-
-	latestVersion version = 35
-)
-
-func (v version) String() string { return fmt.Sprintf("%d.%d.0", v/10, v%10) }
-
-// versions holds what the operator reads, and since when.
-var versions = map[string]struct {
-	version version
-	since   release
-}{
-	"2.0.0": {22, 1}, "2.1.0": {22, 1}, "2.2.0": {22, 1},
-	"3.0.0": {30, 5}, "3.1.0": {31, 6}, "3.2.0": {32, 7},
-	"3.3.0": {33, 13}, "3.4.0": {34, 13}, "3.5.0": {35, 19},
-}
+// firstRelease holds the first release that reads each Ignition version from 3.0.0.
+var firstRelease = map[schema.Version]release{30: 5, 31: 6, 32: 7, 33: 13, 34: 13, 35: 19}
 
 // extensions holds the first and last release that offers each.
 var extensions = map[string]struct{ since, until release }{

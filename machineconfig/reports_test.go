@@ -49,7 +49,7 @@ func oneFile(f mc.NodeFile) (*mc.MachineConfig, error) {
 // https://github.com/openshift/machine-config-operator/pull/5006
 func TestPlainFileOverridesGzip(t *testing.T) {
 	configs := workers(v3(fileWith("contents: {compression: gzip, source: 'data:;base64," + gzipHello + "'}")))
-	configs = append(configs, must(oneFile(mc.NodeFile{Path: "/a", Contents: mc.Text("plain")})))
+	configs = append(configs, must(oneFile(mc.NodeFile{Path: "/etc/a", Contents: mc.Text("plain")})))
 	pool := must(mc.Merge(configs, mc.Worker, mc.Options{Release: "4.18"}))
 	wantProblems(t, pool.Problems)
 	equal(t, strings.Contains(string(must(pool.Rendered.YAML())), `compression: ""`), true)
@@ -63,7 +63,7 @@ func TestNothingIsCompressedUnasked(t *testing.T) {
 
 // https://github.com/coreos/butane/issues/730
 func TestFalseGzipClaim(t *testing.T) {
-	_, err := oneFile(mc.NodeFile{Path: "/a", Contents: mc.Text("plain"), Gzipped: true})
+	_, err := oneFile(mc.NodeFile{Path: "/etc/a", Contents: mc.Text("plain"), Gzipped: true})
 	wantProblems(t, problems(t, err), "says gzip")
 }
 

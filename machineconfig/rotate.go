@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/latchkey/latchkey/machineconfig/internal/authkeys"
+	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
+	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
@@ -21,14 +24,18 @@ type RotateOptions struct {
 	Remove []string
 	// AllowLockout is consent to take the last usable key from a pool.
 	AllowLockout bool
+	// AllowFileEdits is consent to take a key in Remove out of a file that a config
+	// writes, such as /home/core/.ssh/authorized_keys.d/extra. That reboots the pool.
+	AllowFileEdits bool
 }
 
 // RotateKeys adds and revokes keys across all of a cluster's configs. It edits
 // them in place, so a [File] that they came from shows the edits, and returns
 // those that changed, followed by any that it had to make.
 //
-// If a pool would lose its last usable key, the error matches [ErrLastKey]. After
-// any error, nothing has changed. The operator's rendered-… configs are left alone.
+// If a pool would lose its last usable key, the error matches [ErrLastKey]. If a
+// key to revoke is in a file, it matches [ErrKeyInFile] and names each such file.
+// After any error, nothing has changed. The operator's rendered-… configs are left alone.
 func RotateKeys(configs []*MachineConfig, o RotateOptions) (changed []*MachineConfig, err error) {
 	if err := checkSet(configs); err != nil {
 		return nil, err
@@ -47,8 +54,15 @@ func RotateKeys(configs []*MachineConfig, o RotateOptions) (changed []*MachineCo
 			return nil, err
 		}
 	}
+	files := keyFilesOf(configs...)
+	var inFiles []error
 	for _, m := range drafts {
-		m.update(revoked.from(m.root()))
+		root, err := files.revoke(m, revoked, o.AllowFileEdits)
+		inFiles = append(inFiles, err)
+		m.update(withoutKeys(root, revoked))
+	}
+	if err := errors.Join(inFiles...); err != nil {
+		return nil, err
 	}
 	if roles := lockedOut(configs, drafts); roles != nil && !o.AllowLockout {
 		return nil, fmt.Errorf("machineconfig: pool %s: %w; add a key, or set AllowLockout", strings.Join(roles, ", "), ErrLastKey)
@@ -61,7 +75,7 @@ func RotateKeys(configs []*MachineConfig, o RotateOptions) (changed []*MachineCo
 	return append(changed, drafts[len(configs):]...), nil
 }
 
-func (o RotateOptions) read(configs []*MachineConfig) (add []string, revoked revocation, err error) {
+func (o RotateOptions) read(configs []*MachineConfig) (add []string, revoked authkeys.Revocation, err error) {
 	if (len(o.Add) == 0) != (len(o.Roles) == 0) {
 		return nil, nil, errors.New("machineconfig: Add and Roles go together: Roles says which pools get the new keys, and Remove applies to all")
 	}
@@ -75,7 +89,7 @@ func (o RotateOptions) read(configs []*MachineConfig) (add []string, revoked rev
 		problems = append(problems, p)
 	}
 	for _, line := range add {
-		if k := parseKey(line); revoked[k.Fingerprint] {
+		if k := authkeys.Lines(line)[0]; revoked[k.Fingerprint] {
 			problems = append(problems, Problem{Field: "Add", Severity: Suspect, Message: "key " + k.Fingerprint + " is also in Remove; to change its line, use ReplaceKeys"})
 		}
 	}
@@ -115,35 +129,35 @@ func addToRole(configs []*MachineConfig, role Role, lines []string) ([]*MachineC
 // oldestVersion keeps a new config readable by a cluster from before Ignition
 // 3.2.0, which shows in the version of the configs that its operator generated.
 func oldestVersion(configs []*MachineConfig) string {
-	generated := version(0)
+	generated := schema.Version(0)
 	for _, m := range configs {
-		if exactly(m.root().Get("metadata", "annotations"), generatedBy) != nil {
-			generated = max(generated, versions[m.IgnitionVersion()].version)
+		if m.root().Get("metadata", "annotations").Exactly(generatedBy) != nil {
+			v, _ := ignition.Version(m.IgnitionVersion())
+			generated = max(generated, v)
 		}
 	}
 	if generated == 0 || generated >= 32 {
-		return defaultVersion
+		return ignition.DefaultVersion
 	}
-	return generated.String()
+	return max(generated, 22).String()
 }
 
 // liveKeys is the keys that the operator reads from m, which leaves out those
 // under a misspelt, shadowed or mistyped field.
 func liveKeys(m *MachineConfig) []Key {
 	raw := m.root().Get("spec", "config")
-	c := checker{version: latestVersion}
-	config := c.decode(raw.WithMembers(slices.DeleteFunc(slices.Clone(raw.Members()), func(m tree.Member) bool {
+	config := ignition.Decode(raw.WithMembers(slices.DeleteFunc(slices.Clone(raw.Members()), func(m tree.Member) bool {
 		return !strings.EqualFold(m.Name, "passwd")
-	})), ignitionShape, configPath)
+	})), nil).Node
 	return part{m, tree.ObjectOf(tree.Field("config", config))}.keys()
 }
 
 // lockedOut names the pools that lose their last key.
 func lockedOut(before, after []*MachineConfig) []string {
 	byRole := func(configs []*MachineConfig) map[Role][]Key {
-		keys := map[Role][]Key{}
+		keys, files := map[Role][]Key{}, keyFilesOf(configs...)
 		for _, m := range configs {
-			keys[m.Role()] = append(keys[m.Role()], liveKeys(m)...)
+			keys[m.Role()] = append(append(keys[m.Role()], liveKeys(m)...), files.keys(m)...)
 		}
 		return keys
 	}

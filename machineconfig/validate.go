@@ -3,13 +3,13 @@ package machineconfig
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
@@ -43,24 +43,43 @@ func (m *MachineConfig) Validate(o Options) error {
 type checker struct {
 	config    string
 	release   release
-	version   version
 	atInstall bool
 	// inPool puts off what another config could still set right until after the merge.
 	inPool   bool
-	budget   int64 // of unpacked bytes
-	problems []Problem
+	building bool // the config comes from a Builder
+	// refusedAt holds the fields that Ignition refuses, which need no second problem.
+	refusedAt map[string]bool
+	budget    int64 // of unpacked bytes
+	problems  []Problem
 }
 
 func newChecker(name string, o Options) (*checker, error) {
 	r, err := o.release()
 	if name != "" {
-		name = shown(name)
+		name = schema.Shown(name)
 	}
 	return &checker{config: name, release: r, atInstall: o.AtInstall, budget: maxUnpacked}, err
 }
 
 func (c *checker) add(s Severity, at *tree.Node, path, format string, args ...any) {
 	c.addAt(s, at.Line(), path, fmt.Sprintf(format, args...))
+}
+
+// report takes what the decoder and Ignition's rules find.
+func (c *checker) report(f schema.Finding) {
+	if !f.Refused {
+		c.addAt(Suspect, f.Line, f.Field, f.Message)
+		return
+	}
+	if c.refusedAt == nil {
+		c.refusedAt = map[string]bool{}
+	}
+	c.refusedAt[f.Field] = true
+	c.addAt(Refused, f.Line, f.Field, f.Message)
+}
+
+func (c *checker) decode(n *tree.Node, s *schema.Shape, path string) *tree.Node {
+	return schema.Decode(n, s, schema.Latest, path, c.report)
 }
 
 func (c *checker) addAt(s Severity, line int, path, message string) {
@@ -88,6 +107,15 @@ func (c *checker) needs(since release, at *tree.Node, path string) {
 	}
 }
 
+// specFields leaves out config, which has a version of its own.
+var (
+	specFields = schema.Fields{
+		"baseOSExtensionsContainerImage": schema.String, "extensions": schema.Series, "fips": schema.Bool,
+		"kernelArguments": schema.Series, "kernelType": schema.String, "osImageURL": schema.String,
+	}
+	specShape = schema.Object(specFields)
+)
+
 // manifest checks a whole object, and returns its decoded spec.
 func (c *checker) manifest(root *tree.Node) *tree.Node {
 	c.spelling(root, "", "apiVersion", "kind", "metadata", "spec", "status")
@@ -106,7 +134,7 @@ func (c *checker) manifest(root *tree.Node) *tree.Node {
 	}
 	c.spelling(raw, "spec.", "baseOSExtensionsContainerImage", "config", "extensions", "fips", "kernelArguments", "kernelType", "osImageURL")
 	spec := c.decode(raw.WithMembers(slices.DeleteFunc(slices.Clone(raw.Members()), func(m tree.Member) bool {
-		return !slices.ContainsFunc(specShape.fields, func(f field) bool { return strings.EqualFold(f.name, m.Name) })
+		return !slices.ContainsFunc(slices.Collect(maps.Keys(specFields)), func(name string) bool { return strings.EqualFold(name, m.Name) })
 	})), specShape, "spec")
 	c.kernel(spec)
 	return spec.Set(c.ignition(raw.Get("config")), "config")
@@ -118,14 +146,14 @@ func (c *checker) spelling(object *tree.Node, prefix string, names ...string) {
 		squeezed := strings.ReplaceAll(m.Name, "_", "")
 		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, squeezed) })
 		if i < 0 {
-			c.addAt(Suspect, m.Line, prefix+shown(m.Name), "is not a known field, and the API server refuses or drops it")
+			c.addAt(Suspect, m.Line, prefix+schema.Shown(m.Name), "is not a known field, and the API server refuses or drops it")
 		} else if names[i] != m.Name {
-			c.addAt(Refused, m.Line, prefix+shown(m.Name), "must be written "+names[i])
+			c.addAt(Refused, m.Line, prefix+schema.Shown(m.Name), "must be written "+names[i])
 		}
 	}
 	for _, name := range names {
 		if all := object.All(name); len(all) > 1 && (prefix != "spec." || name == "config") { // decode reports the rest of spec
-			c.add(Suspect, all[1], prefix+name, twiceAdvice)
+			c.add(Suspect, all[1], prefix+name, schema.TwiceAdvice)
 		}
 	}
 }
@@ -159,7 +187,7 @@ func (c *checker) metadata(root *tree.Node) {
 	if size > maxAnnotations {
 		c.tooLarge(meta.Get("annotations"), "metadata.annotations", "are larger than 256 KiB")
 	}
-	role, path := exactly(meta.Get("labels"), roleLabel), "metadata.labels["+roleLabel+"]"
+	role, path := meta.Get("labels").Exactly(roleLabel), "metadata.labels["+roleLabel+"]"
 	switch {
 	case c.inPool || newConfig(root).rendered():
 	case role.Text() == "":
@@ -174,7 +202,7 @@ func (c *checker) stringMap(n *tree.Node, path string, check func(value *tree.No
 		c.add(Refused, n, path, "is %s, and must be a map", n.Kind())
 	}
 	for _, m := range n.Members() {
-		at := path + "[" + shown(m.Name) + "]"
+		at := path + "[" + schema.Shown(m.Name) + "]"
 		prefix, name, prefixed := strings.Cut(m.Name, "/")
 		if !prefixed {
 			name = prefix
@@ -185,7 +213,7 @@ func (c *checker) stringMap(n *tree.Node, path string, check func(value *tree.No
 		if prefixed && !isName(prefix) || !labelValue.MatchString(name) {
 			c.addAt(Refused, m.Line, at, `is not a valid name; write it like "example.com/name"`)
 		}
-		if value := c.decode(m.Value, aString, at); value != nil {
+		if value := c.decode(m.Value, schema.String, at); value != nil {
 			check(value, at)
 		}
 	}
@@ -199,12 +227,12 @@ func (c *checker) kernel(spec *tree.Node) {
 	} else if kernel != "" && kernel != DefaultKernel && !kernel.special() {
 		c.add(Refused, n, "spec.kernelType", "must be default, realtime or 64k-pages")
 	}
-	for path, arg := range each(spec, "spec", "kernelArguments") {
+	for path, arg := range schema.Each(spec, "spec", "kernelArguments") {
 		if s := arg.Text(); strings.TrimSpace(s) == "" || strings.ContainsFunc(s, unicode.IsControl) || strings.Count(s, `"`)%2 == 1 {
 			c.add(Suspect, arg, path, "is empty, or holds a control character or an unclosed quote")
 		}
 	}
-	for path, name := range each(spec, "spec", "extensions") {
+	for path, name := range schema.Each(spec, "spec", "extensions") {
 		switch e, ok := extensions[name.Text()]; {
 		case !ok:
 			c.add(Refused, name, path, "must be one of %s", strings.Join(slices.Sorted(maps.Keys(extensions)), ", "))
@@ -225,14 +253,3 @@ const (
 	kernelDevelAdvice = "kernel-devel needs the default kernel type"
 	installAdvice     = "can be set only at install time (Options.AtInstall); a running cluster refuses to change it"
 )
-
-// each yields the well-typed items of a list below n, with their paths.
-func each(n *tree.Node, path string, names ...string) iter.Seq2[string, *tree.Node] {
-	return func(yield func(string, *tree.Node) bool) {
-		for i, item := range n.Get(names...).Items() {
-			if item != nil && !yield(index(path+"."+strings.Join(names, "."), i), item) {
-				return
-			}
-		}
-	}
-}

@@ -183,7 +183,7 @@ func metadataVerdicts(s server) {
 // The largest config that Build gives is one that the server stores.
 func size(s server) {
 	build := func(n int) (*machineconfig.MachineConfig, error) {
-		return machineconfig.Builder{Name: "large", Role: "worker", Files: []machineconfig.NodeFile{{Path: "/large", Contents: machineconfig.Bytes(make([]byte, n))}}}.Build()
+		return machineconfig.Builder{Name: "large", Role: "worker", Files: []machineconfig.NodeFile{{Path: "/etc/large", Contents: machineconfig.Bytes(make([]byte, n))}}}.Build()
 	}
 	low, high := 1_100_000, 1_200_000
 	for high-low > 1 {

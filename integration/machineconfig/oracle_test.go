@@ -213,7 +213,7 @@ func TestMergeOfEveryField(t *testing.T) {
 	}
 }
 
-// We call a config refused exactly when Ignition does, in the parts that we check.
+// We call a config refused exactly when Ignition does.
 func TestVerdictsAgree(t *testing.T) {
 	file := func(fields string) string { return `"storage":{"files":[{` + fields + `}]}` }
 	var bodies []string
@@ -223,9 +223,9 @@ func TestVerdictsAgree(t *testing.T) {
 		"data:text/plain;charset=utf-8;base64,YQ==", "data:text/plain,a", "data:;charset=utf-8,a", "data:text,a", "data:plain/text,a",
 		"data:application/x-sh;base64,YQ==", "data:base64,YQ==", "data:text/plain;base64;charset=utf-8,YQ==", "hello", "/etc/x", "file:///x",
 	} {
-		bodies = append(bodies, file(`"path":"/a","contents":{"source":`+string(must(json.Marshal(source)))+`}`))
+		bodies = append(bodies, file(`"path":"/etc/a","contents":{"source":`+string(must(json.Marshal(source)))+`}`))
 	}
-	for _, path := range []string{"", "a", "/a/", "//a", "/a/../b", "/a b", "/a/./b"} {
+	for _, path := range []string{"", "a", "/a/", "//a", "/a/../b", "/etc/a b", "/a/./b"} {
 		bodies = append(bodies, file(fmt.Sprintf(`"path":%q,"contents":{"source":"data:,"}`, path)))
 	}
 	for _, fields := range []string{
@@ -235,7 +235,7 @@ func TestVerdictsAgree(t *testing.T) {
 		`"contents":{"source":"data:,","httpHeaders":[{"name":"a","value":"b"}]}`,
 		`"contents":{"verification":{"hash":"sha256-` + strings.Repeat("0", 64) + `"}}`,
 	} {
-		bodies = append(bodies, file(`"path":"/a",`+fields))
+		bodies = append(bodies, file(`"path":"/etc/a",`+fields))
 	}
 	for _, contents := range []string{
 		"", "[Unit]\nA=b\n", "[Unit]\nA\n", "[Unit]\nA", "[Unit] x\n", "[Unit\n", "A=b\n", "[Unit]\n# a\n; b\nA=b \\\n c\n", "[Unit]\r\nA=b\r\n",
@@ -247,13 +247,13 @@ func TestVerdictsAgree(t *testing.T) {
 		`"systemd":{"units":[{"name":"a"}]}`, `"systemd":{"units":[{"name":"a.timer"},{"name":"a.timer"}]}`,
 		`"systemd":{"units":[{"name":"a.timer","dropins":[{"name":"a"}]}]}`,
 		`"systemd":{"units":[{"name":"a.timer","contents":"[Unit]"}]},`+file(`"path":"/etc/systemd/system/a.timer"`),
-		`"storage":{"files":[{"path":"/a"}],"links":[{"path":"/a","target":"/b"}]}`, `"storage":{"links":[{"path":"/a"}]}`,
+		`"storage":{"files":[{"path":"/etc/a"}],"links":[{"path":"/etc/a","target":"/b"}]}`, `"storage":{"links":[{"path":"/etc/a"}]}`,
 		`"passwd":{"users":[{"name":"core","sshAuthorizedKeys":["a","a"]}]}`, `"passwd":{"users":[{"name":"core","sshAuthorizedKeys":"a"}]}`,
 		`"passwd":{"users":[{"name":"core"},{"name":"core"}]}`, `"passwd":{"users":[{"name":"core","ssh_authorized_keys":["a"]}]}`,
 		`"networkd":{}`, `"passwd":null`, `"passwd":[]`)
 	for _, body := range bodies {
 		raw := []byte(`{"ignition":{"version":"3.2.0"},` + body + `}`)
-		_, _, theirs := v3_5.ParseCompatibleVersion(raw)
+		_, theirs := operatorReads(raw)
 		ours := wrap("x", raw).Validate(machineconfig.Options{AtInstall: true})
 		if refused(ours) != (theirs != nil) {
 			t.Errorf("%s\nIgnition: %v\nwe: %v", body, theirs, ours)

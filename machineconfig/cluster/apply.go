@@ -1,26 +1,19 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"reflect"
-	"regexp"
-	"slices"
 
 	"github.com/latchkey/latchkey/machineconfig"
 )
 
-const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
-
 // ApplyOptions configures [Client.Apply].
 type ApplyOptions struct {
-	// DryRun has the server check the write, and store nothing.
+	// DryRun has the server check the write, and store nothing. [Changes.Previews]
+	// then tells what the write would do.
 	DryRun bool
 	// Force overwrites what someone else set or changed. That replaces the whole
 	// list of keys; to keep theirs, use [Client.RotateKeys].
@@ -43,7 +36,7 @@ func (c *Client) Apply(ctx context.Context, m *machineconfig.MachineConfig, o Ap
 	if err := m.Validate(machineconfig.Options{Release: c.release, AtInstall: o.AtInstall}); err != nil {
 		return changes, err
 	}
-	err := retry(ctx, func() error {
+	err := c.write(ctx, func() error {
 		s, err := c.state(ctx)
 		if err != nil {
 			return err
@@ -53,24 +46,45 @@ func (c *Client) Apply(ctx context.Context, m *machineconfig.MachineConfig, o Ap
 	return changes, err
 }
 
+// A route is the way by which Apply stores a config.
+type route int
+
+const (
+	leaveAlone  route = iota // an export that the cluster already has
+	refuseStale              // an export of a version that is gone
+	replace                  // an export takes the place of its object
+	serverSide               // server-side apply
+)
+
+// routeFor decides by the config that is wanted and the live one, which may be empty.
+func routeFor(want, live object, force bool) route {
+	switch export := want.resourceVersion != ""; {
+	case export && want.same(live):
+		return leaveAlone
+	case export && want.resourceVersion != live.resourceVersion && !force:
+		return refuseStale
+	case export && live.fields != nil:
+		return replace
+	}
+	return serverSide
+}
+
 func (c *Client) apply(ctx context.Context, s state, m *machineconfig.MachineConfig, o ApplyOptions, changes *Changes) error {
 	name, live := m.Name(), s.configs.get(m.Name())
 	changes.Pools = s.poolsOf(live, m)
 	want, was := objectOf(m), objectOf(live)
 	// The version makes the write fail if the config is no longer what the guard saw.
-	r := request{resource: configsPath, name: name, query: c.writeQuery(true), body: want.body(was.resourceVersion)}
-	switch {
-	case want.resourceVersion != "" && want.same(was):
+	r := request{method: http.MethodPut, resource: configsPath, name: name, dryRun: true, body: want.body(was.resourceVersion)}
+	switch routeFor(want, was, o.Force) {
+	case leaveAlone:
 		changes.settle(live, &changes.Unchanged)
-		return nil
-	case want.resourceVersion != "" && want.resourceVersion != was.resourceVersion && !o.Force:
+		return s.review(s.configs, changes, o.AllowLockout)
+	case refuseStale:
 		return fmt.Errorf("cluster: %s: %w since it was exported; export it again, or call DropServerMetadata to apply it to another cluster", name, ErrConflict)
-	case want.resourceVersion != "" && live != nil:
-		r.method = http.MethodPut
-	default:
+	case serverSide:
 		r.method, r.contentType = http.MethodPatch, "application/apply-patch+yaml"
 		if o.Force {
-			r.query.Set("force", "true")
+			r.query = url.Values{"force": {"true"}}
 		}
 	}
 	// Only the server knows which of other managers' fields will stay.
@@ -78,18 +92,15 @@ func (c *Client) apply(ctx context.Context, s state, m *machineconfig.MachineCon
 	if err != nil {
 		return err
 	}
-	if !o.AllowLockout {
-		if err := s.guard(s.configs.with(result)); err != nil {
-			return err
-		}
+	changes.Pools = s.poolsOf(live, result)
+	if err := s.review(s.configs.with(result), changes, o.AllowLockout); err != nil {
+		return err
 	}
-	if !o.DryRun {
-		r.query.Del("dryRun")
+	if r.dryRun = o.DryRun; !o.DryRun {
 		if result, err = c.config(ctx, r); err != nil {
 			return err
 		}
 	}
-	changes.Pools = s.poolsOf(live, result)
 	stored := objectOf(result)
 	switch {
 	case live == nil:
@@ -104,7 +115,7 @@ func (c *Client) apply(ctx context.Context, s state, m *machineconfig.MachineCon
 	}
 	// Server-side apply leaves kubectl's copy of the old manifest, revoked keys and all.
 	_, err = c.send(ctx, request{
-		method: http.MethodPatch, resource: configsPath, name: name, query: c.writeQuery(false),
+		method: http.MethodPatch, resource: configsPath, name: name,
 		contentType: "application/merge-patch+json", body: []byte(`{"metadata":{"annotations":{"` + lastApplied + `":null}}}`),
 	})
 	return err
@@ -115,123 +126,4 @@ func (c *Changes) settle(m *machineconfig.MachineConfig, list *[]string) {
 	c.holds = func(now configSet) bool {
 		return reflect.DeepEqual(objectOf(now.get(m.Name())).fields["spec"], objectOf(m).fields["spec"])
 	}
-}
-
-func (c *Client) writeQuery(dryRun bool) url.Values {
-	query := url.Values{"fieldManager": {c.manager}}
-	if dryRun {
-		query.Set("dryRun", "All")
-	}
-	return query
-}
-
-// An object is a config less what the server sets, as plain JSON values.
-type object struct {
-	fields          map[string]any
-	resourceVersion string
-	hasLastApplied  bool
-}
-
-// objectOf is empty for nil. It cannot fail otherwise: the package wrote the JSON.
-func objectOf(m *machineconfig.MachineConfig) object {
-	var whole struct {
-		Metadata struct {
-			ResourceVersion string
-			Annotations     map[string]string
-		}
-	}
-	data, _ := m.JSON()
-	_ = json.Unmarshal(data, &whole)
-	o := object{resourceVersion: whole.Metadata.ResourceVersion}
-	_, o.hasLastApplied = whole.Metadata.Annotations[lastApplied]
-
-	m = m.Clone()
-	m.DropServerMetadata()
-	data, _ = m.JSON()
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.UseNumber()
-	_ = decoder.Decode(&o.fields)
-	// The installer writes "extensions: null", which server-side apply refuses.
-	isNull := func(_ string, value any) bool { return value == nil }
-	spec, _ := o.fields["spec"].(map[string]any)
-	maps.DeleteFunc(spec, isNull)
-	maps.DeleteFunc(o.fields, isNull)
-	delete(o.fields, "status")
-	delete(o.metadata(), "namespace")
-	return o
-}
-
-func (o object) metadata() map[string]any {
-	metadata, _ := o.fields["metadata"].(map[string]any)
-	return metadata
-}
-
-func (o object) same(other object) bool { return reflect.DeepEqual(o.fields, other.fields) }
-
-var yamlUnsafe = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
-
-func (o object) body(resourceVersion string) []byte {
-	fields, metadata := maps.Clone(o.fields), maps.Clone(o.metadata())
-	if resourceVersion != "" {
-		metadata["resourceVersion"] = resourceVersion
-	}
-	fields["metadata"] = metadata
-	data, _ := json.Marshal(fields)
-	// Server-side apply reads the body as YAML, which folds or refuses some
-	// characters that encoding/json leaves unescaped.
-	return yamlUnsafe.ReplaceAllFunc(data, func(char []byte) []byte {
-		return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0])
-	})
-}
-
-// DeleteOptions configures [Client.Delete].
-type DeleteOptions struct {
-	// DryRun has the server check the deletion, and delete nothing.
-	DryRun bool
-	// AllowLockout is consent to take the last usable key from a pool.
-	AllowLockout bool
-}
-
-// Delete removes a config, if the cluster has it. If a pool would lose its last
-// key, the error matches [machineconfig.ErrLastKey].
-func (c *Client) Delete(ctx context.Context, name string, o DeleteOptions) (Changes, error) {
-	changes := Changes{DryRun: o.DryRun, holds: func(now configSet) bool { return now.get(name) == nil }}
-	if err := checkName(name); err != nil {
-		return changes, err
-	}
-	err := retry(ctx, func() error {
-		s, err := c.state(ctx)
-		if err != nil {
-			return err
-		}
-		live := s.configs.get(name)
-		changes.Pools = s.poolsOf(live)
-		for _, p := range s.pools {
-			if slices.Contains(include(p.Spec.Configuration.sources(), p.Status.Configuration.sources()...), name) {
-				changes.Pools = include(changes.Pools, p.Metadata.Name)
-			}
-		}
-		if live == nil {
-			return nil
-		}
-		if !o.AllowLockout {
-			if err := s.guard(s.configs.without(name)); err != nil {
-				return err
-			}
-		}
-		// With a body, the server reads the options from there and not from the query.
-		options := struct {
-			DryRun        []string          `json:"dryRun,omitempty"`
-			Preconditions map[string]string `json:"preconditions"`
-		}{c.writeQuery(o.DryRun)["dryRun"], map[string]string{"resourceVersion": objectOf(live).resourceVersion}}
-		body, _ := json.Marshal(options)
-		_, err = c.send(ctx, request{method: http.MethodDelete, resource: configsPath, name: name, body: body})
-		if err == nil {
-			changes.Deleted = []string{name}
-		} else if errors.Is(err, ErrNotFound) {
-			return nil
-		}
-		return err
-	})
-	return changes, err
 }

@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
+	"log/slog"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/latchkey/latchkey/internal/logs"
 	"github.com/latchkey/latchkey/machineconfig"
 )
 
@@ -36,16 +38,24 @@ type Options struct {
 	// Release is the cluster's OpenShift version, as in [machineconfig.Options].
 	// Set it for 4.19 and older, which merge differently in rare cases.
 	Release string
+	// Logger gets each request at Debug, and retries and waits at Info. It never
+	// gets a credential or any content of a config. Nil is silent.
+	Logger *slog.Logger
 }
 
-// A Client talks to one cluster. It is safe for concurrent use.
+// A Client talks to one cluster. It is safe for concurrent use. Its writes take
+// turns, so that they cannot take a pool's last keys between them.
 type Client struct {
 	// The caller's transport holds credentials, and fmt cannot see into a func.
 	do      func(*http.Request) (*http.Response, error)
 	base    string
 	manager string
 	release string
+	log     *slog.Logger
+	turn    chan struct{} // held by the write in progress
 }
+
+var errNoClient = errors.New("cluster: empty Client; get one from New")
 
 // New makes a Client for the API server at a URL such as https://api.example.com:6443.
 // It sends nothing yet.
@@ -63,7 +73,11 @@ func New(client *http.Client, server string, o Options) (*Client, error) {
 	// Following a redirect turns a write into a GET, whose success would pass for the write's.
 	direct := *client
 	direct.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{direct.Do, strings.TrimRight(u.String(), "/") + apiPath, cmp.Or(o.FieldManager, "latchkey"), o.Release}, nil
+	return &Client{
+		do: direct.Do, base: strings.TrimRight(u.String(), "/") + apiPath,
+		manager: cmp.Or(o.FieldManager, "latchkey"), release: o.Release,
+		log: logs.Or(o.Logger).With("server", u.Host), turn: make(chan struct{}, 1),
+	}, nil
 }
 
 type request struct {
@@ -71,16 +85,22 @@ type request struct {
 	query                  url.Values
 	contentType            string
 	body                   []byte
+	dryRun                 bool
 }
 
 func (r request) String() string {
 	return strings.TrimSpace(r.method + " " + r.resource + " " + r.name)
 }
 
-func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
+func (c *Client) send(ctx context.Context, r request) (body []byte, err error) {
 	if c.do == nil {
-		return nil, errors.New("cluster: empty Client; get one from New")
+		return nil, errNoClient
 	}
+	start, status := time.Now(), 0
+	defer func() {
+		c.log.DebugContext(ctx, "cluster: request", "request", r.String(), "dryRun", r.dryRun, "status", status,
+			"sent", len(r.body), "received", len(body), "took", time.Since(start))
+	}()
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	target := c.base + r.resource
@@ -91,7 +111,15 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cluster: %s: %w", r, err)
 	}
-	req.URL.RawQuery = r.query.Encode()
+	query := url.Values{}
+	maps.Copy(query, r.query)
+	if r.method != http.MethodGet && r.method != http.MethodDelete {
+		query.Set("fieldManager", c.manager)
+		if r.dryRun {
+			query.Set("dryRun", "All")
+		}
+	}
+	req.URL.RawQuery = query.Encode()
 	req.Header.Set("Accept", "application/json")
 	if r.body != nil {
 		req.Header.Set("Content-Type", cmp.Or(r.contentType, "application/json"))
@@ -101,10 +129,9 @@ func (c *Client) send(ctx context.Context, r request) ([]byte, error) {
 		return nil, &transportError{r.String(), err}
 	}
 	defer reply.Body.Close()
-	if reply.StatusCode/100 != 2 {
+	if status = reply.StatusCode; status/100 != 2 {
 		return nil, statusError(r, reply)
 	}
-	var body []byte
 	if reply.ContentLength <= maxReply {
 		body, err = io.ReadAll(io.LimitReader(reply.Body, maxReply+1))
 	}
@@ -195,31 +222,4 @@ func checkName(name string) error {
 		return fmt.Errorf("cluster: %q is not the name of a MachineConfig", name)
 	}
 	return nil
-}
-
-// retry runs a read-edit-write step again for as long as another editor gets in between.
-func retry(ctx context.Context, step func() error) error {
-	for try := 1; ; try++ {
-		err := step()
-		if !errors.Is(err, errRaced) {
-			return err
-		}
-		if try == maxTries {
-			return fmt.Errorf("%w (tried %d times)", err, try)
-		}
-		if err := sleep(ctx, rand.N(min(5*time.Millisecond<<try, time.Second))); err != nil {
-			return fmt.Errorf("cluster: waiting for another editor: %w", err)
-		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-timer.C:
-		return nil
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -318,6 +319,65 @@ func FuzzReply(f *testing.F) {
 		report, waitErr := c.Wait(ctx, cluster.Changes{Pools: []string{"worker"}}, cluster.WaitOptions{})
 		if (waitErr == nil) && !report.OK() || applyErr == nil && !json.Valid([]byte(pools)) {
 			t.Errorf("Apply gave %v, and Wait %v, %v", applyErr, report, waitErr)
+		}
+	})
+}
+
+func TestAServersWordsArePrintable(t *testing.T) {
+	const words = `a\u001b[2Jb`
+	_, refused := local(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusForbidden)
+		fmt.Fprintf(w, `{"kind":"Status","reason":"%s","message":"%[1]s"}`, words)
+	}).List(t.Context())
+	report, degraded := local(func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasSuffix(r.URL.Path, "pools") {
+			fmt.Fprint(w, `{"kind":"MachineConfigList"}`)
+			return
+		}
+		fmt.Fprintf(w, `{"kind":"MachineConfigPoolList","items":[{"metadata":{"name":"worker"},"spec":{"configuration":{"name":"%s"}},
+			"status":{"conditions":[{"type":"NodeDegraded","status":"True","message":"%[1]s"}]}}]}`, words)
+	}).Wait(t.Context(), cluster.Changes{Pools: []string{"worker"}}, cluster.WaitOptions{Grace: -1})
+	status, _ := errors.AsType[*cluster.StatusError](refused)
+	for _, got := range []string{refused.Error(), status.Reason, degraded.Error(), report.Pools[0].Message, report.Pools[0].Rendered} {
+		if !strings.HasSuffix(got, "a\ufffd[2Jb") {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestLogs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		api, failures := &kubetest.Server{}, map[string]int{}
+		transport := inProcess{http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if code := failures[r.Method]; code != 0 {
+				delete(failures, r.Method)
+				w.WriteHeader(code)
+				fmt.Fprint(w, `{"kind":"Status","message":"you sent hunter2"}`)
+				return
+			}
+			api.ServeHTTP(w, r)
+		}), "hunter2"}
+		cases.NewEnv(t, &http.Client{Transport: transport}, "http://127.0.0.1").AddPool("worker", 1, "worker")
+		client := must(cluster.New(&http.Client{Transport: transport}, "http://127.0.0.1", cluster.Options{
+			Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		}))
+		m := must(machineconfig.Builder{Name: "x", Role: "worker", PasswordHash: machineconfig.Text("$6$salt$hunter2")}.Build())
+		failures[http.MethodPatch] = http.StatusConflict
+		changes := must(client.Apply(t.Context(), m, cluster.ApplyOptions{}))
+		failures[http.MethodGet] = http.StatusServiceUnavailable
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		_, _ = client.Wait(ctx, changes, cluster.WaitOptions{})
+		for _, want := range []string{
+			`DEBUG .* server=127.0.0.1 request="PATCH machineconfigs x" dryRun=false status=200 sent=\d{3} received=\d{3} took=`,
+			`INFO .*another editor.* try=1 pause=.* cause="PATCH machineconfigs x: 409 Conflict"`,
+			`INFO .*is away.* pause=5s cause="GET machineconfigpools: 503 Service Unavailable"`,
+			`INFO .*waiting for a pool.* pool=worker state=rendering`,
+		} {
+			if !regexp.MustCompile(want).MatchString(log.String()) || strings.Contains(log.String(), "hunter2") {
+				t.Fatalf("want %s, and no secret, in\n%s", want, &log)
+			}
 		}
 	})
 }

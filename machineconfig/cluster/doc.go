@@ -3,7 +3,9 @@
 //
 // Start with [New], which takes an *http.Client that already authenticates, such
 // as client-go's rest.HTTPClientFor gives. [Client.Apply], [Client.RotateKeys] and
-// [Client.Delete] each return [Changes], and [Client.Wait] takes those.
+// [Client.Delete] each return [Changes], and [Client.Wait] takes those. A dry run of
+// Apply or Delete is a preview: [Changes.Previews] has each pool's verdict.
+// Package clustertest is a cluster for your own tests.
 //
 // The account needs get, list, create, update, patch and delete on
 // machineconfigs, and list on machineconfigpools.

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+
+	"github.com/latchkey/latchkey/internal/text"
 )
 
 var (
@@ -79,7 +81,7 @@ func statusError(r request, reply *http.Response) error {
 var secrets = regexp.MustCompile(`\$[0-9a-z]{1,8}\$[\w./$=,+-]+|data:[^\s"]*,[^\s"]+|(?s:-----BEGIN .*)`)
 
 func scrub(message string) string {
-	message = secrets.ReplaceAllString(message, "(hidden)")
+	message = text.Printable(secrets.ReplaceAllString(message, "(hidden)"))
 	if len(message) > 2000 {
 		return strings.ToValidUTF8(message[:2000], "") + "…"
 	}
@@ -92,7 +94,9 @@ type transportError struct {
 	cause   error
 }
 
-func (e *transportError) Error() string { return fmt.Sprintf("cluster: %s: %v", e.request, e.cause) }
+func (e *transportError) Error() string {
+	return fmt.Sprintf("cluster: %s: %v", e.request, text.Printable(e.cause.Error()))
+}
 func (e *transportError) Unwrap() error { return e.cause }
 
 // transient reports whether a read may work later, as when a rollout reboots the

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -15,12 +16,13 @@ import (
 // edits and writes each with its resource version, and starts over on a conflict,
 // so no other editor's key is lost. Every new key is stored before any old one is
 // removed. On an error it returns what it did, and calling it again finishes the job.
-// Only a bad line that is gone by then must be left out of Remove.
+// Only a bad line that is gone by then must be left out of Remove. A key that
+// a config writes to a file fails the call before any write, unless AllowFileEdits is set.
 //
 // To try the new key before the old one goes, call it twice with [Client.Wait] between.
 func (c *Client) RotateKeys(ctx context.Context, o machineconfig.RotateOptions) (Changes, error) {
 	r := rotation{client: c, options: o}
-	err := retry(ctx, func() error { return r.step(ctx) })
+	err := c.write(ctx, func() error { return r.step(ctx) })
 	if err == nil {
 		r.changes.holds = func(now configSet) bool {
 			again, err := r.plan(now, true)
@@ -46,15 +48,20 @@ func (r *rotation) plan(configs configSet, remove bool) (configSet, error) {
 		o.Remove = nil
 	}
 	changed, err := machineconfig.RotateKeys(configs.clone(), o)
-	if err == nil || r.first == nil {
+	if !mistyped(err) || r.first == nil {
 		return changed, err
 	}
 	// A bad line is accepted in Remove only while a config holds it, and by now it may be gone.
 	o.Remove = slices.DeleteFunc(linesOf(o.Remove), func(key string) bool {
 		_, err := machineconfig.RotateKeys(configs.clone(), machineconfig.RotateOptions{Remove: []string{key}, AllowLockout: true})
-		return err != nil
+		return mistyped(err)
 	})
 	return machineconfig.RotateKeys(configs.clone(), o)
+}
+
+func mistyped(err error) bool {
+	_, ok := errors.AsType[*machineconfig.ValidationError](err)
+	return ok
 }
 
 // linesOf splits key files, so that one line cannot fail for those beside it.
@@ -109,7 +116,7 @@ func (r *rotation) write(ctx context.Context, s state, m *machineconfig.MachineC
 	if err != nil {
 		return err
 	}
-	req := request{method: http.MethodPut, resource: configsPath, name: m.Name(), query: r.client.writeQuery(false), body: body}
+	req := request{method: http.MethodPut, resource: configsPath, name: m.Name(), body: body}
 	list := &r.changes.Updated
 	if s.configs.get(m.Name()) == nil {
 		req.method, req.name, list = http.MethodPost, "", &r.changes.Created
@@ -135,7 +142,7 @@ func (r *rotation) finish(s state) error {
 	for _, p := range s.pools {
 		for _, name := range []string{p.Spec.Configuration.Name, p.Status.Configuration.Name} {
 			for _, key := range r.options.Remove {
-				if held, _ := s.configs.get(name).Clone().RemoveKeys(key); held {
+				if held, err := s.configs.get(name).Clone().RemoveKeys(key); held || errors.Is(err, machineconfig.ErrKeyInFile) {
 					r.changes.Pools = include(r.changes.Pools, p.Metadata.Name)
 				}
 			}
@@ -145,7 +152,7 @@ func (r *rotation) finish(s state) error {
 		return nil
 	}
 	// No write spans two objects, so two editors can each take one of the last two keys.
-	if (state{s.pools, r.first}).guard(s.configs) != nil {
+	if (state{s.pools, r.first, s.release}).guard(s.configs) != nil {
 		return fmt.Errorf("cluster: another editor removed keys at the same time: %w; add one now", machineconfig.ErrLastKey)
 	}
 	return nil

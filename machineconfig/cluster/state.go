@@ -1,9 +1,8 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +18,10 @@ type Changes struct {
 	Created, Updated, Deleted, Unchanged []string
 	// Pools names the pools that the call concerns, also if it had nothing to do.
 	Pools []string
+	// Previews says what [Client.Apply] or [Client.Delete] does to each of Pools,
+	// whose name is the report's Role. It is also set beside [machineconfig.ErrLastKey].
+	// A refusal in it does not stop the write, so look at a dry run's first.
+	Previews []machineconfig.Report
 	// DryRun says that the server checked the changes, and stored none.
 	DryRun bool
 
@@ -64,90 +67,15 @@ func (s configSet) clone() configSet {
 	return out
 }
 
-// pool is what we read of a MachineConfigPool.
-type pool struct {
-	Metadata struct {
-		Name       string
-		Generation int64
-	}
-	Spec struct {
-		MachineConfigSelector selector
-		Paused                bool
-		Configuration         configuration
-	}
-	Status struct {
-		ObservedGeneration                                   int64
-		Configuration                                        configuration
-		MachineCount, UpdatedMachineCount, ReadyMachineCount int
-		Conditions                                           []struct{ Type, Status, Message string }
-	}
-}
-
-type configuration struct {
-	Name   string
-	Source []struct{ Name string }
-}
-
-func (c configuration) sources() []string {
-	var names []string
-	for _, s := range c.Source {
-		names = append(names, s.Name)
-	}
-	return include(names)
-}
-
-type selector struct {
-	MatchLabels      map[string]string
-	MatchExpressions []struct {
-		Key, Operator string
-		Values        []string
-	}
-}
-
-// matches is false for an empty selector, as it is for the operator.
-func (s selector) matches(m *machineconfig.MachineConfig) bool {
-	labels := m.Labels()
-	for key, want := range s.MatchLabels {
-		if value, ok := labels[key]; !ok || value != want {
-			return false
-		}
-	}
-	for _, e := range s.MatchExpressions {
-		value, ok := labels[e.Key]
-		in := ok && slices.Contains(e.Values, value)
-		if !map[string]bool{"In": in, "NotIn": !in, "Exists": ok, "DoesNotExist": !ok}[e.Operator] {
-			return false
-		}
-	}
-	return m != nil && len(s.MatchLabels)+len(s.MatchExpressions) > 0
-}
-
-func (p pool) selected(configs configSet) configSet {
-	return slices.DeleteFunc(slices.Clone(configs), func(m *machineconfig.MachineConfig) bool {
-		return !p.Spec.MachineConfigSelector.matches(m)
-	})
-}
-
-func (c *Client) pools(ctx context.Context) ([]pool, error) {
-	var pools []pool
-	err := c.list(ctx, poolsPath, "MachineConfigPool", func(page []byte) error {
-		var list struct{ Items []pool }
-		if json.Unmarshal(page, &list) != nil {
-			return errors.New("a pool has a field of the wrong type")
-		}
-		pools = append(pools, list.Items...)
-		return nil
-	})
-	return pools, err
-}
-
 // state is the cluster as one write found it.
 type state struct {
 	pools   []pool
 	configs configSet
+	release string
 }
 
 func (c *Client) state(ctx context.Context) (s state, err error) {
+	s.release = c.release
 	if s.pools, err = c.pools(ctx); err == nil {
 		s.configs, err = c.List(ctx)
 	}
@@ -165,29 +93,53 @@ func (s state) poolsOf(configs ...*machineconfig.MachineConfig) []string {
 	return names
 }
 
-// guard fails if going from the state's configs to after takes a pool's last key.
-// It goes by each pool's own selector, and by convention for a role with no pool yet.
-func (s state) guard(after configSet) error {
-	lost := map[string]bool{}
-	check := func(name string, role machineconfig.Role, before, after configSet) error {
-		report, err := machineconfig.Preview(before, after, role, machineconfig.Options{})
-		lost[name] = report.Lockout
-		return err
-	}
+// previews compares the state's configs with after, for each pool. It goes by a
+// pool's own selector, and by convention for a role with no pool yet.
+func (s state) previews(after configSet) (map[string]machineconfig.Report, error) {
+	reports, o := map[string]machineconfig.Report{}, machineconfig.Options{Release: s.release}
 	for _, p := range s.pools {
-		if err := check(p.Metadata.Name, machineconfig.AllRoles, p.selected(s.configs), p.selected(after)); err != nil {
-			return err
+		report, err := machineconfig.Preview(p.selected(s.configs), p.selected(after), machineconfig.AllRoles, o)
+		if err != nil {
+			return nil, err
 		}
+		report.Role = machineconfig.Role(p.Metadata.Name)
+		reports[p.Metadata.Name] = report
 	}
 	for _, m := range s.configs {
-		if _, checked := lost[string(m.Role())]; !checked && len(s.poolsOf(m)) == 0 {
-			_ = check(string(m.Role()), m.Role(), s.configs, after) // it fails for a label that can name no pool
+		if _, done := reports[string(m.Role())]; !done && len(s.poolsOf(m)) == 0 {
+			reports[string(m.Role())], _ = machineconfig.Preview(s.configs, after, m.Role(), o) // it fails for a label that can name no pool
 		}
 	}
-	maps.DeleteFunc(lost, func(_ string, is bool) bool { return !is })
-	if len(lost) == 0 {
+	return reports, nil
+}
+
+// lockout fails if any of the reports takes a pool's last key.
+func lockout(reports map[string]machineconfig.Report) error {
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(reports)), func(name string) bool { return !reports[name].Lockout })
+	if len(names) == 0 {
 		return nil
 	}
-	names := strings.Join(slices.Sorted(maps.Keys(lost)), ", ")
-	return fmt.Errorf("cluster: pool %s: %w; add a key, or set AllowLockout", names, machineconfig.ErrLastKey)
+	return fmt.Errorf("cluster: pool %s: %w; add a key, or set AllowLockout", strings.Join(names, ", "), machineconfig.ErrLastKey)
+}
+
+// guard fails if going from the state's configs to after takes a pool's last key.
+func (s state) guard(after configSet) error {
+	reports, err := s.previews(after)
+	return cmp.Or(err, lockout(reports))
+}
+
+// review is guard, and also gives changes the previews of its pools.
+func (s state) review(after configSet, changes *Changes, allowLockout bool) error {
+	reports, err := s.previews(after)
+	if err != nil {
+		return err
+	}
+	changes.Previews = nil
+	for _, name := range changes.Pools {
+		changes.Previews = append(changes.Previews, reports[name])
+	}
+	if allowLockout {
+		return nil
+	}
+	return lockout(reports)
 }

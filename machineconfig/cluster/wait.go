@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/latchkey/latchkey/internal/pause"
 	"github.com/latchkey/latchkey/machineconfig"
 )
 
@@ -48,11 +48,13 @@ func (p PoolStatus) String() string {
 // A Report is the last that [Client.Wait] saw of each pool.
 type Report struct {
 	Pools []PoolStatus
+	// Failed says that Wait returned an error.
+	Failed bool
 }
 
-// OK reports whether every machine of every pool has the change.
+// OK reports whether Wait succeeded, and every machine of every pool has the change.
 func (r Report) OK() bool {
-	return !slices.ContainsFunc(r.Pools, func(p PoolStatus) bool { return p.State != Done })
+	return !r.Failed && !slices.ContainsFunc(r.Pools, func(p PoolStatus) bool { return p.State != Done })
 }
 
 // WaitOptions configures [Client.Wait].
@@ -78,18 +80,10 @@ type WaitOptions struct {
 // or role that no pool selects gives [ErrNoPool]. If the change is undone
 // meanwhile, the error matches [ErrConflict]. Wait rides out an API server that is
 // away, so give ctx a deadline.
-func (c *Client) Wait(ctx context.Context, changes Changes, o WaitOptions) (Report, error) {
-	if changes.DryRun {
-		return Report{}, errors.New("cluster: a dry run has no rollout to wait for")
-	}
-	var stray error
-	if len(changes.strayRoles) > 0 {
-		stray = fmt.Errorf("cluster: role %s: %w, so its keys reach no node", strings.Join(changes.strayRoles, ", "), ErrNoPool)
-	}
-	if len(changes.Pools) == 0 {
-		if names := slices.Concat(changes.Created, changes.Updated, changes.Unchanged); len(names) > 0 {
-			return Report{}, fmt.Errorf("cluster: %s: %w; check its role label", strings.Join(names, ", "), ErrNoPool)
-		}
+func (c *Client) Wait(ctx context.Context, changes Changes, o WaitOptions) (report Report, err error) {
+	defer func() { report.Failed = err != nil }()
+	wait, stray := changes.rollout()
+	if !wait {
 		return Report{}, stray
 	}
 	if o.Interval <= 0 {
@@ -111,31 +105,14 @@ func (c *Client) Wait(ctx context.Context, changes Changes, o WaitOptions) (Repo
 		case ctx.Err() != nil:
 		case transient(err):
 			away = err
+			c.log.InfoContext(ctx, "cluster: the API server is away; trying again", "pause", o.Interval, "cause", cause(err))
 		default:
 			return w.report, err
 		}
-		if err := cmp.Or(ctx.Err(), sleep(ctx, o.Interval)); err != nil {
+		if err := pause.For(ctx, o.Interval); err != nil {
 			return w.report, errors.Join(fmt.Errorf("cluster: waiting for %v: %w", w.report.Pools, err), away)
 		}
 	}
-}
-
-func (r Report) outcome() (over bool, err error) {
-	var errs []error
-	waiting := false
-	for _, p := range r.Pools {
-		switch p.State {
-		case Degraded:
-			return true, fmt.Errorf("cluster: pool %s is %w: %s", p.Name, ErrDegraded, p.Message)
-		case Paused:
-			errs = append(errs, fmt.Errorf("cluster: pool %s is %w; its nodes get the change when it is unpaused", p.Name, ErrPaused))
-		case Empty:
-			errs = append(errs, fmt.Errorf("cluster: pool %s has %w", p.Name, ErrEmptyPool))
-		case Rendering, Updating:
-			waiting = true
-		}
-	}
-	return !waiting, errors.Join(errs...)
 }
 
 type waiter struct {
@@ -183,7 +160,13 @@ func (w *waiter) poll(ctx context.Context) error {
 		next = w.judge(pools, pending)
 	}
 	for i, p := range next.Pools {
-		if p != w.report.Pools[i] && w.options.Progress != nil {
+		if p == w.report.Pools[i] {
+			continue
+		}
+		// The message stays out, as the operator may quote a config in it.
+		w.client.log.InfoContext(ctx, "cluster: waiting for a pool", "pool", p.Name, "state", p.State, "rendered", p.Rendered,
+			"machines", p.Machines, "updated", p.Updated, "ready", p.Ready)
+		if w.options.Progress != nil {
 			w.options.Progress(p)
 		}
 	}
@@ -211,7 +194,7 @@ func (w *waiter) verify(ctx context.Context, pools []pool) (map[string]string, e
 		if rendered == nil || !slices.Equal(include(want.Configs), p.Spec.Configuration.sources()) {
 			pending[name] = "the operator has not rendered the pool's present configs"
 		} else if left := want.Pending(rendered); len(left) > 0 {
-			pending[name] = "the operator has yet to " + left[0].String()
+			pending[name] = "the operator has yet to " + scrub(left[0].String())
 		} else {
 			w.watches[name].verified = rendered.Name()
 		}
@@ -222,52 +205,11 @@ func (w *waiter) verify(ctx context.Context, pools []pool) (map[string]string, e
 func (w *waiter) judge(pools []pool, pending map[string]string) Report {
 	var r Report
 	for _, p := range pools {
-		name, status := p.Metadata.Name, p.Status
-		watch, failure := w.watches[name], p.failure()
-		s := PoolStatus{Name: name, State: Updating, Rendered: p.Spec.Configuration.Name, Machines: status.MachineCount}
-		rendered := watch.verified != "" && watch.verified == s.Rendered
-		observed := status.ObservedGeneration >= p.Metadata.Generation
-		if rendered && observed {
-			s.Updated, s.Ready = status.UpdatedMachineCount, status.ReadyMachineCount
-		}
-		if !rendered {
-			s.State = Rendering
-		}
-		updated, _ := p.condition("Updated")
-		switch {
-		case failure != "" && (failure != watch.oldFailure || time.Since(watch.since) >= w.options.Grace):
-			s.State, s.Message = Degraded, failure
-		case failure != "":
-			s.Message = "degraded before the change, and may yet recover: " + failure
-		case rendered && observed && s.Machines == 0:
-			s.State = Empty
-		case rendered && observed && updated && status.Configuration.Name == s.Rendered && s.Updated == s.Machines && s.Ready == s.Machines:
-			s.State = Done
-		case p.Spec.Paused:
-			s.State = Paused
-		case !rendered:
-			s.Message = pending[name]
-		}
-		r.Pools = append(r.Pools, s)
+		watch := w.watches[p.Metadata.Name]
+		f := p.facts()
+		f.verified, f.pending = watch.verified != "" && watch.verified == f.Rendered, pending[f.Name]
+		f.excused = f.failure == watch.oldFailure && time.Since(watch.since) < w.options.Grace
+		r.Pools = append(r.Pools, f.verdict())
 	}
 	return r
-}
-
-func (p pool) condition(kind string) (holds bool, message string) {
-	for _, c := range p.Status.Conditions {
-		if c.Type == kind {
-			return c.Status == "True", c.Message
-		}
-	}
-	return false, ""
-}
-
-// failure asks the overall Degraded condition last, as its message is empty for render errors.
-func (p pool) failure() string {
-	for _, kind := range []string{"RenderDegraded", "NodeDegraded", "Degraded"} {
-		if holds, message := p.condition(kind); holds {
-			return strings.TrimSuffix(kind+": "+scrub(message), ": ")
-		}
-	}
-	return ""
 }

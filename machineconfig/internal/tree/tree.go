@@ -6,6 +6,7 @@
 package tree
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -132,8 +133,24 @@ func (n *Node) Int() (int64, bool) {
 	if n.Kind() != Number {
 		return 0, false
 	}
-	i, err := strconv.ParseInt(n.text, 10, 64)
-	return i, err == nil
+	if i, err := strconv.ParseInt(n.text, 10, 64); err == nil {
+		return i, true
+	}
+	// The API server stores 420.0 as 420.
+	f, err := strconv.ParseFloat(n.text, 64)
+	if err != nil || f != math.Trunc(f) || math.Abs(f) > 1<<53 {
+		return 0, false
+	}
+	return int64(f), true
+}
+
+// Whole is a whole number as the API server writes it.
+func (n *Node) Whole() *Node {
+	i, _ := n.Int()
+	if text := strconv.FormatInt(i, 10); text != n.text {
+		return &Node{kind: Number, text: text, line: n.line}
+	}
+	return n
 }
 
 // Texts is the Text of each item.
@@ -167,6 +184,16 @@ func (n *Node) Get(path ...string) *Node {
 		n = n.members[i].Value
 	}
 	return n
+}
+
+// Exactly is the field with this very name, for a map whose keys are data.
+func (n *Node) Exactly(name string) *Node {
+	for _, m := range slices.Backward(n.Members()) {
+		if m.Name == name {
+			return m.Value
+		}
+	}
+	return nil
 }
 
 // All is the value of every spelling of a name.

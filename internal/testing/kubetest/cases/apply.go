@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/machineconfig/cluster"
@@ -187,6 +189,47 @@ var applyCases = []testCase{
 		_, err := e.Client.Get(e.Context(), workerSSH+"?x")
 		e.wantError(err, cluster.ErrNotFound)
 		e.want("keys", e.Comments(workerSSH), "a")
+	}},
+	{"a dry run previews each pool", func(e *Env) {
+		e.create("10-agent", "infra", "a")
+		e.AddPool("worker", 1, "worker")
+		e.AddPool("infra", 1, "worker", "infra")
+		e.AddPool("master", 1, "master")
+		file := func(name string, role machineconfig.Role, path string) *machineconfig.MachineConfig {
+			m, err := machineconfig.Builder{Name: name, Role: role, Files: []machineconfig.NodeFile{{Path: path}}}.Build()
+			e.must(err)
+			return m
+		}
+		verdicts := func(c cluster.Changes) (lines []string) {
+			for _, report := range c.Previews {
+				lines = append(lines, strings.SplitN(report.String(), "\n", 2)[0])
+			}
+			return lines
+		}
+		e.apply(file("20-agent", "infra", "/etc/agent"), cluster.ApplyOptions{})
+		e.want("apply", verdicts(e.apply(file("50-conf", "worker", "/etc/agent/conf"), cluster.ApplyOptions{DryRun: true})),
+			"pool infra: the operator will refuse this", "pool worker: nodes reboot under the default policy")
+		e.want("apply again", verdicts(e.apply(e.export("20-agent"), cluster.ApplyOptions{DryRun: true})), "pool infra: no change")
+		changes, err := e.Client.Delete(e.Context(), "10-agent", cluster.DeleteOptions{DryRun: true})
+		if e.wantError(err, machineconfig.ErrLastKey); len(changes.Previews) != 1 || !changes.Previews[0].Lockout {
+			e.Fatalf("got %+v", changes)
+		}
+	}},
+	{"deletions at the same time leave a key", func(e *Env) {
+		var deletions sync.WaitGroup
+		names, errs := []string{"10-a", "20-b", "30-c"}, make([]error, 3)
+		for _, name := range names {
+			e.create(name, "worker", name)
+		}
+		e.before = func(string) { time.Sleep(20 * time.Millisecond) } // lets the others read meanwhile
+		for i, name := range names {
+			deletions.Go(func() { _, errs[i] = e.Client.Delete(e.Context(), name, cluster.DeleteOptions{}) })
+		}
+		deletions.Wait()
+		e.wantError(errors.Join(errs...), machineconfig.ErrLastKey)
+		if left, err := e.Client.List(e.Context()); err != nil || len(left) != 1 {
+			e.Fatal(left, err)
+		}
 	}},
 	{"list follows pages", func(e *Env) {
 		var want, got []string

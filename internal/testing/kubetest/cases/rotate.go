@@ -22,6 +22,15 @@ func (e *Env) rotate(add, remove string, roles ...machineconfig.Role) cluster.Ch
 	return changes
 }
 
+const keyFile = "/home/core/.ssh/authorized_keys.d/extra"
+
+func keyFileConfig(comments ...string) *machineconfig.MachineConfig {
+	m, _ := machineconfig.Builder{Name: "50-file", Role: "worker", Files: []machineconfig.NodeFile{
+		{Path: keyFile, Contents: machineconfig.Text(strings.Join(keysOf(comments), "\n"))},
+	}}.Build()
+	return m
+}
+
 var rotateCases = []testCase{
 	{"rotation adds everywhere before it removes anywhere", func(e *Env) {
 		e.create("10-team", "master", "old")
@@ -111,6 +120,38 @@ var rotateCases = []testCase{
 		e.wantError(err, machineconfig.ErrLastKey)
 		e.want("updated", changes.Updated, workerSSH)
 	}},
+	{"a key in a file is revoked only with consent", func(e *Env) {
+		e.create(workerSSH, "worker", "old")
+		e.apply(keyFileConfig("old", "b"), cluster.ApplyOptions{})
+		e.AddPool("worker", 1, "worker")
+		e.writes = nil
+		o := rotation("new", "old", "worker")
+		_, err := e.Client.RotateKeys(e.Context(), o)
+		if e.wantError(err, machineconfig.ErrKeyInFile); !strings.Contains(err.Error(), "50-file") || !strings.Contains(err.Error(), keyFile) {
+			e.Fatal(err)
+		}
+		e.want("writes", e.writes)
+		o.AllowFileEdits = true
+		changes, err := e.Client.RotateKeys(e.Context(), o)
+		e.must(err)
+		e.want("updated", changes.Updated, "50-file", workerSSH)
+		if keys := e.export("50-file").Keys(); len(keys) != 1 || keys[0].Comment != "b" {
+			e.Fatalf("the file holds %v", keys)
+		}
+		e.want("pools whose nodes still have the key", e.rotate("", "old").Pools, "worker")
+		_, _, err = e.WaitThrough(changes, 0, e.rollOut)
+		e.must(err)
+		_, err = e.Client.RotateKeys(e.Context(), rotation("", "new"))
+		e.wantError(err, machineconfig.ErrLastKey)
+	}},
+	{"a key that reaches a file meanwhile is not called revoked", func(e *Env) {
+		e.create(workerSSH, "worker", "a", "old")
+		file, err := keyFileConfig("old").JSON()
+		e.must(err)
+		e.interpose(func() { e.send(http.MethodPost, "machineconfigs", string(file)) })
+		_, err = e.Client.RotateKeys(e.Context(), rotation("", "old"))
+		e.wantError(err, machineconfig.ErrKeyInFile)
+	}},
 	{"racing editors lose no key", func(e *Env) {
 		var (
 			editors sync.WaitGroup
@@ -119,9 +160,12 @@ var rotateCases = []testCase{
 		for i := range 8 {
 			first, second := fmt.Sprint("first-", i), fmt.Sprint("second-", i)
 			want = append(want, second)
+			// The writes of one client would take turns.
+			client, err := cluster.New(&http.Client{Transport: e}, e.url, cluster.Options{})
+			e.must(err)
 			editors.Go(func() {
 				for _, o := range []machineconfig.RotateOptions{rotation(first, "", "worker"), rotation(second, first, "worker")} {
-					if _, err := e.Client.RotateKeys(e.Context(), o); err != nil {
+					if _, err := client.RotateKeys(e.Context(), o); err != nil {
 						e.Error(err)
 					}
 				}

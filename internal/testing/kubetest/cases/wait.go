@@ -142,7 +142,7 @@ var waitCases = []testCase{
 		e.create(workerSSH, "worker", "old")
 		e.AddPool("worker", 3, "worker")
 		_, report, err := e.WaitThrough(e.rotate("new", "", "worker", "mastr"), 0, e.rollOut)
-		if e.wantError(err, cluster.ErrNoPool); !strings.Contains(err.Error(), "mastr") || report.Pools[0].State != cluster.Done {
+		if e.wantError(err, cluster.ErrNoPool); !strings.Contains(err.Error(), "mastr") || report.Pools[0].State != cluster.Done || report.OK() {
 			e.Fatal(report, err)
 		}
 		_, err = e.Client.Wait(e.Context(), e.rotate("new", "", "mastr"), cluster.WaitOptions{})
@@ -150,8 +150,10 @@ var waitCases = []testCase{
 	}},
 	{"a config that no pool takes is an error", func(e *Env) {
 		e.AddPool("worker", 1, "worker")
-		_, err := e.Client.Wait(e.Context(), e.apply(e.build("99-typo", "wroker", "a"), cluster.ApplyOptions{}), cluster.WaitOptions{})
-		e.wantError(err, cluster.ErrNoPool)
+		report, err := e.Client.Wait(e.Context(), e.apply(e.build("99-typo", "wroker", "a"), cluster.ApplyOptions{}), cluster.WaitOptions{})
+		if e.wantError(err, cluster.ErrNoPool); report.OK() {
+			e.Fatal("the report of a failed wait is OK")
+		}
 		_, _, err = e.WaitThrough(cluster.Changes{Pools: []string{"wroker"}}, 0)
 		e.wantError(err, cluster.ErrNotFound)
 	}},

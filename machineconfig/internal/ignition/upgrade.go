@@ -1,27 +1,32 @@
-package machineconfig
+package ignition
 
 import (
+	"cmp"
 	"path"
 	"slices"
 
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
-// upgrade turns a decoded Ignition 2 config into version 3, as the operator does.
-// It keeps the operator's order too, which reverses files and units.
-func upgrade(config *tree.Node) *tree.Node {
-	config = withoutZeros(config)
+// Upgrade is c in the shape of version 3, as the operator converts it. It keeps
+// the operator's order too, which reverses the files and units of version 2.
+func (c Config) Upgrade() *tree.Node {
+	if c.Version >= 30 {
+		return c.Node
+	}
+	config := withoutZeros(c.withDefaults()).Set(nil, "storage", "filesystems")
+	config = config.Set(config.Get("ignition", "config", "append"), "ignition", "config", "merge")
 	if users := config.Get("passwd", "users").Items(); len(users) > 0 {
 		var keys []*tree.Node
 		for _, user := range slices.Backward(users) {
-			if isCore(user) {
-				keys = append(keys, user.Get(keysField).Items()...)
+			if user.Get("name").Text() == "core" {
+				keys = append(keys, user.Get(KeysField).Items()...)
 			}
 		}
-		core := users[len(users)-1].Set(tree.ListOf(distinct(keys, aSet)...), keysField)
-		config = config.Set(tree.ListOf(core.Set(tree.Str(coreUser), "name")), "passwd", "users")
+		core := users[len(users)-1].Set(tree.ListOf(distinct(keys, "")...), KeysField)
+		config = config.Set(tree.ListOf(core.Set(tree.Str("core"), "name")), "passwd", "users")
 	}
-	for _, list := range storageShape.rivals {
+	for _, list := range NodeLists {
 		config = config.Map(func(entry *tree.Node) *tree.Node {
 			return entry.Set(tree.Str(path.Clean(entry.Get("path").Text())), "path")
 		}, "storage", list, tree.Each)
@@ -29,10 +34,29 @@ func upgrade(config *tree.Node) *tree.Node {
 	return config.Map(upgradeFiles, "storage", "files").Map(upgradeUnits, "systemd", "units")
 }
 
+// withDefaults spells out what versions before 2.2 cannot leave unset.
+func (c Config) withDefaults() *tree.Node {
+	config := c.Node
+	fill := func(section, list string, value *tree.Node, field ...string) {
+		config = config.Map(func(entry *tree.Node) *tree.Node {
+			return entry.Set(cmp.Or(entry.Get(field...), value), field...)
+		}, section, list, tree.Each)
+	}
+	if c.Version <= 21 {
+		fill("storage", "files", tree.Int(0), "mode")
+		fill("storage", "directories", tree.Int(0), "mode")
+	}
+	if c.Version == 20 {
+		fill("storage", "files", tree.Int(0), "user", "id")
+		fill("storage", "files", tree.Int(0), "group", "id")
+	}
+	return config
+}
+
 func upgradeFiles(list *tree.Node) *tree.Node {
 	files := slices.Clone(list.Items())
 	slices.Reverse(files)
-	files = distinct(files, listOf(nil, "path"))
+	files = distinct(files, "path")
 	for i, file := range files {
 		if file.Get("contents", "source") == nil {
 			file = file.Set(tree.Str(""), "contents", "source")
@@ -56,29 +80,29 @@ func upgradeUnits(list *tree.Node) *tree.Node {
 		name := unit.Get("name").Text()
 		dropIns[name] = append(dropIns[name], unit.Get("dropins").Items()...)
 	}
-	byName := listOf(nil, "name")
-	units = distinct(units, byName)
+	units = distinct(units, "name")
 	for i, unit := range units {
 		if unit.Get("enable").True() && unit.Get("enabled") == nil {
 			unit = unit.Set(tree.Flag(true), "enabled")
 		}
-		units[i] = unit.Set(tree.ListOf(distinct(dropIns[unit.Get("name").Text()], byName)...), "dropins")
+		units[i] = unit.Set(tree.ListOf(distinct(dropIns[unit.Get("name").Text()], "name")...), "dropins")
 	}
 	return list.WithItems(units)
 }
 
-// distinct keeps the first item of each key.
-func distinct(items []*tree.Node, list *shape) []*tree.Node {
+// distinct keeps the first item with each value of a field, or of each string.
+func distinct(items []*tree.Node, field string) []*tree.Node {
 	seen := map[string]bool{}
 	return slices.DeleteFunc(items, func(item *tree.Node) bool {
-		key := list.keyOf(item)
+		key := cmp.Or(item.Get(field), item).Text()
 		was := seen[key]
 		seen[key] = true
 		return was
 	})
 }
 
-func isZero(n *tree.Node) bool {
+// IsZero reports whether n is "" or false, which version 2 cannot tell from unset.
+func IsZero(n *tree.Node) bool {
 	return n.Kind() == tree.String && n.Text() == "" || n.Kind() == tree.Bool && !n.True()
 }
 
@@ -96,7 +120,7 @@ func withoutZeros(n *tree.Node) *tree.Node {
 	case tree.Object:
 		var members []tree.Member
 		for _, m := range n.Members() {
-			if !isZero(m.Value) || m.Name == "enabled" || m.Name == "overwrite" || m.Name == "passwordHash" {
+			if !IsZero(m.Value) || m.Name == "enabled" || m.Name == "overwrite" || m.Name == "passwordHash" {
 				members = append(members, tree.Field(m.Name, withoutZeros(m.Value)))
 			}
 		}

@@ -1,4 +1,4 @@
-package machineconfig
+package authkeys
 
 import (
 	"crypto/rsa"

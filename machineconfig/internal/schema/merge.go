@@ -1,4 +1,4 @@
-package machineconfig
+package schema
 
 import (
 	"slices"
@@ -6,9 +6,9 @@ import (
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
-// merge gives what Ignition's merge gives when folded over decoded values, from
+// Merge gives what Ignition's merge gives when folded over decoded values, from
 // first to last. Taking all at once keeps it linear in the number of configs.
-func merge(s *shape, values []*tree.Node) *tree.Node {
+func Merge(s *Shape, values []*tree.Node) *tree.Node {
 	switch {
 	case len(values) == 0:
 		return nil
@@ -22,17 +22,17 @@ func merge(s *shape, values []*tree.Node) *tree.Node {
 	}
 	var members []tree.Member
 	for _, f := range s.fields {
-		if !f.in(latestVersion) {
+		if !f.in(Latest) {
 			continue
 		}
 		var given []*tree.Node
 		for _, v := range values {
 			// A 2.2 leftover, or a config that is reported anyway, may have another type.
-			if n := exactly(v, f.name); n.Kind() == f.shape.kind {
+			if n := v.Exactly(f.name); n.Kind() == f.shape.kind {
 				given = append(given, n)
 			}
 		}
-		if merged := merge(f.shape, given); merged != nil {
+		if merged := Merge(f.shape, given); merged != nil {
 			members = append(members, tree.Field(f.name, merged))
 		}
 	}
@@ -40,7 +40,7 @@ func merge(s *shape, values []*tree.Node) *tree.Node {
 }
 
 // mergeLists joins items of the same key, in the place of the first.
-func mergeLists(s *shape, lists []*tree.Node) *tree.Node {
+func mergeLists(s *Shape, lists []*tree.Node) *tree.Node {
 	var groups [][]*tree.Node
 	place := map[string]int{}
 	for _, list := range lists {
@@ -53,7 +53,7 @@ func mergeLists(s *shape, lists []*tree.Node) *tree.Node {
 			case !ok || s.repeats:
 				place[key] = len(groups)
 				groups = append(groups, []*tree.Node{item})
-			case s == headersShape && item.Get("value") == nil: // takes an earlier header back
+			case s.needs != "" && item.Get(s.needs) == nil:
 				groups[i] = nil
 				delete(place, key)
 			default:
@@ -63,7 +63,7 @@ func mergeLists(s *shape, lists []*tree.Node) *tree.Node {
 	}
 	var items []*tree.Node
 	for _, group := range groups {
-		if item := merge(s.item, group); item != nil {
+		if item := Merge(s.item, group); item != nil {
 			items = append(items, item)
 		}
 	}
@@ -72,7 +72,7 @@ func mergeLists(s *shape, lists []*tree.Node) *tree.Node {
 
 // settleRivals drops what a later value moved to another list, as when a link
 // takes the path of a file.
-func settleRivals(s *shape, values []*tree.Node) []*tree.Node {
+func settleRivals(s *Shape, values []*tree.Node) []*tree.Node {
 	type claim struct {
 		list  string
 		since int

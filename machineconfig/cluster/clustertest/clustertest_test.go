@@ -1,0 +1,162 @@
+package clustertest_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/latchkey/latchkey/internal/testing/kubetest/cases"
+	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/machineconfig/cluster"
+	"github.com/latchkey/latchkey/machineconfig/cluster/clustertest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+var quickly = cluster.WaitOptions{Interval: time.Millisecond}
+
+func start(t *testing.T, o clustertest.Options) *clustertest.Server {
+	s := must(clustertest.Start(o))
+	t.Cleanup(s.Close)
+	return s
+}
+
+func addKey(t *testing.T, s *clustertest.Server, comment string) cluster.Changes {
+	return must(s.Client().RotateKeys(t.Context(), machineconfig.RotateOptions{Add: []string{cases.Key(comment)}, Roles: []machineconfig.Role{machineconfig.Worker}}))
+}
+
+func wantKeys(t *testing.T, s *clustertest.Server, pool string, want ...string) {
+	t.Helper()
+	var got []string
+	for _, k := range s.Running(pool).Keys() {
+		got = append(got, k.Comment)
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("the nodes of %s have the keys %q, want %q", pool, got, want)
+	}
+}
+
+func wantOutcome(t *testing.T, s *clustertest.Server, changes cluster.Changes, want error, words string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second) // less than Wait's grace
+	defer cancel()
+	if report, err := s.Client().Wait(ctx, changes, quickly); !errors.Is(err, want) || report.OK() != (want == nil) || !strings.Contains(fmt.Sprint(err), words) {
+		t.Errorf("got %v, %v; want %v with %q", report, err, want, words)
+	}
+}
+
+func TestZeroOptions(t *testing.T) {
+	s := start(t, clustertest.Options{})
+	names := fmt.Sprint(must(s.Client().List(t.Context())))
+	if !regexp.MustCompile(`^\[00-master 00-worker rendered-master-\w{32} rendered-worker-\w{32}\]$`).MatchString(names) {
+		t.Errorf("the cluster starts with %s", names)
+	}
+	// The rollout is over at the first poll, so the default interval costs nothing.
+	if report, err := s.Client().Wait(t.Context(), addKey(t, s, "a"), cluster.WaitOptions{Interval: time.Hour}); err != nil || report.Pools[0].Ready != 3 {
+		t.Error(report, err)
+	}
+	wantKeys(t, s, "worker", "a")
+	wantKeys(t, s, "master")
+}
+
+func TestSeedAndRequests(t *testing.T) {
+	for _, release := range []string{"4.5", "4.16"} {
+		seed := must(machineconfig.Builder{Name: "99-worker-ssh", Role: "worker", IgnitionVersion: "2.2.0", Keys: []string{cases.Key("a")}}.Build())
+		s := start(t, clustertest.Options{Configs: []*machineconfig.MachineConfig{seed}, Pools: []string{"infra"}, Release: release})
+		wantKeys(t, s, "infra", "a")
+		must(s.Client().Delete(t.Context(), seed.Name(), cluster.DeleteOptions{DryRun: true, AllowLockout: true}))
+		want := []clustertest.Request{
+			{Method: "GET", Resource: "machineconfigpools"}, {Method: "GET", Resource: "machineconfigs"},
+			{Method: "DELETE", Resource: "machineconfigs", Name: seed.Name(), DryRun: true},
+		}
+		if got := s.Requests(); !slices.Equal(got, want) {
+			t.Errorf("got the requests %v", got)
+		}
+		wantOutcome(t, s, addKey(t, s, "b"), nil, "")
+		wantKeys(t, s, "infra", "a", "b")
+	}
+}
+
+func TestDegradeAndPause(t *testing.T) {
+	s := start(t, clustertest.Options{})
+	check := func(err error) { must(0, err) }
+	check(s.Degrade("worker", "disk full"))
+	for _, comment := range []string{"a", "b"} {
+		wantOutcome(t, s, addKey(t, s, comment), cluster.ErrDegraded, "NodeDegraded: disk full")
+	}
+	wantKeys(t, s, "worker")
+	check(s.Degrade("worker", ""))
+	wantKeys(t, s, "worker", "a", "b")
+
+	check(s.Pause("worker", true))
+	changes := addKey(t, s, "c")
+	wantOutcome(t, s, changes, cluster.ErrPaused, "")
+	check(s.Pause("worker", false))
+	wantOutcome(t, s, changes, nil, "")
+	check(s.Degrade("worker", "stuck"))
+	wantOutcome(t, s, changes, cluster.ErrDegraded, "stuck")
+}
+
+func TestARefusedChangeDegradesThePool(t *testing.T) {
+	s := start(t, clustertest.Options{})
+	fips := must(machineconfig.Builder{Name: "50-fips", Role: "worker", FIPS: true, Options: machineconfig.Options{AtInstall: true}}.Build())
+	wantOutcome(t, s, must(s.Client().Apply(t.Context(), fips, cluster.ApplyOptions{AtInstall: true})), cluster.ErrDegraded, "RenderDegraded: spec.fips")
+	wantOutcome(t, s, must(s.Client().Delete(t.Context(), fips.Name(), cluster.DeleteOptions{})), nil, "")
+}
+
+func TestRefuse(t *testing.T) {
+	s := start(t, clustertest.Options{})
+	s.Refuse(http.StatusForbidden)
+	_, err := s.Client().List(t.Context())
+	if e, ok := errors.AsType[*cluster.StatusError](err); !ok || e.Reason != "Forbidden" {
+		t.Errorf("got %v", err)
+	}
+	s.Refuse(0)
+	must(s.Client().List(t.Context()))
+}
+
+func TestMistakes(t *testing.T) {
+	m := must(machineconfig.SSHKeys("worker", cases.Key("a")))
+	for _, o := range []clustertest.Options{
+		{Release: "latest"}, {Pools: []string{"No Pool"}},
+		{Configs: []*machineconfig.MachineConfig{nil}}, {Configs: []*machineconfig.MachineConfig{m, m}},
+	} {
+		if _, err := clustertest.Start(o); err == nil {
+			t.Errorf("took %+v", o)
+		}
+	}
+	if s := start(t, clustertest.Options{}); !errors.Is(s.Pause("wroker", true), cluster.ErrNotFound) || s.Running("wroker") != nil {
+		t.Error("took a pool that does not exist")
+	}
+}
+
+func Example() {
+	s, err := clustertest.Start(clustertest.Options{})
+	if err != nil {
+		panic(err)
+	}
+	defer s.Close()
+	if err := s.Degrade("worker", "node-1 is out of disk"); err != nil {
+		panic(err)
+	}
+
+	ctx := context.Background()
+	_, err = s.Client().Wait(ctx, cluster.Changes{Pools: []string{"worker"}}, cluster.WaitOptions{Interval: time.Millisecond})
+	fmt.Println(err)
+	// Output: cluster: pool worker is degraded: NodeDegraded: node-1 is out of disk
+}

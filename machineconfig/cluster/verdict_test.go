@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"errors"
+	"strings"
+	"testing"
+)
+
+func TestVerdict(t *testing.T) {
+	type facts = poolFacts
+	for name, c := range map[string]struct {
+		edit    func(*facts)
+		state   State
+		updated int
+		message string
+	}{
+		"all is well":            {func(*facts) {}, Done, 3, ""},
+		"not rendered":           {func(f *facts) { f.verified, f.pending = false, "a key" }, Rendering, 0, "a key"},
+		"an old status":          {func(f *facts) { f.observed = false }, Updating, 0, ""},
+		"not settled":            {func(f *facts) { f.settled = false }, Updating, 3, ""},
+		"a machine is behind":    {func(f *facts) { f.Updated = 2 }, Updating, 2, ""},
+		"a machine is not ready": {func(f *facts) { f.Ready = 2 }, Updating, 3, ""},
+		"no machines":            {func(f *facts) { f.Machines, f.Updated = 0, 0 }, Empty, 0, ""},
+		"no machines, not yet":   {func(f *facts) { f.Machines, f.verified = 0, false }, Rendering, 0, ""},
+		"paused when done":       {func(f *facts) { f.paused = true }, Done, 3, ""},
+		"paused before":          {func(f *facts) { f.paused, f.verified = true, false }, Paused, 0, ""},
+		"degraded":               {func(f *facts) { f.failure, f.paused = "stuck", true }, Degraded, 3, "stuck"},
+		"degraded before":        {func(f *facts) { f.failure, f.excused = "stuck", true }, Updating, 3, "may yet recover: stuck"},
+	} {
+		f := facts{PoolStatus: PoolStatus{Machines: 3, Updated: 3, Ready: 3}, verified: true, observed: true, settled: true}
+		c.edit(&f)
+		if got := f.verdict(); got.State != c.state || got.Updated != c.updated || !strings.HasSuffix(got.Message, c.message) || (got.Message == "") != (c.message == "") {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestOutcome(t *testing.T) {
+	for _, c := range []struct {
+		states []State
+		over   bool
+		err    error
+	}{
+		{[]State{Done, Done}, true, nil},
+		{[]State{Done, Updating}, false, nil},
+		{[]State{Rendering, Degraded}, true, ErrDegraded},
+		{[]State{Paused, Updating}, false, ErrPaused},
+		{[]State{Paused, Done}, true, ErrPaused},
+		{[]State{Empty, Done}, true, ErrEmptyPool},
+	} {
+		var r Report
+		for _, state := range c.states {
+			r.Pools = append(r.Pools, PoolStatus{State: state})
+		}
+		if over, err := r.outcome(); over != c.over || !errors.Is(err, c.err) {
+			t.Errorf("%v: got %v, %v", c.states, over, err)
+		}
+	}
+}
+
+func TestRollout(t *testing.T) {
+	one := []string{"a"}
+	for _, c := range []struct {
+		changes     Changes
+		wait, fails bool
+	}{
+		{Changes{}, false, false},
+		{Changes{Deleted: one}, false, false},
+		{Changes{Pools: one}, true, false},
+		{Changes{Pools: one, DryRun: true}, false, true},
+		{Changes{Unchanged: one}, false, true},
+		{Changes{strayRoles: one}, false, true},
+		{Changes{Pools: one, strayRoles: one}, true, true},
+	} {
+		if wait, err := c.changes.rollout(); wait != c.wait || (err != nil) != c.fails {
+			t.Errorf("%+v: got %v, %v", c.changes, wait, err)
+		}
+	}
+}
+
+func TestRouteFor(t *testing.T) {
+	version := func(resourceVersion, spec string) object {
+		return object{fields: map[string]any{"spec": spec}, resourceVersion: resourceVersion}
+	}
+	for name, c := range map[string]struct {
+		want, live    object
+		plain, forced route
+	}{
+		"built, new":          {version("", "a"), object{}, serverSide, serverSide},
+		"built, the same":     {version("", "a"), version("1", "a"), serverSide, serverSide},
+		"export, the same":    {version("1", "a"), version("2", "a"), leaveAlone, leaveAlone},
+		"export, edited":      {version("1", "b"), version("1", "a"), replace, replace},
+		"export, overtaken":   {version("1", "b"), version("2", "a"), refuseStale, replace},
+		"export, now deleted": {version("1", "b"), object{}, refuseStale, serverSide},
+	} {
+		if plain, forced := routeFor(c.want, c.live, false), routeFor(c.want, c.live, true); plain != c.plain || forced != c.forced {
+			t.Errorf("%s: got %d, and %d when forced", name, plain, forced)
+		}
+	}
+}

@@ -1,0 +1,203 @@
+package ignition
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/latchkey/latchkey/machineconfig/internal/schema"
+	"github.com/latchkey/latchkey/machineconfig/internal/tree"
+)
+
+// resource checks anything that has a source.
+func (k checker) resource(n *tree.Node, at string) {
+	source, hash := n.Get("source"), n.Get("verification", "hash")
+	if compression := n.Get("compression").Text(); compression != "" && compression != "gzip" {
+		k.field(n, at, "compression", "must be gzip or empty")
+	}
+	algorithm, sum, _ := strings.Cut(hash.Text(), "-")
+	if hash != nil && (algorithm != "sha512" || len(sum) != 128) && (algorithm != "sha256" || len(sum) != 64 || k.version < 31) {
+		k.field(n, at, "verification.hash", "must be sha512-HEX or, from Ignition 3.1.0, sha256-HEX")
+	}
+	if hash != nil && source == nil && k.version >= 30 {
+		k.field(n, at, "source", SourceAdvice)
+	}
+	if problem := k.sourceProblem(source.Text()); problem != "" {
+		k.field(n, at, "source", "%s", problem)
+	}
+	if n.Get("httpHeaders") != nil && !isHTTP(source.Text()) {
+		k.field(n, at, "httpHeaders", "can go only with an http: or https: source")
+	}
+	for at, header := range schema.Each(n, at, "httpHeaders") {
+		if header.Get("name").Text() == "" {
+			k.field(header, at, "name", "is missing")
+		}
+		if value := header.Get("value"); value != nil && value.Text() == "" {
+			k.field(header, at, "value", "is empty; to take an earlier header back, leave the value out")
+		}
+	}
+}
+
+func isHTTP(s string) bool {
+	u, err := url.Parse(s)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https")
+}
+
+func (k checker) sourceProblem(source string) string {
+	if source == "" {
+		return ""
+	}
+	if strings.HasPrefix(source, "data:") {
+		_, problem := DataURL(source)
+		return problem
+	}
+	u, err := url.Parse(source)
+	if err != nil {
+		u = &url.URL{}
+	}
+	since, known := schemes[u.Scheme]
+	switch id, hasID := u.Query()["versionId"]; {
+	case !known && (u.Scheme != "oem" || k.v3):
+		return "must be a data: URL, such as data:,hello, or a URL that Ignition fetches"
+	case k.version < since:
+		return fmt.Sprintf("has a scheme that needs Ignition %s or later", since)
+	case u.Scheme == "arn" && !isS3Object(u.Opaque):
+		return "must be the ARN of an S3 object"
+	case (u.Scheme == "s3" || u.Scheme == "arn") && hasID && id[0] == "":
+		return "has an empty versionId"
+	}
+	return ""
+}
+
+// schemes holds the first version that fetches each.
+var schemes = map[string]schema.Version{"http": 20, "https": 20, "tftp": 21, "s3": 21, "gs": 32, "arn": 34}
+
+// isS3Object takes what follows "arn:".
+func isS3Object(arn string) bool {
+	parts := strings.SplitN(arn, ":", 5)
+	if len(parts) < 5 || parts[1] != "s3" {
+		return false
+	}
+	slashes := strings.Count(arn, "/")
+	return slashes >= 2 || slashes == 1 && !strings.HasPrefix(parts[4], "accesspoint/")
+}
+
+const token = "[\\w!#$%&'*+.^`{|}~-]"
+
+var (
+	parameter  = regexp.MustCompile(`;` + token + `+=(` + token + `+|"(?:[^"\\]|\\.)*")`)
+	dataHeader = regexp.MustCompile(`^data:(?:(?:[xX]-|text|image|audio|video|application|message|multipart)` + token + `*/` + token + `*)?` +
+		`(?:` + parameter.String() + `)*(?:;base64)?,`)
+)
+
+// DataURL decodes s as strictly as Ignition and the nodes do.
+func DataURL(s string) (data []byte, problem string) {
+	header := dataHeader.FindString(s)
+	if !validHeader(header) {
+		return nil, `must start like "data:," or "data:;base64,"`
+	}
+	body := s[len(header):]
+	if strings.HasSuffix(header, ";base64,") {
+		data, err := base64.StdEncoding.DecodeString(body)
+		if err != nil || strings.ContainsAny(body, "\r\n") {
+			return nil, "is not base64 on one line, with its = padding"
+		}
+		return data, ""
+	}
+	plain, err := url.PathUnescape(body)
+	if err != nil || strings.ContainsFunc(body, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("<>#\"{}|\\^[]`", r) }) {
+		return nil, "holds a space, % or other character that must be percent-encoded"
+	}
+	return []byte(plain), ""
+}
+
+func validHeader(header string) bool {
+	_, err := url.Parse(header)
+	for _, match := range parameter.FindAllStringSubmatch(header, -1) {
+		unquote := url.PathUnescape
+		if match[1][0] == '"' {
+			unquote = strconv.Unquote
+		}
+		_, valueErr := unquote(match[1])
+		err = cmp.Or(err, valueErr)
+	}
+	return header != "" && err == nil && !strings.ContainsFunc(header, func(r rune) bool { return r > '~' })
+}
+
+// Remote reports whether a source is a URL to be fetched.
+func Remote(source string) bool {
+	scheme, _, _ := strings.Cut(source, ":")
+	_, known := schemes[strings.ToLower(scheme)]
+	return known || strings.EqualFold(scheme, "oem")
+}
+
+// ErrBudget means that gzip data unpacks to more than was allowed.
+var ErrBudget = errors.New("too large when unpacked")
+
+// Unpack writes a file's content to w, and takes what gzip gives off the budget.
+func Unpack(w io.Writer, data []byte, gzipped bool, budget *int64) error {
+	if !gzipped {
+		_, err := w.Write(data)
+		return err
+	}
+	r, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return err
+	}
+	n, err := io.Copy(w, io.LimitReader(r, *budget+1))
+	if *budget -= n; *budget < 0 {
+		return ErrBudget
+	}
+	return err
+}
+
+// Inline is a resource that holds data itself, with the hash of what that unpacks
+// to. It has every field, since a merge fills in a missing one from an earlier config.
+func Inline(data []byte, gzipped bool, budget *int64) *tree.Node {
+	source, compression := "data:,", ""
+	if len(data) > 0 {
+		source = "data:;base64," + base64.StdEncoding.EncodeToString(data)
+	}
+	if gzipped {
+		compression = "gzip"
+	}
+	sum := sha512.New()
+	_ = Unpack(sum, data, gzipped, budget) // validation meets the same error, and reports it
+	return tree.ObjectOf(
+		tree.Field("compression", tree.Str(compression)),
+		tree.Field("source", tree.Str(source)),
+		tree.Field("verification", tree.ObjectOf(tree.Field("hash", tree.Str(fmt.Sprintf("sha512-%x", sum.Sum(nil)))))))
+}
+
+// Verify reads an inline resource as a node does. It returns the SHA-512 of the
+// content, and whether the content has the hash that the resource claims, if any.
+func Verify(resource *tree.Node, budget *int64) (digest string, matches bool, err error) {
+	data, problem := DataURL(resource.Get("source").Text())
+	if problem != "" {
+		return "", false, ErrNotInline
+	}
+	hash := resource.Get("verification", "hash")
+	algorithm, want, _ := strings.Cut(hash.Text(), "-")
+	long := sha512.New()
+	claimed, w := long, io.Writer(long)
+	if algorithm == "sha256" {
+		claimed = sha256.New()
+		w = io.MultiWriter(long, claimed)
+	}
+	err = Unpack(w, data, resource.Get("compression").Text() == "gzip", budget)
+	return string(long.Sum(nil)), hash == nil || strings.EqualFold(want, hex.EncodeToString(claimed.Sum(nil))), err
+}
+
+// ErrNotInline means that a resource has no data: URL that can be read.
+var ErrNotInline = errors.New("no readable data: URL")
