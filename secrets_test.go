@@ -26,6 +26,7 @@ import (
 	"github.com/latchkey/latchkey/internal/testing/sshtest"
 	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/machineconfig/cluster"
+	"github.com/latchkey/latchkey/machineconfig/cluster/clustertest"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/secgroups/gophercloudv1"
 	"github.com/latchkey/latchkey/secgroups/secgroupstest"
@@ -213,8 +214,15 @@ func manifestValues(t *testing.T, signer *sshx.Signer, rsaKey *eyamlkeys.Key, ec
 	}
 	config := must(builder.Build())
 	configs := []*machineconfig.MachineConfig{config}
-	client := must(cluster.New(http.DefaultClient, echo, cluster.Options{}))
+	var log strings.Builder
+	client := must(cluster.New(http.DefaultClient, echo, cluster.Options{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))}))
+	_, _ = client.Apply(t.Context(), config, cluster.ApplyOptions{})
+	server := must(clustertest.Start(clustertest.Options{}))
+	t.Cleanup(server.Close)
+	changes := must(server.Client().Apply(t.Context(), config, cluster.ApplyOptions{}))
+	builder.Existing = config
 	return map[string]any{
+		"cluster log": log.String(), "cluster changes": changes, "cluster requests": server.Requests(), "running": server.Running("worker"),
 		"builder": builder, "config": config, "file": must(machineconfig.ParseFile(must(config.YAML()))), "keys": config.Keys(),
 		"pool":                  must(machineconfig.Merge(configs, machineconfig.Worker, machineconfig.Options{})),
 		"preview":               must(machineconfig.Preview(nil, configs, machineconfig.Worker, machineconfig.Options{})),

@@ -275,6 +275,8 @@ func comparableSpec(m *MachineConfig) *tree.Node {
 	for _, names := range slices.Concat(fixedSections, uncheckedSections) {
 		spec = spec.Map(withoutDefaults, append([]string{"config"}, names...)...)
 	}
+	// Ignition loses this field when it lifts a config from 3.4 to 3.5.
+	spec = spec.Map(remove, "config", "storage", "luks", tree.Each, "clevis", "tang", tree.Each, "advertisement")
 	return spec.Set(schema.Merge(schema.Set, []*tree.Node{spec.Get("kernelArguments")}), "kernelArguments")
 }
 

@@ -43,7 +43,7 @@ func TestAPIServer(t *testing.T) {
 	t.Run("cases", func(t *testing.T) { cases.Run(t, k.Client, k.URL) })
 	for name, test := range map[string]func(server){
 		"golden manifests": goldenManifests, "awkward text": awkwardText, "exports": exports,
-		"key workflow": keyWorkflow, "metadata verdicts": metadataVerdicts, "size": size,
+		"key workflow": keyWorkflow, "metadata verdicts": metadataVerdicts, "size": size, "whole numbers": wholeNumbers,
 	} {
 		t.Run(name, func(t *testing.T) { test(server{cases.NewEnv(t, k.Client, k.URL), k}) })
 	}
@@ -76,6 +76,15 @@ func goldenManifests(s server) {
 	}
 	for _, path := range paths {
 		s.checkStored(must(os.ReadFile(path)))
+	}
+}
+
+// Ignition refuses a mode of 420.0, but never sees one.
+func wholeNumbers(s server) {
+	m := wrap("50-mode", []byte(`{"ignition":{"version":"3.2.0"},"storage":{"files":[{"path":"/etc/a","mode":420.0,"contents":{"source":"data:,"}}]}}`))
+	for _, o := range []cluster.ApplyOptions{{}, {Replace: true}} {
+		must(s.Env.Client.Apply(s.Context(), m, o))
+		parseIgnition(s, rawIgnition(must(s.Env.Client.Get(s.Context(), m.Name()))))
 	}
 }
 

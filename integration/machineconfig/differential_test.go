@@ -121,6 +121,8 @@ var beyondIgnition = []struct{ field, message, reason string }{
 	{"path", "directories (unconverted)", "node: one path, two kinds"},
 	{"path", "files (unconverted)", "node: one path, two kinds"},
 	{"path", "drop-in (unconverted)", "node: one path, two kinds"},
+	{"target", "cannot point to one (unconverted)", "node: no hard link to a directory"},
+	{"path", "is below the link", "node: a path below a link"},
 	{"contents", "is 2048 bytes or longer", "node: Ignition takes a long unit line only where it straddles its buffer"},
 }
 

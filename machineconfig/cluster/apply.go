@@ -18,6 +18,10 @@ type ApplyOptions struct {
 	// Force overwrites what someone else set or changed. That replaces the whole
 	// list of keys; to keep theirs, use [Client.RotateKeys].
 	Force bool
+	// Replace goes further than Force: the stored spec, labels and annotations become
+	// exactly the config's, also where someone else added fields. Once a config has
+	// been replaced, changing it by Apply needs Replace or Force again.
+	Replace bool
 	// AllowLockout is consent to take the last usable key from a pool.
 	AllowLockout bool
 	// AtInstall admits what only the installer can set up, for editing a config
@@ -50,20 +54,20 @@ func (c *Client) Apply(ctx context.Context, m *machineconfig.MachineConfig, o Ap
 type route int
 
 const (
-	leaveAlone  route = iota // an export that the cluster already has
+	leaveAlone  route = iota // the cluster already has the replacement
 	refuseStale              // an export of a version that is gone
-	replace                  // an export takes the place of its object
+	replace                  // the config takes the place of the live one
 	serverSide               // server-side apply
 )
 
 // routeFor decides by the config that is wanted and the live one, which may be empty.
-func routeFor(want, live object, force bool) route {
+func routeFor(want, live object, o ApplyOptions) route {
 	switch export := want.resourceVersion != ""; {
-	case export && want.same(live):
+	case (export || o.Replace) && want.same(live):
 		return leaveAlone
-	case export && want.resourceVersion != live.resourceVersion && !force:
+	case export && want.resourceVersion != live.resourceVersion && !o.Force && !o.Replace:
 		return refuseStale
-	case export && live.fields != nil:
+	case (export || o.Replace) && live.fields != nil:
 		return replace
 	}
 	return serverSide
@@ -73,9 +77,12 @@ func (c *Client) apply(ctx context.Context, s state, m *machineconfig.MachineCon
 	name, live := m.Name(), s.configs.get(m.Name())
 	changes.Pools = s.poolsOf(live, m)
 	want, was := objectOf(m), objectOf(live)
+	if o.Replace && live != nil {
+		want.keepLifecycle(was)
+	}
 	// The version makes the write fail if the config is no longer what the guard saw.
 	r := request{method: http.MethodPut, resource: configsPath, name: name, dryRun: true, body: want.body(was.resourceVersion)}
-	switch routeFor(want, was, o.Force) {
+	switch routeFor(want, was, o) {
 	case leaveAlone:
 		changes.settle(live, &changes.Unchanged)
 		return s.review(s.configs, changes, o.AllowLockout)

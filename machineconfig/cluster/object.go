@@ -54,6 +54,15 @@ func (o object) metadata() map[string]any {
 	return metadata
 }
 
+// keepLifecycle takes over what other controllers rely on to clean up after live.
+func (o object) keepLifecycle(live object) {
+	for _, name := range []string{"finalizers", "ownerReferences"} {
+		if value, ok := live.metadata()[name]; ok {
+			o.metadata()[name] = value
+		}
+	}
+}
+
 func (o object) same(other object) bool { return reflect.DeepEqual(o.fields, other.fields) }
 
 var yamlUnsafe = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)

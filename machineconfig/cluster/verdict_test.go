@@ -83,18 +83,21 @@ func TestRouteFor(t *testing.T) {
 		return object{fields: map[string]any{"spec": spec}, resourceVersion: resourceVersion}
 	}
 	for name, c := range map[string]struct {
-		want, live    object
-		plain, forced route
+		want, live object
+		routes     [3]route // by default, with Force, and with Replace
 	}{
-		"built, new":          {version("", "a"), object{}, serverSide, serverSide},
-		"built, the same":     {version("", "a"), version("1", "a"), serverSide, serverSide},
-		"export, the same":    {version("1", "a"), version("2", "a"), leaveAlone, leaveAlone},
-		"export, edited":      {version("1", "b"), version("1", "a"), replace, replace},
-		"export, overtaken":   {version("1", "b"), version("2", "a"), refuseStale, replace},
-		"export, now deleted": {version("1", "b"), object{}, refuseStale, serverSide},
+		"built, new":          {version("", "a"), object{}, [3]route{serverSide, serverSide, serverSide}},
+		"built, the same":     {version("", "a"), version("1", "a"), [3]route{serverSide, serverSide, leaveAlone}},
+		"built, different":    {version("", "b"), version("1", "a"), [3]route{serverSide, serverSide, replace}},
+		"export, the same":    {version("1", "a"), version("2", "a"), [3]route{leaveAlone, leaveAlone, leaveAlone}},
+		"export, edited":      {version("1", "b"), version("1", "a"), [3]route{replace, replace, replace}},
+		"export, overtaken":   {version("1", "b"), version("2", "a"), [3]route{refuseStale, replace, replace}},
+		"export, now deleted": {version("1", "b"), object{}, [3]route{refuseStale, serverSide, serverSide}},
 	} {
-		if plain, forced := routeFor(c.want, c.live, false), routeFor(c.want, c.live, true); plain != c.plain || forced != c.forced {
-			t.Errorf("%s: got %d, and %d when forced", name, plain, forced)
+		for i, o := range []ApplyOptions{{}, {Force: true}, {Replace: true}} {
+			if got := routeFor(c.want, c.live, o); got != c.routes[i] {
+				t.Errorf("%s, %+v: got route %d", name, o, got)
+			}
 		}
 	}
 }

@@ -49,6 +49,12 @@ func (c Config) withDefaults() *tree.Node {
 	if c.Version == 20 {
 		fill("storage", "files", tree.Int(0), "user", "id")
 		fill("storage", "files", tree.Int(0), "group", "id")
+		config = config.Map(func(hash *tree.Node) *tree.Node {
+			if IsZero(hash) { // there, empty is unset
+				return nil
+			}
+			return hash
+		}, "passwd", "users", tree.Each, "passwordHash")
 	}
 	return config
 }

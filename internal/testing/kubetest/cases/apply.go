@@ -98,6 +98,26 @@ var applyCases = []testCase{
 		e.want("keys", e.Comments(workerSSH), "ours")
 		e.wantGone(workerSSH, "theirs")
 	}},
+	{"replace drops what another manager added, and guards the last key", func(e *Env) {
+		replace, m := cluster.ApplyOptions{Replace: true}, e.build(workerSSH, "worker", "ours")
+		e.want("created", e.apply(m, replace).Created, workerSSH)
+		e.setEntries(workerSSH, Key("theirs"))
+		e.annotate(workerSSH)
+		e.send(http.MethodPatch, "machineconfigs/"+workerSSH, `{"spec":{"kernelArguments":["nosmt"]},"metadata":{"finalizers":["example.com/a"]}}`)
+		defer e.send(http.MethodPatch, "machineconfigs/"+workerSSH, `{"metadata":{"finalizers":null}}`)
+		keyless, err := machineconfig.Builder{Name: workerSSH, Role: "worker", KernelArguments: []string{"a"}}.Build()
+		e.must(err)
+		_, err = e.Client.Apply(e.Context(), keyless, replace)
+		e.wantError(err, machineconfig.ErrLastKey)
+		e.want("updated", e.apply(m, replace).Updated, workerSSH)
+		e.wantGone(workerSSH, "theirs")
+		if raw := e.raw(workerSSH); strings.Contains(raw, "nosmt") || !strings.Contains(raw, `"finalizers":["example.com/a"]`) {
+			e.Fatalf("the server has %s", raw)
+		}
+		e.writes = nil
+		e.want("unchanged", e.apply(m, replace).Unchanged, workerSSH)
+		e.want("writes", e.writes)
+	}},
 	{"an old manifest does not undo a rotation", func(e *Env) {
 		old := e.build(workerSSH, "worker", "old")
 		e.apply(old, cluster.ApplyOptions{})
