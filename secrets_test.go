@@ -31,6 +31,7 @@ import (
 	"github.com/latchkey/latchkey/secgroups/gophercloudv1"
 	"github.com/latchkey/latchkey/secgroups/secgroupstest"
 	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/sshconfig"
 	"github.com/latchkey/latchkey/sshx/transfer"
 )
 
@@ -140,13 +141,16 @@ func sshValues(t *testing.T, signer *sshx.Signer, rsaKey *eyamlkeys.Key) map[str
 		},
 	}))
 	t.Cleanup(server.Close)
-	config := sshx.Config{User: "core", Signers: []ssh.Signer{signer}, Password: password, KnownHosts: must(sshx.ParseKnownHosts(server.KnownHosts()))}
+	config := sshx.Config{User: "core", Signers: []ssh.Signer{signer}, Password: password, SudoPassword: password, KnownHosts: must(sshx.ParseKnownHosts(server.KnownHosts()))}
 	client := must(sshx.Dial(t.Context(), server.Addr, config))
 	t.Cleanup(func() { client.Close() })
 	refused := config
 	refused.Signers = nil
 	file := transfer.File{Path: "key", Content: strings.NewReader(secret)}
+	withEnv := sshx.Command{Line: "join", Sudo: true}.WithEnv(map[string]string{"TOKEN": secret})
 	return map[string]any{
+		"command with variables": withEnv, "failed command with variables": failure(0, client.Run(t.Context(), withEnv)),
+		"jump": sshx.Jump(server.Addr, config), "ssh_config loader": sshconfig.NewLoader(sshconfig.Options{Passphrase: func(string) ([]byte, error) { return []byte(secret), nil }}),
 		"signer": signer, "RSA signer": must(sshx.ParseSigner(rsaKey.PrivateKeyPEM(), []byte(secret))),
 		"config": config, "client config": must(config.ClientConfig(server.Addr)), "client": client, "negotiated": client.Negotiated(),
 

@@ -61,10 +61,10 @@ func (j *jump) dial(ctx context.Context, network, addr string) (net.Conn, error)
 		case <-l.done:
 		case <-ctx.Done():
 			j.giveUp(l)
-			return nil, &DialError{
-				Addr: bastion.String(), User: j.config.User, Stage: StageConnect, towards: addr,
-				Err: fmt.Errorf("the login was not over in time (%w); check that the bastion is up and that its firewall or security group admits this source", ctx.Err()),
+			if err = ended(ctx); errors.Is(err, context.DeadlineExceeded) {
+				err = fmt.Errorf("the login was not over in time (%w); check that the bastion is up and that its firewall or security group admits this source", err)
 			}
+			return nil, &DialError{Addr: bastion.String(), User: j.config.User, Stage: StageConnect, Err: err, towards: addr}
 		}
 		if l.err != nil {
 			j.leave(l)
