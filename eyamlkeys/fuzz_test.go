@@ -64,6 +64,12 @@ func FuzzDocument(f *testing.F) {
 				t.Errorf("a second SetSecret on %q: changed %v, %v", out, changed, err)
 			}
 		}
+		many := secrets("a", "y\n", "b", "z", "k", "x")
+		if out, _, err := eyamlkeys.SetSecrets(t.Context(), document, many, withSmallKey); err == nil {
+			if _, changed, err := eyamlkeys.SetSecrets(t.Context(), out, many, withSmallKey); changed != nil || err != nil {
+				t.Errorf("a second SetSecrets on %q: changed %v, %v", out, changed, err)
+			}
+		}
 		o := eyamlkeys.RotateOptions{From: keys(smallKey), To: to}
 		rotated, first, err := eyamlkeys.Rotate(t.Context(), document, o)
 		if err != nil {

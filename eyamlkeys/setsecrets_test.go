@@ -173,3 +173,13 @@ func TestAKeyIsTriedOnFewValues(t *testing.T) {
 		}
 	}
 }
+
+// SetSecrets wrote this file. Every later release must find nothing to change in it.
+func TestAStoredDocumentStaysAsItIs(t *testing.T) {
+	t.Parallel()
+	set := secrets("db::password", "pa%{ss}", "tls::key", "line\n", "binary", "\x00\xff")
+	out, changed, err := eyamlkeys.SetSecrets(t.Context(), fixture("secrets.yaml"), set, eyamlkeys.SetOptions{Key: oldKey})
+	if err != nil || changed != nil || !bytes.Equal(out, fixture("secrets.yaml")) {
+		t.Errorf("changed %q, %v", changed, err)
+	}
+}

@@ -29,7 +29,7 @@ func existing(m *MachineConfig) adoption {
 }
 
 // respell gives a built spec the old spelling of all that has the same effect.
-func (a adoption) respell(spec *tree.Node) *tree.Node {
+func (a adoption) respell(spec *tree.Node, version string) *tree.Node {
 	// A node splits kernel arguments at spaces, and installs extensions as a set.
 	words := func(list *tree.Node) []string { return kernelWord.FindAllString(strings.Join(list.Texts(), " "), -1) }
 	set := func(list *tree.Node) []string { return slices.Compact(slices.Sorted(slices.Values(list.Texts()))) }
@@ -40,6 +40,9 @@ func (a adoption) respell(spec *tree.Node) *tree.Node {
 	}
 	if a.version == "" {
 		return spec
+	}
+	if spec.Get("config") == nil {
+		return sorted(spec.Set(tree.Str(version), "config", "ignition", "version"))
 	}
 	return spec.Map(a.respellConfig, "config")
 }
@@ -97,7 +100,12 @@ func keep(old, built *tree.Node, same map[string]bool) *tree.Node {
 			built = built.Set(old.Get(name), name)
 		}
 	}
-	members := slices.Clone(built.Members())
+	return sorted(built)
+}
+
+// sorted has an object's fields in the API server's order.
+func sorted(object *tree.Node) *tree.Node {
+	members := slices.Clone(object.Members())
 	slices.SortFunc(members, func(a, b tree.Member) int { return strings.Compare(a.Name, b.Name) })
 	return tree.ObjectOf(members...)
 }
@@ -161,12 +169,13 @@ func respellUser(old, built *tree.Node) *tree.Node {
 		wanted[line] = true
 	}
 	var entries []string
+	kept := map[string]bool{}
 	for _, entry := range old.Get(keysField).Texts() {
 		lines := authkeys.Lines(entry)
-		if len(lines) == 0 || slices.Contains(entries, entry) || slices.ContainsFunc(lines, func(l authkeys.Line) bool { return !wanted[l.Raw] }) {
+		if len(lines) == 0 || kept[entry] || slices.ContainsFunc(lines, func(l authkeys.Line) bool { return !wanted[l.Raw] }) {
 			continue
 		}
-		entries = append(entries, entry)
+		entries, kept[entry] = append(entries, entry), true
 		for _, l := range lines {
 			held[l.Raw] = true
 		}

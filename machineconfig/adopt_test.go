@@ -44,8 +44,9 @@ func TestAdoption(t *testing.T) {
 			v3(units(`{name: a.service, mask: false, contents: "[Unit]\r\nA=b\r\n", dropins: [{name: 2.conf, contents: "` + unit + `"}, {name: 1.conf, contents: ''}]}`)),
 			B{Units: []mc.Unit{{Name: "a.service", Contents: unitText, DropIns: []mc.DropIn{{Name: "1.conf"}, {Name: "2.conf", Contents: unitText}}}}}, "",
 		},
-		"keys":      {v3(core(`"$B\n$A\n", $C`)), B{Keys: []string{keyA, keyB, keyC}}, ""},
-		"arguments": {"{kernelArguments: [a b, c], extensions: [usbguard, ipsec]}", B{KernelArguments: []string{"a", "b c"}, Extensions: []string{"ipsec", "usbguard"}}, ""},
+		"keys":            {v3(core(`"$B\n$A\n", $C`)), B{Keys: []string{keyA, keyB, keyC}}, ""},
+		"a version alone": {"{config: {ignition: {version: 3.1.0}}, kernelType: realtime}", B{KernelType: mc.RealtimeKernel}, ""},
+		"arguments":       {"{kernelArguments: [a b, c], extensions: [usbguard, ipsec]}", B{KernelArguments: []string{"a", "b c"}, Extensions: []string{"ipsec", "usbguard"}}, ""},
 
 		"new contents": {v3(fileWith(plain)), one(mc.NodeFile{Contents: mc.Text("y")}), "change file /etc/a (contents.compression, contents.source, contents.verification.hash): reboot"},
 		"a wrong hash": {

@@ -160,7 +160,7 @@ func (b Builder) Build() (*MachineConfig, error) {
 	if root.Get("spec") == nil && len(problems) == 0 {
 		c.add(Suspect, nil, "spec", "is empty: the config would do nothing")
 	}
-	root = root.Map(old.respell, "spec")
+	root = root.Map(func(spec *tree.Node) *tree.Node { return old.respell(spec, b.IgnitionVersion) }, "spec")
 	if c.manifest(root); len(c.problems) > 0 {
 		return nil, asError(c.problems)
 	}

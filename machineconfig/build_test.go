@@ -50,6 +50,13 @@ func TestGolden(t *testing.T) {
 	for _, version := range []string{"2.2.0", "3.0.0", "3.5.0"} {
 		configs["everything-"+version] = must(everything(version).Build())
 	}
+	adopted := everything("")
+	adopted.Existing = config("x", "infra", ignition("3.1.0", core(`"$B\n"`)+", "+
+		files("{path: /etc/packed, contents: {source: 'data:,hello%0A'}}, {path: /etc/empty, user: {name: core}, contents: {source: 'data:,x'}}")+", "+
+		units("{name: crio.service}, {name: gone.service}")))
+	configs["adopted"] = must(adopted.Build())
+	configs["key-file-edited"] = config("50-keys", "worker", v3(core("$C")+", "+files(entry(extra, "$A\n$B\n"))))
+	must(mc.RotateKeys([]*mc.MachineConfig{configs["key-file-edited"]}, mc.RotateOptions{Remove: []string{keyA}, AllowFileEdits: true}))
 	for name, m := range configs {
 		for suffix, data := range map[string][]byte{".yaml": must(m.YAML()), ".json": must(m.JSON())} {
 			equal(t, string(data), strings.ReplaceAll(fixture("golden/"+name+suffix), "\r\n", "\n"))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/latchkey/latchkey/internal/text"
 	"github.com/latchkey/latchkey/machineconfig/internal/authkeys"
 	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
 	"github.com/latchkey/latchkey/machineconfig/internal/schema"
@@ -44,7 +45,7 @@ func (c Change) String() string {
 	if c.Disruption != NoDisruption {
 		s += ": " + string(c.Disruption)
 	}
-	return s
+	return text.Printable(s)
 }
 
 const (

@@ -2,9 +2,10 @@
 // tells what a pool of nodes will make of them.
 //
 // Start with [SSHKeys], which makes 99-worker-ssh from public keys and refuses a
-// mistyped one. A [Builder] adds files, systemd units and kernel settings. [Parse]
-// reads manifests and exports, [MachineConfig.Validate] says what is wrong with
-// one, and [ParseFile] edits a file's keys while leaving the rest as it was.
+// mistyped one. A [Builder] adds files, systemd units and kernel settings, and can
+// take over a handwritten config without a reboot. [Parse] reads manifests and
+// exports, [MachineConfig.Validate] says what is wrong with one, and [ParseFile]
+// edits a file's keys while leaving the rest as it was.
 //
 // Nodes get the merge of all of their pool's configs, so a key is gone only when
 // no config holds it. [Merge] says which keys reach a pool, [RotateKeys] adds and
@@ -20,6 +21,6 @@
 // A file may hold 64 MiB and a million values, also once its YAML aliases are
 // expanded, nested 100 deep. A config, and a pool's merge, may come to 1.5 MiB of
 // JSON, and its gzip files to 64 MiB unpacked. Past these, errors match
-// [ErrTooLarge]. A key line may have 16 KiB. The first 1,000 problems of a config
-// are reported.
+// [ErrTooLarge]. A key line may have 16 KiB, and the authorized_keys files that a
+// config writes 1.5 MiB unpacked. The first 1,000 problems of a config are reported.
 package machineconfig

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/latchkey/latchkey/internal/text"
 )
 
 var (
@@ -64,7 +66,7 @@ func (p Problem) String() string {
 	if p.Line > 0 {
 		parts[1] = fmt.Sprintf("line %d", p.Line)
 	}
-	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ": ")
+	return text.Printable(strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), ": "))
 }
 
 // A ValidationError lists everything that is wrong.

@@ -2,6 +2,7 @@ package machineconfig_test
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +20,8 @@ func FuzzParseFile(f *testing.F) {
 	f.Add([]byte(expand("kind: List\nitems:\n- &a\n  kind: MachineConfig\n  spec: {config: {passwd: {users: [{name: core, sshAuthorizedKeys: [$A]}]}}}\n- <<: *a\n")))
 	f.Add([]byte(manifest("a", "b", v2("passwd: {users: [1, {}, null]}, storage: {files: [1, {}], links: [2]}, systemd: {units: [1, {dropins: [1]}]}"))))
 	f.Add([]byte(manifest("a", "b", v3("passwd: {users: [1, {}, null]}, storage: {files: [1, {}], links: [2]}, systemd: {units: [1, {dropins: [1]}]}"))))
+	f.Add([]byte(manifest("a", "b", v3("storage: {files: ["+entry(extra, "$A\n$B")+", "+entry("/etc/ssh/sshd_config", "AuthorizedKeysFile /etc/%u")+
+		"], links: [{path: /etc/core, target: a, hard: true}], disks: [{device: /a, partitions: [{number: 1, startMiB: 1, sizeMiB: 1}]}], luks: [{clevis: {tang: [{}]}}]}"))))
 	revoked := must(mc.SSHKeys(mc.Worker, keyA)).Keys()[0].Fingerprint
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file, err := mc.ParseFile(data)
@@ -39,10 +42,20 @@ func FuzzParseFile(f *testing.F) {
 			if report := must(mc.Preview(before, before, mc.AllRoles, mc.Options{})); len(report.Changes) > 0 {
 				t.Fatal(report)
 			}
-			must(m.RemoveKeys(keyA))
+			adopting := everything("")
+			adopting.Existing = m
+			_, _ = adopting.Build()
+			_, err := mc.RotateKeys([]*mc.MachineConfig{m}, mc.RotateOptions{Remove: []string{keyA}, AllowLockout: true, AllowFileEdits: true})
+			if err == nil {
+				_, err = m.RemoveKeys(keyA) // RotateKeys leaves a rendered config alone
+			}
+			if errors.Is(err, mc.ErrKeyInFile) {
+				return
+			}
+			must(0, err)
 			_, _ = m.AddKeys(keyD)
 			must(mc.Preview(before, []*mc.MachineConfig{m}, mc.AllRoles, mc.Options{Release: "4.13"}))
-			if slices.ContainsFunc(m.Keys(), func(k mc.Key) bool { return k.Fingerprint == revoked && k.Usable() }) {
+			if slices.ContainsFunc(m.Keys(), func(k mc.Key) bool { return k.Fingerprint == revoked && k.Problem == "" }) {
 				t.Fatal("the key is still there")
 			}
 		}

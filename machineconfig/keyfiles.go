@@ -2,6 +2,7 @@ package machineconfig
 
 import (
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"fmt"
 	"path"
@@ -14,6 +15,9 @@ import (
 	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
+
+// maxKeyFiles is what a config's key files may unpack to: as much as it could hold plainly.
+const maxKeyFiles = maxManifest
 
 // keyFiles finds the files that a set of configs writes where sshd reads keys.
 // It goes by the manifests as they are written, valid or not.
@@ -38,7 +42,7 @@ func keyFilesOf(configs ...*MachineConfig) *keyFiles {
 			}
 			k.links[rhcos.Resolve(target)] = append(k.links[rhcos.Resolve(target)], p)
 		}
-		budget := int64(maxUnpacked)
+		budget := int64(maxKeyFiles)
 		mapResources(m.root(), rhcos.Configures, func(_ string, resource *tree.Node) *tree.Node {
 			settings, _ := contentOf(resource, &budget)
 			k.sshd.Configure(settings)
@@ -91,8 +95,26 @@ func mapResources(root *tree.Node, wanted func(path string) bool, f func(path st
 func contentOf(resource *tree.Node, budget *int64) (content string, ok bool) {
 	data, problem := ignition.DataURL(resource.Get("source").Text())
 	var out strings.Builder
-	err := ignition.Unpack(&out, data, bytes.HasPrefix(data, []byte("\x1f\x8b")), budget)
+	err := ignition.Unpack(&out, data, isGzip(data), budget)
 	return out.String(), problem == "" && err == nil
+}
+
+func isGzip(data []byte) bool { return bytes.HasPrefix(data, []byte("\x1f\x8b")) }
+
+// withContent keeps gzip data packed, since another config may repeat the flag.
+// It writes a hash, or the merge could bring in an earlier config's.
+func withContent(resource *tree.Node, content string) *tree.Node {
+	old, _ := ignition.DataURL(resource.Get("source").Text())
+	data := []byte(content)
+	if isGzip(old) {
+		var packed bytes.Buffer
+		w := gzip.NewWriter(&packed)
+		_, _ = w.Write(data) // a Buffer takes everything
+		_ = w.Close()
+		data, resource = packed.Bytes(), resource.Set(tree.Str("gzip"), "compression")
+	}
+	fresh := ignition.Inline(data, isGzip(old), new(int64(len(content))))
+	return resource.Set(fresh.Get("source"), "source").Set(fresh.Get("verification", "hash"), "verification", "hash")
 }
 
 const unseenAdvice = "is a file whose content cannot be read here, and it may hold any key"
@@ -101,7 +123,7 @@ const unseenAdvice = "is a file whose content cannot be read here, and it may ho
 // content may be secret.
 func (k *keyFiles) keys(m *MachineConfig) []Key {
 	var keys []Key
-	budget := int64(maxUnpacked)
+	budget := int64(maxKeyFiles)
 	mapResources(m.root(), k.holdsKeys, func(p string, resource *tree.Node) *tree.Node {
 		content, ok := contentOf(resource, &budget)
 		lines := slices.DeleteFunc(authkeys.Lines(content), func(line authkeys.Line) bool { return line.Fingerprint == "" })
@@ -122,19 +144,17 @@ func (k *keyFiles) keys(m *MachineConfig) []Key {
 // revoke is m's manifest without the keys in its files, if edits are allowed.
 func (k *keyFiles) revoke(m *MachineConfig, r authkeys.Revocation, allowed bool) (*tree.Node, error) {
 	var errs []error
-	budget := int64(maxUnpacked)
+	budget := int64(maxKeyFiles)
 	root := mapResources(m.root(), k.holdsKeys, func(p string, resource *tree.Node) *tree.Node {
 		content, ok := contentOf(resource, &budget)
 		rest, found := r.Strip(content)
 		switch {
 		case !ok && len(r) > 0:
-			errs = append(errs, keyInFile(m, p, "its content cannot be read here; give it a valid data: URL, or remove it"))
+			errs = append(errs, keyInFile(m, p, "its content cannot be read here; give it a valid data: URL of at most 1.5 MiB, or remove it"))
 		case found && !allowed:
 			errs = append(errs, keyInFile(m, p, "RotateKeys with AllowFileEdits takes it out, which reboots the pool"))
 		case found:
-			for _, field := range ignition.Inline([]byte(rest), false, &budget).Members() {
-				resource = resource.Set(field.Value, field.Name)
-			}
+			return withContent(resource, rest)
 		}
 		return resource
 	})

@@ -93,6 +93,15 @@ func TestEditingAKeyFileKeepsItsOtherBytes(t *testing.T) {
 	equal(t, must(mc.Preview([]*mc.MachineConfig{before}, f.Configs(), mc.Worker, mc.Options{})).Reboot, true)
 }
 
+func TestAnEditedKeyFileStaysPacked(t *testing.T) {
+	configs := workers(v3(core("$C")), v3(files("{path: "+extra+", contents: {compression: gzip, "+base64Source(gzipped("$A\n$B"))+"}}")),
+		v3(files("{path: "+extra+", mode: 0600, contents: {compression: gzip}}")))
+	must(mc.RotateKeys(configs, mc.RotateOptions{Remove: []string{keyA}, AllowFileEdits: true}))
+	pool := must(mc.Merge(configs, mc.Worker, mc.Options{}))
+	wantProblems(t, pool.Problems)
+	equal(t, comments(pool.Rendered.Keys()), "c b")
+}
+
 func TestOnlyFilesThatSSHDReadsHoldKeys(t *testing.T) {
 	for _, path := range []string{"/etc/keys", "/home/core/.ssh/id_ed25519.pub", "/home/core/.ssh/authorized_keys.d/.hidden", "/etc/core/.ssh/authorized_keys"} {
 		configs := workers(v3(core("$A, $B")), v3(files(entry(path, "$A"))))
@@ -142,9 +151,11 @@ func TestNoOtherCallHidesAKeyInAFile(t *testing.T) {
 	report := must(mc.Preview(workers(both), workers(v3(core("$B")+", "+files(entry(extra, "$A")))), mc.Worker, mc.Options{}))
 	wantProblems(t, report.Warnings, "storage.files["+extra+"]: still holds the key SHA256:")
 
-	remote := workers(v3(core("$A, $B")), v3(files("{path: "+extra+", contents: {source: 'https://example.com/keys'}}")))
-	if _, err := mc.RotateKeys(remote, mc.RotateOptions{Remove: []string{keyA}, AllowFileEdits: true}); !errors.Is(err, mc.ErrKeyInFile) {
-		t.Errorf("a remote file gave %v", err)
+	for name, source := range map[string]string{"remote": "source: 'https://example.com/keys'", "huge": base64Source(gzipped(strings.Repeat("a\n", 1<<20)))} {
+		unseen := workers(v3(core("$A, $B")), v3(files("{path: "+extra+", contents: {"+source+"}}")))
+		if _, err := mc.RotateKeys(unseen, mc.RotateOptions{Remove: []string{keyA}, AllowFileEdits: true}); !errors.Is(err, mc.ErrKeyInFile) {
+			t.Errorf("a %s file gave %v", name, err)
+		}
+		equal(t, inFiles(unseen), []string{" core c1 " + extra})
 	}
-	equal(t, inFiles(remote), []string{" core c1 " + extra})
 }

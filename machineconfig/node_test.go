@@ -161,3 +161,10 @@ func TestDamagedUTF16IsRefused(t *testing.T) {
 		t.Errorf("Build gave %v", err)
 	}
 }
+
+func TestAReportIsPrintable(t *testing.T) {
+	report := must(mc.Preview(nil, workers(`{kernelArguments: ["a\e[2Jb"]}`, v3(file(`"/etc/a\e[2Jb"`))), mc.Worker, mc.Options{}))
+	if got := report.String(); strings.Contains(got, "\x1b") || strings.Count(got, "a\ufffd[2Jb") != 2 {
+		t.Errorf("got %q", got)
+	}
+}
