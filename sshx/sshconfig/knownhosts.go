@@ -101,7 +101,7 @@ func (s settings) revokedLines() (lines []byte, _ error) {
 	if bytes.HasPrefix(data, []byte("SSHKRL")) {
 		return nil, fmt.Errorf("%s is a binary revocation list, which is not supported; list the public keys, one on a line", path)
 	}
-	for line := range strings.Lines(string(text.Decode(data))) {
+	for line := range strings.Lines(strings.ReplaceAll(string(text.Decode(data)), "\r", "\n")) {
 		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 			lines = fmt.Appendln(lines, "@revoked *", line)
 		}

@@ -184,8 +184,10 @@ func TestKnownHostsFiles(t *testing.T) {
 			"userknownhostsfile "+u.dir+"/none here "+u.write("my hosts", string(data)))
 		u.want(u.try("node"), nil)
 	}
-	u.describe("node", s.Addr, "identityfile node.key", "revokedhostkeys "+u.write("revoked", "# keys\n"+key))
-	u.want(u.try("node"), sshx.ErrHostKeyRevoked)
+	for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
+		u.describe("node", s.Addr, "identityfile node.key", "revokedhostkeys "+u.write("revoked", "# keys"+lineEnd+key))
+		u.want(u.try("node"), sshx.ErrHostKeyRevoked)
+	}
 }
 
 func TestNewHostIsRecordedAndAChangedOneRefused(t *testing.T) {
