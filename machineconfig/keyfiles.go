@@ -60,10 +60,10 @@ func (k *keyFiles) userOf(p string) string {
 		if user := k.sshd.UserOf(names[i]); user != "" || len(k.links) == 0 {
 			return user
 		}
-		real := rhcos.Resolve(names[i])
-		for end := min(len(real), 4096); end > 0; end = strings.LastIndexByte(real[:end], '/') {
-			for _, link := range k.links[real[:end]] {
-				names = append(names, link+real[end:])
+		resolved := rhcos.Resolve(names[i])
+		for end := min(len(resolved), 4096); end > 0; end = strings.LastIndexByte(resolved[:end], '/') {
+			for _, link := range k.links[resolved[:end]] {
+				names = append(names, link+resolved[end:])
 			}
 			names = names[:min(len(names), maxNames)]
 		}

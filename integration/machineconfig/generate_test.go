@@ -119,7 +119,7 @@ func (g *generator) value(t reflect.Type, path string) any {
 
 func (g *generator) unit() string {
 	lines := []string{"[Unit]", "A=b", ""}
-	if g.slip() || g.slip() {
+	if g.Float64() < 2*g.slips {
 		lines = lines[:g.IntN(3)]
 		for range 1 + g.IntN(4) {
 			lines = append(lines, pick(g.Rand, unitLines...))

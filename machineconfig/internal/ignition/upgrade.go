@@ -37,18 +37,18 @@ func (c Config) Upgrade() *tree.Node {
 // withDefaults spells out what versions before 2.2 cannot leave unset.
 func (c Config) withDefaults() *tree.Node {
 	config := c.Node
-	fill := func(section, list string, value *tree.Node, field ...string) {
+	fill := func(list string, value *tree.Node, field ...string) {
 		config = config.Map(func(entry *tree.Node) *tree.Node {
 			return entry.Set(cmp.Or(entry.Get(field...), value), field...)
-		}, section, list, tree.Each)
+		}, "storage", list, tree.Each)
 	}
 	if c.Version <= 21 {
-		fill("storage", "files", tree.Int(0), "mode")
-		fill("storage", "directories", tree.Int(0), "mode")
+		fill("files", tree.Int(0), "mode")
+		fill("directories", tree.Int(0), "mode")
 	}
 	if c.Version == 20 {
-		fill("storage", "files", tree.Int(0), "user", "id")
-		fill("storage", "files", tree.Int(0), "group", "id")
+		fill("files", tree.Int(0), "user", "id")
+		fill("files", tree.Int(0), "group", "id")
 		config = config.Map(func(hash *tree.Node) *tree.Node {
 			if IsZero(hash) { // there, empty is unset
 				return nil

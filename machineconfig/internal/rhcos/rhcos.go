@@ -61,11 +61,11 @@ func (l *Layout) Add(kind Kind, p string) {
 	if l.kinds == nil {
 		*l = Layout{map[string]Kind{}, map[string]string{}, map[string]bool{}}
 	}
-	switch real := Resolve(p); kind {
+	switch resolved := Resolve(p); kind {
 	case Mount:
-		l.mounts[real] = true
+		l.mounts[resolved] = true
 	case File, Link:
-		l.kinds[real], l.paths[real] = kind, p
+		l.kinds[resolved], l.paths[resolved] = kind, p
 	}
 }
 
@@ -97,16 +97,16 @@ var (
 
 // Unwritable says why a node cannot make an entry at an absolute path, or is empty.
 func (l *Layout) Unwritable(kind Kind, p string) string {
-	real := Resolve(p)
-	under := func(dir string) bool { return within(real, dir) }
-	mounted := l.mounts[real] && kind == Directory
-	for dir := range parents(real) {
+	resolved := Resolve(p)
+	under := func(dir string) bool { return within(resolved, dir) }
+	mounted := l.mounts[resolved] && kind == Directory
+	for dir := range parents(resolved) {
 		mounted = mounted || l.mounts[dir]
 	}
 	switch {
 	case len(p) > maxPath || slices.ContainsFunc(strings.Split(p, "/"), func(name string) bool { return len(name) > maxName }):
 		return "is longer than Linux allows: 255 bytes for a name, and 4,095 in all"
-	case kind != Directory && (slices.Contains(writable, real) || slices.Contains(slices.Collect(maps.Values(links)), real)):
+	case kind != Directory && (slices.Contains(writable, resolved) || slices.Contains(slices.Collect(maps.Values(links)), resolved)):
 		return "is a directory on a node"
 	case mounted || slices.ContainsFunc(writable, under):
 		return ""
