@@ -37,6 +37,10 @@ func (r *Repo) receive(in io.Reader, out io.Writer) error {
 	if len(updates) == 0 {
 		return lines.Err()
 	}
+	var options []string
+	for strings.Contains(capabilities, "push-options") && lines.Scan() && len(lines.Bytes()) > 0 {
+		options = append(options, string(lines.Bytes()))
+	}
 	incoming := memory.NewStorage()
 	if slices.ContainsFunc(updates, func(u update) bool { return !u.to.IsZero() }) {
 		if err := packfile.UpdateObjectStorage(incoming, in); err != nil {
@@ -46,17 +50,27 @@ func (r *Repo) receive(in io.Reader, out io.Writer) error {
 	var hook func(string) error
 	r.With(func(s storage.Storer) {
 		r.pushes++
-		hook = r.hook
+		hook, r.options, r.received = r.hook, options, len(incoming.Objects)
 		for o := range maps.Values(incoming.Objects) {
 			must(s.SetEncodedObject(o))
 		}
 	})
 	report, words := []string{"unpack ok"}, ""
-	for _, u := range updates {
-		if reason, said := r.apply(u, hook); reason != "" {
-			report, words = append(report, "ng "+u.name.String()+" "+reason), words+said+"\n"
-		} else {
-			report = append(report, "ok "+u.name.String())
+	batches := [][]update{updates}
+	if !strings.Contains(capabilities, "atomic") {
+		batches = slices.Collect(slices.Chunk(updates, 1))
+	}
+	for _, batch := range batches {
+		reason, said := r.apply(batch, hook)
+		for _, u := range batch {
+			if reason == "" {
+				report = append(report, "ok "+u.name.String())
+			} else {
+				report = append(report, "ng "+u.name.String()+" "+reason)
+			}
+		}
+		if reason != "" {
+			words += said + "\n"
 		}
 	}
 	var status bytes.Buffer
@@ -71,28 +85,40 @@ func (r *Repo) receive(in io.Reader, out io.Writer) error {
 	return errors.Join(err, send(out, ""))
 }
 
-// apply runs the hook unlocked, as git does, so that a hook can play another writer.
-func (r *Repo) apply(u update, hook func(string) error) (reason, words string) {
-	if hook != nil {
-		if err := hook(u.name.String()); err != nil {
-			return "pre-receive hook declined", err.Error()
+// apply makes all of the updates or none. It runs the hook unlocked, as git does, so
+// that a hook can play another writer.
+func (r *Repo) apply(updates []update, hook func(string) error) (reason, words string) {
+	for _, u := range updates {
+		if hook != nil {
+			if err := hook(u.name.String()); err != nil {
+				return "pre-receive hook declined", err.Error()
+			}
 		}
 	}
 	r.With(func(s storage.Storer) {
-		if !u.to.IsZero() {
-			history, _ := commits(s, []plumbing.Hash{u.to}, hashes{u.from: true}, 0)
-			for hash := range withFiles(s, history, false) {
-				if s.HasEncodedObject(hash) != nil {
-					reason, words = "missing necessary objects", "fatal: missing object "+hash.String()
-					return
-				}
+		for _, u := range updates {
+			if reason, words = u.check(s); reason != "" {
+				return
 			}
 		}
-		if at := tip(s, u.name); at != u.from {
-			reason, words = "failed to update ref", fmt.Sprintf("error: cannot lock ref '%s': is at %s but expected %s", u.name, at, u.from)
-			return
+		for _, u := range updates {
+			check(setRef(s, u.name, u.to))
 		}
-		check(setRef(s, u.name, u.to))
 	})
 	return reason, words
+}
+
+func (u update) check(s storage.Storer) (reason, words string) {
+	if !u.to.IsZero() {
+		history, _ := commits(s, []plumbing.Hash{u.to}, hashes{u.from: true}, 0)
+		for hash := range withFiles(s, history, false) {
+			if s.HasEncodedObject(hash) != nil {
+				return "missing necessary objects", "fatal: missing object " + hash.String()
+			}
+		}
+	}
+	if at := tip(s, u.name); at != u.from {
+		return "failed to update ref", fmt.Sprintf("error: cannot lock ref '%s': is at %s but expected %s", u.name, at, u.from)
+	}
+	return "", ""
 }

@@ -22,6 +22,9 @@ type Repo struct {
 	open   func() storage.Storer
 	hook   func(ref string) error
 	pushes int
+	// Of the last push:
+	options  []string
+	received int
 }
 
 // A File is a file, a link or, with filemode.Submodule, a commit's hash.
@@ -64,6 +67,18 @@ func (r *Repo) SetHook(hook func(ref string) error) { r.With(func(storage.Storer
 func (r *Repo) Pushes() (n int) {
 	r.With(func(storage.Storer) { n = r.pushes })
 	return n
+}
+
+// LastPush returns the options of the last push, and the number of objects in it.
+func (r *Repo) LastPush() (options []string, objects int) {
+	r.With(func(storage.Storer) { options, objects = r.options, r.received })
+	return options, objects
+}
+
+// Ref returns what a full ref points at, or zero.
+func (r *Repo) Ref(name plumbing.ReferenceName) (hash plumbing.Hash) {
+	r.With(func(s storage.Storer) { hash = tip(s, name) })
+	return hash
 }
 
 func tip(s storage.Storer, name plumbing.ReferenceName) plumbing.Hash {

@@ -35,8 +35,13 @@ type Options struct {
 	// OneCommand hangs up after each command.
 	OneCommand bool
 	// AnyCommit gives out commits that are no ref's tip, and Filter allows
-	// blob:none. Hosted servers do both; git by default does neither.
+	// blob:none and tree:0. Hosted servers do both; git by default does neither.
 	AnyCommit, Filter bool
+	// Version2 speaks that version of the protocol to a client that asks. In it git
+	// gives out any object, unless TipsOnly is set, as on JGit.
+	Version2, TipsOnly bool
+	// Without lists capabilities of version 0 that are not offered, such as include-tag.
+	Without []string
 	// Configure, if set, has the last word on algorithms and authentication.
 	Configure func(*ssh.ServerConfig)
 	// Intercept, if set, runs in place of each SSH command. It may change the
@@ -106,8 +111,13 @@ func (s *Server) exec(session *sshtest.Session) int {
 	if repo == nil {
 		return fail("fatal: '" + path + "' does not appear to be a git repository")
 	}
-	tips, err := s.advertise(repo, m[1], session.Stdout)
-	if err == nil {
+	var tips hashes
+	var err error
+	if s.speaksVersion2(m[1], session.Env["GIT_PROTOCOL"]) {
+		if err = s.greet(session.Stdout); err == nil {
+			err = s.commands(repo, session.Stdin, session.Stdout)
+		}
+	} else if tips, err = s.advertise(repo, m[1], session.Stdout); err == nil {
 		err = s.answer(repo, m[1], tips, session.Stdin, session.Stdout)
 	}
 	if err != nil {
@@ -139,13 +149,23 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if service == "info/refs" {
 		service = r.URL.Query().Get("service")
 		w.Header().Set("Content-Type", "application/x-"+service+"-advertisement")
+		if s.speaksVersion2(service, r.Header.Get("Git-Protocol")) {
+			_ = s.greet(w)
+			return
+		}
 		_ = pktline.NewEncoder(w).EncodeString("# service="+service+"\n", "")
 		_, _ = s.advertise(repo, service, w) // the client sees the list cut short
 		return
 	}
 	w.Header().Set("Content-Type", "application/x-"+service+"-result")
 	var reply strings.Builder
-	if err := s.answer(repo, service, nil, r.Body, &reply); err != nil && reply.Len() == 0 {
+	var err error
+	if s.speaksVersion2(service, r.Header.Get("Git-Protocol")) {
+		err = s.commands(repo, r.Body, &reply)
+	} else {
+		err = s.answer(repo, service, nil, r.Body, &reply)
+	}
+	if err != nil && reply.Len() == 0 {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}

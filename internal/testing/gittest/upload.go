@@ -34,7 +34,7 @@ func refsOf(s storage.Storer) map[string]plumbing.Hash {
 
 // advertise lists the refs, and returns their tips.
 func (s *Server) advertise(repo *Repo, service string, out io.Writer) (hashes, error) {
-	capabilities, tips := "report-status delete-refs side-band-64k ofs-delta", hashes{}
+	capabilities, tips := "report-status delete-refs side-band-64k ofs-delta atomic push-options", hashes{}
 	var lines []string
 	repo.With(func(store storage.Storer) {
 		refs := refsOf(store)
@@ -60,7 +60,8 @@ func (s *Server) advertise(repo *Repo, service string, out io.Writer) (hashes, e
 	if len(lines) == 0 {
 		lines = []string{plumbing.ZeroHash.String() + " capabilities^{}"}
 	}
-	lines[0] += "\x00" + capabilities
+	offered := slices.DeleteFunc(strings.Fields(capabilities), func(c string) bool { return slices.Contains(s.options.Without, c) })
+	lines[0] += "\x00" + strings.Join(offered, " ")
 	return tips, send(out, append(lines, "")...)
 }
 
@@ -83,7 +84,7 @@ type request struct {
 	shallow      hashes
 	capabilities []string
 	depth        int
-	noBlobs      bool
+	filter       string
 }
 
 func (r request) asks(capability string) bool { return slices.Contains(r.capabilities, capability) }
@@ -101,7 +102,7 @@ func readRequest(lines *pktline.Scanner) (request, error) {
 		case "deepen":
 			r.depth, _ = strconv.Atoi(words[1])
 		case "filter":
-			r.noBlobs = true
+			r.filter = words[1]
 		default:
 			return r, fmt.Errorf("fatal: protocol error: %q", lines.Bytes())
 		}
@@ -124,23 +125,8 @@ func (s *Server) upload(repo *Repo, tips hashes, in io.Reader, out io.Writer) er
 			return errors.Join(send(out, "ERR upload-pack: not our ref "+want.String()), errors.New("fatal: not our ref"))
 		}
 	}
-	var wanted, cut hashes
-	repo.With(func(store storage.Storer) {
-		if r.depth > 0 {
-			wanted, cut = commits(store, r.wants, nil, r.depth)
-		} else {
-			wanted, _ = commits(store, r.wants, r.shallow, 0)
-		}
-	})
+	wanted, update := r.walk(repo)
 	if r.depth > 0 {
-		var update []string
-		for hash := range wanted {
-			if cut[hash] && !r.shallow[hash] {
-				update = append(update, "shallow "+hash.String())
-			} else if !cut[hash] && r.shallow[hash] {
-				update = append(update, "unshallow "+hash.String())
-			}
-		}
 		if err := send(out, append(update, "")...); err != nil {
 			return err
 		}
@@ -148,6 +134,30 @@ func (s *Server) upload(repo *Repo, tips hashes, in io.Reader, out io.Writer) er
 	if err := r.negotiate(repo, lines, out); err != nil {
 		return err
 	}
+	return r.sendPack(repo, wanted, out)
+}
+
+// walk returns the commits that are wanted, and the lines that move the client's cut.
+func (r request) walk(repo *Repo) (wanted hashes, update []string) {
+	var cut hashes
+	repo.With(func(store storage.Storer) {
+		if r.depth > 0 {
+			wanted, cut = commits(store, r.wants, nil, r.depth)
+		} else {
+			wanted, _ = commits(store, r.wants, r.shallow, 0)
+		}
+	})
+	for hash := range wanted {
+		if cut[hash] && !r.shallow[hash] {
+			update = append(update, "shallow "+hash.String())
+		} else if r.depth > 0 && !cut[hash] && r.shallow[hash] {
+			update = append(update, "unshallow "+hash.String())
+		}
+	}
+	return wanted, update
+}
+
+func (r request) sendPack(repo *Repo, wanted hashes, out io.Writer) error {
 	var pack []byte
 	repo.With(func(store storage.Storer) { pack = r.pack(store, wanted) })
 	if !r.asks("side-band-64k") {
@@ -157,7 +167,7 @@ func (s *Server) upload(repo *Repo, tips hashes, in io.Reader, out io.Writer) er
 	if !r.asks("no-progress") {
 		_, _ = sideband.NewMuxer(sideband.Sideband, out).WriteChannel(sideband.ProgressMessage, []byte("Counting objects: 50%\rCounting objects: 100%, done.\n"))
 	}
-	_, err = sideband.NewMuxer(sideband.Sideband, out).Write(pack)
+	_, err := sideband.NewMuxer(sideband.Sideband, out).Write(pack)
 	return errors.Join(err, send(out, ""))
 }
 
@@ -248,7 +258,10 @@ func withFiles(s storage.Storer, commits hashes, noBlobs bool) hashes {
 func (r request) pack(s storage.Storer, wanted hashes) []byte {
 	held, _ := commits(s, r.haves, r.shallow, 0)
 	held = withFiles(s, held, false)
-	objects := withFiles(s, wanted, r.noBlobs)
+	objects := maps.Clone(wanted)
+	if r.filter != "tree:0" {
+		objects = withFiles(s, wanted, r.filter != "")
+	}
 	for _, hash := range refsOf(s) {
 		if tag, err := object.GetTag(s, hash); err == nil && r.asks("include-tag") && wanted[tag.Target] && !held[tag.Target] {
 			objects[hash] = true
