@@ -2,6 +2,7 @@ package gitclone_test
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"testing"
 
@@ -13,8 +14,12 @@ func TestCases(t *testing.T) {
 	t.Parallel()
 	for name, o := range map[string]gittest.Options{
 		"hosted": {AnyCommit: true, Filter: true},
-		"Azure":  {Brownout: true, RequireMultiACK: true, OneCommand: true},
+		"Azure":  {Brownout: true, RequireMultiACK: true, OneCommand: true, Filter: true, Without: []string{"include-tag", "ofs-delta"}},
 		"HTTPS":  {RequireMultiACK: true},
+
+		"version 2":            {Version2: true, Filter: true},
+		"HTTPS with version 2": {Version2: true},
+		"JGit":                 {Version2: true, Filter: true, TipsOnly: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -33,7 +38,7 @@ func TestCases(t *testing.T) {
 					return repo.(*gittest.Repo).Pushes
 				},
 			}
-			if name == "HTTPS" {
+			if strings.HasPrefix(name, "HTTPS") {
 				env.Base, env.Config = serveTLS(t, s)
 				env.Base += "/"
 			}

@@ -1,13 +1,12 @@
 package gitclone
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
-	"strings"
-	"sync"
+	"time"
 
 	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/memfs"
@@ -19,6 +18,9 @@ import (
 	"github.com/go-git/go-git/v5/storage"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 	"github.com/go-git/go-git/v5/storage/memory"
+
+	"github.com/latchkey/latchkey/gitclone/internal/names"
+	"github.com/latchkey/latchkey/gitclone/internal/store"
 )
 
 // CloneOptions adjust [Remote.Clone]. The zero value clones every branch and tag
@@ -32,9 +34,14 @@ type CloneOptions struct {
 	// commit that is no ref's tip comes with all history from a server that
 	// gives out only tips.
 	Depth int
+	// Paths, if set, checks out only these folders or files, as a sparse checkout.
+	// Each is a path from the root, such as "clusters/a" or "./clusters/a/", and
+	// "." is everything. The objects of the other paths are still fetched.
+	Paths []string
 	// Submodules clones them too, and theirs. One on the same scheme, host and
 	// port uses the Remote's Config. Any other gets no credentials, unless
-	// SubmoduleConfig is set to choose a Config for it.
+	// SubmoduleConfig is set to choose a Config for it. One that has
+	// "update = none", or lies outside Paths, is left out.
 	Submodules      bool
 	SubmoduleConfig ConfigFunc `json:"-"`
 	// Progress, if set, gets the server's progress meter.
@@ -42,17 +49,16 @@ type CloneOptions struct {
 }
 
 // Clone makes a clone in dir, which must be empty or not exist. If it fails, it
-// removes what it created and nothing else.
+// removes what it created and nothing else. If it is killed, the next Clone into
+// dir does that.
 //
 // The clone's origin is the URL as given, less any credentials, so git works in
 // it. Its own Fetch and Push methods are plain go-git: give them [NewAuth], or
-// use [Remote.Fetch] and [Remote.Commit].
+// use [Remote.Fetch] and [Remote.Push].
 func (r *Remote) Clone(ctx context.Context, dir string, o CloneOptions) (repo *git.Repository, err error) {
 	err = r.call(ctx, func(ctx context.Context, c *client) error {
-		dir, err := fillFolder(dir, func(staging string) error {
-			store := diskStorage(osfs.New(filepath.Join(staging, git.GitDirName)))
-			defer store.Close()
-			return c.clone(ctx, store, osfs.New(staging), o, 0)
+		dir, err := store.FillFolder(dir, func(staging string) error {
+			return c.clone(ctx, diskStorage(osfs.New(filepath.Join(staging, git.GitDirName))), osfs.New(staging), o, 0)
 		})
 		if err == nil {
 			repo, err = git.PlainOpen(dir)
@@ -65,94 +71,97 @@ func (r *Remote) Clone(ctx context.Context, dir string, o CloneOptions) (repo *g
 // CloneInMemory is [Remote.Clone] with the objects and the worktree in memory.
 func (r *Remote) CloneInMemory(ctx context.Context, o CloneOptions) (repo *git.Repository, err error) {
 	err = r.call(ctx, func(ctx context.Context, c *client) error {
-		store, worktree := memory.NewStorage(), memfs.New()
-		if err := c.clone(ctx, store, worktree, o, 0); err != nil {
+		storer, worktree := memory.NewStorage(), memfs.New()
+		if err := c.clone(ctx, storer, worktree, o, 0); err != nil {
 			return err
 		}
-		repo, err = git.Open(store, worktree)
+		repo, err = git.Open(storer, worktree)
 		return err
 	})
 	return repo, err
 }
 
-// diskStorage keeps its packs open, which is faster, so it must be closed.
 func diskStorage(files billy.Filesystem) *filesystem.Storage {
-	return filesystem.NewStorageWithOptions(files, cache.NewObjectLRUDefault(), filesystem.Options{KeepDescriptors: true})
+	return filesystem.NewStorage(files, cache.NewObjectLRUDefault())
 }
 
-func (c *client) clone(ctx context.Context, store storage.Storer, worktree billy.Filesystem, o CloneOptions, nesting int) error {
+func (c *client) clone(ctx context.Context, storer storage.Storer, worktree billy.Filesystem, o CloneOptions, nesting int) error {
 	if o.Depth < 0 {
 		return errors.New("CloneOptions.Depth is negative")
 	}
-	repo, err := git.Init(store, worktree)
+	selection, err := names.Select(o.Paths)
+	if err != nil {
+		return fmt.Errorf("CloneOptions.Paths: %w", err)
+	}
+	if _, err := git.Init(storer, worktree); err != nil {
+		return err
+	}
+	modules, err := c.fill(ctx, storer, worktree, o, selection)
 	if err != nil {
 		return err
 	}
-	disk, onDisk := store.(*filesystem.Storage)
-	var f *fetch
-	var report Report
-	err = c.talk(ctx, uploadPack, func(s *session) (err error) {
-		f = &fetch{store: store, options: FetchOptions{Depth: o.Depth, Progress: o.Progress}, maxMemory: c.config.maxMemory()}
-		if f.ref, err = resolve(s.refs, o.Ref); err != nil {
-			return err
-		}
-		if isDefault(o.Ref) && o.Depth == 0 {
-			f.specs, f.allTags, f.leaveHistory = []config.RefSpec{allBranches}, true, onDisk
-		}
-		report, err = f.run(s)
-		return err
-	})
+	return c.cloneSubmodules(ctx, storer, worktree, modules, o, nesting)
+}
+
+// fill fetches into a new repository and checks it out. It returns the submodules to clone.
+func (c *client) fill(ctx context.Context, storer storage.Storer, worktree billy.Filesystem, o CloneOptions, selection names.Selection) (modules []submodule, err error) {
+	repo, err := store.Open(ctx, storer, c.config.maxMemory())
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if err := c.setUp(store, f, report.Commit, isDefault(o.Ref)); err != nil {
-		return err
+	defer repo.Close()
+	f := &fetch{repo: repo, cloning: true, options: FetchOptions{Ref: o.Ref, Depth: o.Depth, Progress: o.Progress}}
+	if isDefault(o.Ref) && o.Depth == 0 {
+		f.specs = []names.RefSpec{allBranches}
 	}
-	// Nobody sees the folder until both are done, so they may overlap.
-	var walk sync.WaitGroup
-	var incomplete error
-	if f.leaveHistory {
-		walk.Go(func() {
-			own := diskStorage(disk.Filesystem()) // a Storage is not safe to share
-			defer own.Close()
-			incomplete = f.history(own)
-		})
+	if err := f.receive(ctx, c.server); err != nil {
+		return nil, err
 	}
-	err = c.checkOut(ctx, store, worktree, report.Commit)
-	walk.Wait()
-	if err := cmp.Or(incomplete, err); err != nil {
-		return err
+	started := time.Now()
+	if err := repo.CheckOut(worktree, f.commit.Tree, selection); err != nil {
+		return nil, fmt.Errorf("checking out %s: %w", f.commit.Hash, err)
 	}
+	c.log().DebugContext(ctx, "gitclone: checked out", "commit", f.commit.Hash.String(), "took", time.Since(started))
 	if o.Submodules {
-		return c.cloneSubmodules(ctx, repo, worktree, report.Commit, o, nesting)
+		if modules, err = listSubmodules(ctx, repo, f.commit.Tree, selection); err != nil {
+			return nil, fmt.Errorf(".gitmodules: %w", err)
+		}
 	}
-	return nil
+	if _, err := f.keep(); err != nil {
+		return nil, err
+	}
+	return modules, c.setUp(storer, f, len(selection) > 0)
 }
 
 // setUp writes the HEAD, branch and settings that git clone would.
-func (c *client) setUp(store storage.Storer, f *fetch, commit plumbing.Hash, isDefault bool) error {
-	settings, err := store.Config()
+func (c *client) setUp(storer storage.Storer, f *fetch, sparse bool) error {
+	settings, err := storer.Config()
 	if err != nil {
 		return err
 	}
 	name, spec := f.ref.Name, allBranches
 	if f.specs == nil && name != "" {
-		spec = config.RefSpec("+" + name + ":" + localName(name))
+		spec.From, spec.To = name.String(), localName(name.String())
 	}
-	settings.Remotes[origin] = &config.RemoteConfig{Name: origin, URLs: []string{c.location.String()}, Fetch: []config.RefSpec{spec}}
-	refs := []*plumbing.Reference{plumbing.NewHashReference(plumbing.HEAD, commit)}
+	settings.Remotes[origin] = &config.RemoteConfig{Name: origin, URLs: []string{c.url.String()}, Fetch: []config.RefSpec{config.RefSpec("+" + spec.From + ":" + spec.To)}}
+	if sparse {
+		settings.Raw.Section("core").SetOption("sparseCheckout", "true")
+	}
+	refs := []*plumbing.Reference{plumbing.NewHashReference(plumbing.HEAD, f.commit.Hash)}
 	if name.IsBranch() {
-		short := strings.TrimPrefix(name.String(), branchPrefix)
-		settings.Branches[short] = &config.Branch{Name: short, Remote: origin, Merge: name}
-		refs = []*plumbing.Reference{plumbing.NewHashReference(name, commit), plumbing.NewSymbolicReference(plumbing.HEAD, name)}
-		if isDefault {
-			refs = append(refs, plumbing.NewSymbolicReference(trackingPrefix+"HEAD", localName(name)))
+		// go-git would refuse to open a clone whose settings name a branch such as -x.
+		if short := shortBranch(name.String()); name.Validate() == nil {
+			settings.Branches[short] = &config.Branch{Name: short, Remote: origin, Merge: name}
+		}
+		refs = []*plumbing.Reference{plumbing.NewHashReference(name, f.commit.Hash), plumbing.NewSymbolicReference(plumbing.HEAD, name)}
+		if isDefault(f.options.Ref) {
+			refs = append(refs, plumbing.NewSymbolicReference(trackingPrefix+"HEAD", plumbing.ReferenceName(localName(name.String()))))
 		}
 	}
 	for _, ref := range refs {
-		if err := store.SetReference(ref); err != nil {
+		if err := storer.SetReference(ref); err != nil {
 			return err
 		}
 	}
-	return store.SetConfig(settings)
+	return storer.SetConfig(settings)
 }

@@ -3,7 +3,11 @@ package gitclone
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
 
+	"github.com/latchkey/latchkey/gitclone/internal/wire"
 	"github.com/latchkey/latchkey/sshx"
 )
 
@@ -13,9 +17,15 @@ type Config struct {
 	// neither the user is "git".
 	SSH  sshx.Config
 	HTTP HTTPConfig
-	// MaxMemory bounds the unpacked bytes that one Read, Commit, Edit or
-	// in-memory clone or fetch takes in. Zero means 1 GiB.
+	// MaxMemory bounds what a call that works in memory takes in. For Read,
+	// Describe, Commit and Edit that is the compressed objects and, apart from
+	// those, the files returned. For a clone in memory it is the unpacked
+	// objects. Zero means 1 GiB.
 	MaxMemory int64
+	// Logger gets addresses, protocol versions, requests, bytes and times at
+	// Debug, and retries and waits at Info. It never gets a secret or a file's
+	// content. It also serves SSH if SSH.Logger is nil. Nil is silent.
+	Logger *slog.Logger `json:"-"`
 }
 
 // An HTTPConfig says how to reach an https:// or http:// URL. Its secrets are
@@ -38,25 +48,25 @@ type HTTPConfig struct {
 	// AllowCleartext lets a password or token go to an http:// URL that is not
 	// on loopback.
 	AllowCleartext bool
+	// Transport, if set, carries every request to the URL's own scheme, host and
+	// port. It may add credentials, so a redirect elsewhere is an error, and a
+	// submodule elsewhere needs [CloneOptions.SubmoduleConfig]. It cannot be set
+	// beside ClientCertificate, CABundle or DialContext.
+	Transport http.RoundTripper `json:"-"`
 }
+
+// Format prints only the type, since a Transport could print its token, and a token may stand as User.
+func (HTTPConfig) Format(f fmt.State, _ rune) { fmt.Fprint(f, "gitclone.HTTPConfig") }
 
 // ConfigFunc chooses the Config for a URL that is not known beforehand. The URL
 // holds no credentials. An error refuses it.
 type ConfigFunc = func(url string) (Config, error)
 
-func (c Config) link(l location) (link, error) {
-	switch {
-	case c.MaxMemory < 0:
+func (c Config) server(url wire.URL) (*wire.Server, error) {
+	if c.MaxMemory < 0 {
 		return nil, errors.New("Config.MaxMemory is negative")
-	case l.scheme == "ssh":
-		return newSSHLink(l, c.SSH)
 	}
-	return newHTTPLink(l, c.HTTP)
+	return wire.New(url, wire.Options{SSH: c.SSH, HTTP: wire.HTTPOptions(c.HTTP), Logger: c.Logger})
 }
 
 func (c Config) maxMemory() int64 { return cmp.Or(c.MaxMemory, 1<<30) }
-
-func loginFor(l location, c sshx.Config) sshx.Config {
-	c.User = cmp.Or(l.user, c.User, "git")
-	return c
-}

@@ -3,28 +3,18 @@ package gitclone
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"math"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/go-git/go-git/v5"
-	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
-	"github.com/go-git/go-git/v5/plumbing/storer"
-	"github.com/go-git/go-git/v5/storage"
-	"github.com/go-git/go-git/v5/storage/filesystem"
-)
 
-const (
-	origin         = "origin"
-	trackingPrefix = "refs/remotes/origin/"
-	allBranches    = config.RefSpec("+" + branchPrefix + "*:" + trackingPrefix + "*")
-	// maxHaves is how far behind its tips a repository's history is offered.
-	maxHaves = 256
+	"github.com/latchkey/latchkey/gitclone/internal/names"
+	"github.com/latchkey/latchkey/gitclone/internal/store"
+	"github.com/latchkey/latchkey/gitclone/internal/wire"
 )
 
 // FetchOptions adjust [Remote.Fetch].
@@ -44,15 +34,20 @@ type FetchOptions struct {
 	Progress io.Writer `json:"-"`
 }
 
-// A Report says what [Remote.Fetch] did.
+// A Report says what [Remote.Fetch] or [Remote.Push] did.
 type Report struct {
 	// Commit is the one that FetchOptions.Ref names, if that was set.
 	Commit plumbing.Hash
-	// Updates is sorted by name, and empty if no ref changed.
+	// Updates is sorted by name, and empty if no ref changed. For a fetch they are
+	// local refs, and for a push the server's.
 	Updates []Update
+	// UpToDate holds the refs of a push that were as wanted already, sorted.
+	UpToDate []plumbing.ReferenceName
+	// Failed holds the refs of a push that are in neither list, each with its error.
+	Failed map[plumbing.ReferenceName]error
 }
 
-// An Update is a local ref that was moved, created (Old is zero) or removed (New is zero).
+// An Update is a ref that was moved, created (Old is zero) or removed (New is zero).
 type Update struct {
 	Name     plumbing.ReferenceName
 	Old, New plumbing.Hash
@@ -62,6 +57,9 @@ type Update struct {
 // point into what it has. Refs move only once their objects have been checked.
 // Local branches and the worktree are left alone, and so is a tag that exists
 // already, unless it was asked for by name.
+//
+// After a crash or a full disk, calling it again works. Past 50 packs it merges the
+// small ones, as git gc would, and repo goes on working.
 func (r *Remote) Fetch(ctx context.Context, repo *git.Repository, o FetchOptions) (Report, error) {
 	var report Report
 	err := r.call(ctx, func(ctx context.Context, c *client) error {
@@ -73,247 +71,224 @@ func (r *Remote) Fetch(ctx context.Context, repo *git.Repository, o FetchOptions
 		case o.Unshallow:
 			o.Depth = math.MaxInt32 // what git sends
 		}
-		settings, err := repo.Config()
+		local, err := store.Open(ctx, repo.Storer, c.config.maxMemory())
 		if err != nil {
 			return err
 		}
-		specs := []config.RefSpec{allBranches}
-		if remote := settings.Remotes[origin]; remote != nil && len(remote.Fetch) > 0 {
-			specs = remote.Fetch
-		}
-		return c.talk(ctx, uploadPack, func(s *session) error {
-			f := &fetch{store: repo.Storer, options: o, maxMemory: c.config.maxMemory()}
-			if o.Ref == "" {
-				f.specs = specs
-			} else if f.ref, err = resolve(s.refs, o.Ref); err != nil {
+		defer local.Close()
+		f := &fetch{repo: local, options: o}
+		if o.Ref == "" {
+			if f.specs, err = fetchSpecs(local); err != nil {
 				return err
 			}
-			report, err = f.run(s)
+		}
+		if err := f.receive(ctx, c.server); err != nil {
 			return err
-		})
+		}
+		if report, err = f.keep(); err != nil {
+			return err
+		}
+		started := time.Now()
+		merged, err := local.Tidy()
+		if merged > 0 {
+			c.log().DebugContext(ctx, "gitclone: packs merged", "packs", merged, "took", time.Since(started))
+		}
+		return err
 	})
 	return report, err
 }
 
-// A fetch brings ref, or what specs match, or both, into a repository.
+// A fetch brings a ref, or what specs match, or both, into a repository.
 type fetch struct {
-	store     storage.Storer
-	ref       Ref
-	specs     []config.RefSpec
-	allTags   bool
-	options   FetchOptions
-	maxMemory int64
-	// With leaveHistory, which needs allTags, run does not walk the commits
-	// behind the tips, and the caller must call history.
-	leaveHistory bool
-	history      func(storer.EncodedObjectStorer) error
+	repo    *store.Repo
+	options FetchOptions
+	specs   []names.RefSpec
+	// cloning asks for options.Ref even if that is empty and, with specs, for every tag.
+	cloning bool
 
-	local   map[plumbing.ReferenceName]plumbing.Hash
-	shallow hashSet
-	whole   hashSet // commits known to be there with their history
+	// What the repository had.
+	local   map[string]plumbing.Hash
+	shallow store.Set
+	history *store.History
+
+	// What it is to have.
+	ref    Ref
+	commit store.Commit // of ref
+	plan   fetchPlan
+	cut    store.Set
 }
 
-// localName returns where a ref of the server's is kept in a clone.
-func localName(name plumbing.ReferenceName) plumbing.ReferenceName {
-	if short, ok := strings.CutPrefix(name.String(), branchPrefix); ok {
-		return plumbing.ReferenceName(trackingPrefix + short)
+// receive downloads and checks the objects, and changes nothing in the repository.
+func (f *fetch) receive(ctx context.Context, server *wire.Server) (err error) {
+	if f.local, err = f.repo.Refs(); err != nil {
+		return err
 	}
-	return name
-}
-
-func (f *fetch) run(s *session) (Report, error) {
-	if err := f.survey(); err != nil {
-		return Report{}, err
+	if f.shallow, err = f.repo.Shallow(); err != nil {
+		return err
 	}
-	targets, err := f.plan(s.refs)
-	if err != nil {
-		return Report{}, err
-	}
-	update, err := f.download(s, targets)
-	if err != nil {
-		return Report{}, err
-	}
-	commit, err := f.verify(s, targets, update)
-	if err != nil {
-		return Report{}, err
-	}
-	updates, err := f.moveRefs(targets)
-	return Report{Commit: commit, Updates: updates}, err
-}
-
-// survey finds out what the repository has.
-func (f *fetch) survey() error {
-	if disk, ok := f.store.(*filesystem.Storage); ok {
-		disk.Reindex() // git may have fetched or repacked since go-git last looked
-	}
-	shallow, err := f.store.Shallow()
+	f.history = store.NewHistory(ctx, f.repo, store.SetOf(slices.Collect(maps.Values(f.local))...), f.shallow)
+	u := server.Upload(ctx)
+	defer u.Close()
+	refs, err := f.choose(u)
 	if err != nil {
 		return err
 	}
-	refs, err := f.store.IterReferences()
+	cut, err := f.download(u, refs)
 	if err != nil {
 		return err
 	}
-	f.local, f.shallow = map[plumbing.ReferenceName]plumbing.Hash{}, setOf(shallow...)
-	err = refs.ForEach(func(ref *plumbing.Reference) error {
-		if ref.Type() == plumbing.HashReference {
-			f.local[ref.Name()] = ref.Hash()
-		}
-		return nil
-	})
-	tips := setOf(slices.Collect(maps.Values(f.local))...).sorted()
-	f.whole = ancestors(f.store, tips, f.shallow, len(tips)+maxHaves)
-	return err
+	files := store.NewChecker(ctx, f.repo)
+	if err := f.verify(files, refs, cut); err != nil {
+		return err
+	}
+	return f.followTags(u, files, refs)
 }
 
-// plan returns what each local ref should come to be; zero removes it.
-func (f *fetch) plan(refs *packp.AdvRefs) (map[plumbing.ReferenceName]plumbing.Hash, error) {
-	targets := map[plumbing.ReferenceName]plumbing.Hash{}
-	if f.ref.Name != "" {
-		targets[localName(f.ref.Name)] = f.ref.Hash
-	}
-	for _, spec := range f.specs {
-		if err := spec.Validate(); err != nil {
-			return nil, fmt.Errorf("the refspec %q: %w", spec, err)
-		}
-		if !spec.IsWildcard() {
-			if _, err := resolve(refs, spec.Src()); err != nil && !f.options.Prune {
-				return nil, err
-			}
-		}
-		for name := range f.local {
-			if reverse := config.RefSpec(strings.TrimPrefix(spec.String(), "+")).Reverse(); f.options.Prune && name.IsRemote() && reverse.Match(name) {
-				if _, planned := targets[name]; !planned {
-					targets[name] = plumbing.ZeroHash // unless the server still has it, below
-				}
-			}
-		}
-		for name, hash := range refs.References {
-			if !spec.Match(plumbing.ReferenceName(name)) {
-				continue
-			}
-			to := spec.Dst(plumbing.ReferenceName(name))
-			if to.IsBranch() || !strings.HasPrefix(to.String(), "refs/") {
-				return nil, fmt.Errorf("the refspec %q would overwrite local branches; set FetchOptions.Ref", spec)
-			}
-			if _, exists := f.local[to]; !exists || to.IsRemote() || spec.IsForceUpdate() {
-				targets[to] = hash
-			}
-		}
-	}
-	if len(f.specs) > 0 && refs.IsEmpty() && !f.options.Prune {
-		_, err := resolve(refs, "")
+// choose lists the refs that matter, and makes the plan.
+func (f *fetch) choose(u *wire.Upload) (*wire.Refs, error) {
+	refs, err := u.Refs(slices.Concat(prefixesFor(f.options.Ref), specPrefixes(f.specs), []string{names.Tags})...)
+	if err != nil {
 		return nil, err
 	}
-	for _, tag := range f.newTags(refs, targets) {
-		if f.allTags || f.whole[tag.Commit] && f.options.Depth == 0 {
-			targets[tag.Name] = tag.Hash
+	if f.cloning || f.options.Ref != "" {
+		if f.ref, err = find(u, refs, f.options.Ref); err != nil {
+			return nil, err
+		}
+	} else if refs.Empty() && !f.options.Prune {
+		if _, err := find(u, refs, ""); errors.Is(err, ErrEmptyRepository) {
+			return nil, err
 		}
 	}
-	return targets, nil
+	if f.plan, err = planFetch(refs, f.local, f.specs, f.options.Prune); err != nil {
+		return nil, err
+	}
+	if f.plan.missing != "" {
+		if _, err := find(u, refs, f.plan.missing); err != nil {
+			return nil, err
+		}
+	}
+	if f.ref.Name != "" {
+		f.plan.targets[localName(f.ref.Name.String())] = f.ref.Hash
+	}
+	if f.cloning && f.specs != nil {
+		for _, tag := range refs.Under(names.Tags) {
+			f.plan.targets[tag] = refs.Tips[tag]
+		}
+	}
+	return refs, nil
 }
 
-func (f *fetch) newTags(refs *packp.AdvRefs, targets map[plumbing.ReferenceName]plumbing.Hash) (tags []Ref) {
-	for name := range refs.References {
-		if tag, _ := lookup(refs, name); tag.Name.IsTag() && f.local[tag.Name].IsZero() && targets[tag.Name].IsZero() {
-			tags = append(tags, tag)
-		}
-	}
-	return tags
+// settled says whether the repository has hash, with the history that was asked for.
+func (f *fetch) settled(hash plumbing.Hash) bool {
+	return hash.IsZero() || (f.options.Depth == 0 || f.options.Depth == 1 && f.shallow[hash]) && f.history.Covers(hash)
 }
 
-func (f *fetch) download(s *session, targets map[plumbing.ReferenceName]plumbing.Hash) (update packp.ShallowUpdate, err error) {
-	d := download{store: f.store, haves: f.whole, shallows: f.shallow, depth: f.options.Depth, tags: true, progress: f.options.Progress, maxMemory: f.maxMemory}
-	settled := func(hash plumbing.Hash) bool {
-		return f.whole[hash] && (d.depth == 0 || d.depth == 1 && f.shallow[hash])
+func (f *fetch) download(u *wire.Upload, refs *wire.Refs) (cut wire.Cut, err error) {
+	wants := store.SetOf(f.plan.tips(f.ref)...)
+	if maps.DeleteFunc(wants, func(hash plumbing.Hash, _ bool) bool { return f.settled(hash) }); len(wants) == 0 {
+		return cut, nil
 	}
-	wants, direct := hashSet{}, true
-	for name, hash := range targets {
-		sameTag := name.IsTag() && f.local[name] == hash && d.depth == 0 && f.store.HasEncodedObject(hash) == nil
-		if !hash.IsZero() && !settled(hash) && !sameTag {
-			wants[hash] = true
+	var moving []plumbing.Hash
+	for name, hash := range f.plan.targets {
+		if old := f.local[name]; old != hash && !old.IsZero() {
+			moving = append(moving, old)
 		}
 	}
-	if f.ref.Name == "" && !f.ref.Hash.IsZero() && !settled(f.ref.Hash) {
-		var more []plumbing.Hash
-		if more, direct = wantsFor(s.refs, f.ref); !direct {
-			if d.depth = 0; len(f.shallow) > 0 {
-				d.depth = math.MaxInt32 // the commit may lie behind the cut
-			}
-		}
-		maps.Copy(wants, setOf(more...))
+	request := wire.Fetch{
+		Wants: wants.Sorted(), Haves: f.history.Haves(moving, store.SetOf(slices.Collect(maps.Values(refs.Tips))...)),
+		Shallows: slices.DeleteFunc(f.shallow.Sorted(), func(hash plumbing.Hash) bool { return !f.repo.Has(hash) }),
+		Depth:    f.options.Depth, Thin: true, Tags: true, Progress: f.options.Progress, Last: true,
 	}
-	if d.wants = wants.sorted(); len(wants) == 0 {
-		return update, nil
-	}
-	if update, err = d.run(s); err != nil || direct {
-		return update, err
-	}
-	return update, found(f.store, f.ref.Hash)
+	return fetchCommit(u, refs, f.ref, request, f.repo.Receive, f.repo.Has)
 }
 
-// verify checks the files of every new tip and the commits behind it, and then
-// records where history is cut. It adds the tags that came along to targets.
-func (f *fetch) verify(s *session, targets map[plumbing.ReferenceName]plumbing.Hash, update packp.ShallowUpdate) (commit plumbing.Hash, err error) {
-	shallow := maps.Clone(f.shallow)
-	for _, hash := range slices.Concat(update.Shallows, s.refs.Shallows) {
-		if f.store.HasEncodedObject(hash) == nil {
-			shallow[hash] = true
+// verify checks the files of every new tip and the commits behind it, and works out
+// where history is cut.
+func (f *fetch) verify(files *store.Checker, refs *wire.Refs, cut wire.Cut) (err error) {
+	f.cut = maps.Clone(f.shallow)
+	for _, hash := range slices.Concat(cut.Shallows, refs.Shallows) {
+		if f.repo.Has(hash) {
+			f.cut[hash] = true
 		}
 	}
 	var roots []plumbing.Hash
-	for _, hash := range update.Unshallows {
-		if f.shallow[hash] && !slices.Contains(s.refs.Shallows, hash) {
-			delete(shallow, hash)
-			delete(f.whole, hash)
-			roots = append(roots, hash)
+	for _, hash := range cut.Unshallows {
+		if f.shallow[hash] && !slices.Contains(refs.Shallows, hash) {
+			commit, err := store.ReadCommit(f.repo, hash)
+			if err != nil {
+				return err
+			}
+			delete(f.cut, hash)
+			roots = append(roots, commit.Parents...)
 		}
 	}
-	tips := setOf(f.ref.Hash)
-	for name, hash := range targets {
-		if !hash.IsZero() && (f.local[name] != hash || !name.IsTag() && !f.whole[hash]) {
-			tips[hash] = true
+	for hash := range store.SetOf(f.plan.tips(f.ref)...) {
+		if f.history.IsTip(hash) && hash != f.ref.Hash {
+			continue
 		}
-	}
-	v := newVerifier(s.ctx, f.store)
-	for hash := range tips {
-		tip, err := v.tip(hash)
+		commit, err := files.Tip(hash)
 		switch {
 		case err != nil:
-			return commit, err
-		case tip == nil && hash == f.ref.Hash:
-			return commit, notACommit(hash)
-		case tip == nil:
-			continue
+			return err
+		case hash == f.ref.Hash && commit.Hash.IsZero():
+			return store.NotACommit(hash)
 		case hash == f.ref.Hash:
-			commit = tip.Hash
+			f.commit = commit
 		}
-		roots = append(roots, tip.Hash)
-	}
-	f.history = func(store storer.EncodedObjectStorer) error {
-		return newVerifier(s.ctx, store).history(roots, f.whole, shallow)
-	}
-	if !f.leaveHistory {
-		if err := f.history(f.store); err != nil {
-			return commit, err
+		if !commit.Hash.IsZero() {
+			roots = append(roots, commit.Hash)
 		}
 	}
-	for _, tag := range f.newTags(s.refs, targets) {
-		if f.whole[tag.Commit] {
-			if _, err := v.tip(tag.Hash); err == nil {
-				targets[tag.Name] = tag.Hash
-			}
-		}
-	}
-	return commit, f.saveShallow(shallow)
+	_, _, err = f.history.Since(roots, f.cut, f.repo.Received)
+	return err
 }
 
-func (f *fetch) saveShallow(shallow hashSet) error {
-	if maps.Equal(shallow, f.shallow) {
-		return nil
+// followTags adds the new tags that point into what the repository now has. Those that
+// did not come along with their commits take a second request.
+func (f *fetch) followTags(u *wire.Upload, files *store.Checker, refs *wire.Refs) error {
+	var tags []string
+	wants, haves := store.Set{}, store.Set{}
+	for name, hash := range refs.Tips {
+		commit := refs.Commit(name)
+		if !plumbing.ReferenceName(name).IsTag() || !f.local[name].IsZero() || !f.plan.targets[name].IsZero() || names.Excluded(f.specs, name) || !f.repo.Has(commit) {
+			continue
+		}
+		if _, _, err := f.history.Since([]plumbing.Hash{commit}, f.cut, f.repo.Received); err != nil {
+			continue
+		}
+		if tags = append(tags, name); !f.repo.Has(hash) {
+			wants[hash], haves[commit] = true, true
+		}
 	}
-	if disk, ok := f.store.(*filesystem.Storage); ok && len(shallow) == 0 {
-		return disk.Filesystem().Remove("shallow") // to git even an empty file means shallow
+	if len(wants) > 0 {
+		request := wire.Fetch{Wants: wants.Sorted(), Haves: haves.Sorted(), Shallows: f.cut.Sorted(), Thin: true, Last: true}
+		// A tag may have been removed since the list.
+		if _, err := u.Fetch(request, f.repo.Receive); err != nil && !errors.Is(err, ErrRefNotFound) {
+			return err
+		}
 	}
-	return f.store.SetShallow(shallow.sorted())
+	for _, name := range tags {
+		if _, err := files.Tip(refs.Tips[name]); err == nil {
+			f.plan.targets[name] = refs.Tips[name]
+		}
+	}
+	return nil
+}
+
+// keep stores the objects, then where history is cut, and then the refs.
+func (f *fetch) keep() (Report, error) {
+	if err := f.repo.Keep(); err != nil {
+		return Report{}, err
+	}
+	if !maps.Equal(f.cut, f.shallow) {
+		if err := f.repo.SetShallow(f.cut); err != nil {
+			return Report{}, err
+		}
+	}
+	report := Report{Commit: f.commit.Hash}
+	made, err := f.repo.Move(updatesFor(f.plan.targets, f.local))
+	for _, u := range made {
+		report.Updates = append(report.Updates, Update(u))
+	}
+	return report, err
 }

@@ -1,16 +1,17 @@
 package gitclone
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"io/fs"
-	"path"
-	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/latchkey/latchkey/gitclone/internal/names"
+	"github.com/latchkey/latchkey/gitclone/internal/pack"
+	"github.com/latchkey/latchkey/gitclone/internal/store"
 )
 
 // A Snapshot is some files of one commit.
@@ -27,104 +28,66 @@ type File struct {
 
 // Read returns the files at ref that are at or under paths, or all of them if
 // none is given. A path that does not exist is simply absent, as are submodules.
-// The ref is as in [CloneOptions].
+// The ref and the paths are as in [CloneOptions]. Where the server allows filters,
+// only the contents of those files are fetched.
 //
 // With an error comes an empty Snapshot. To write back what was read, use
 // [Remote.Edit].
 func (r *Remote) Read(ctx context.Context, ref string, paths ...string) (Snapshot, error) {
 	var result Snapshot
 	err := r.call(ctx, func(ctx context.Context, c *client) error {
-		if err := checkReadPaths(paths); err != nil {
-			return err
-		}
-		at, err := c.load(ctx, true, func(s *session) (Ref, error) { return resolve(s.refs, ref) })
+		selection, err := names.Select(paths)
 		if err != nil {
 			return err
 		}
-		result, err = at.read(ctx, paths, c.config.maxMemory())
+		defer c.settle(ctx)
+		u := c.server.Upload(ctx)
+		defer u.Close()
+		refs, found, err := locateRef(u, ref)
+		if err != nil {
+			return err
+		}
+		at, err := c.load(ctx, u, refs, found, need{contents: true, paths: selection})
+		if err == nil {
+			result, err = c.files(ctx, at, selection)
+		}
 		return err
 	})
 	return result, err
 }
 
-func checkReadPaths(paths []string) error {
-	for _, p := range paths {
-		if err := checkPath(strings.TrimSuffix(p, "/")); err != nil {
-			return err
-		}
+// files unpacks the selected files of a commit that has been loaded, if any has.
+func (c *client) files(ctx context.Context, at store.Snapshot, selection names.Selection) (Snapshot, error) {
+	result := Snapshot{Commit: at.Hash, Files: map[string]File{}}
+	if at.Hash.IsZero() {
+		return result, nil
 	}
-	return nil
-}
-
-func (s snapshot) read(ctx context.Context, paths []string, maxMemory int64) (Snapshot, error) {
-	rd := reader{ctx: ctx, at: s, files: map[string]File{}, left: maxMemory}
-	if s.store == nil {
-		return Snapshot{Files: rd.files}, nil
-	}
-	if len(paths) == 0 {
-		paths = []string{""}
-	}
-	for _, p := range paths {
-		if err := rd.read("", object.TreeEntry{Mode: filemode.Dir, Hash: s.tree}, strings.TrimSuffix(p, "/")); err != nil {
-			return Snapshot{}, err
-		}
-	}
-	return Snapshot{Commit: s.commit, Files: rd.files}, nil
-}
-
-type reader struct {
-	ctx   context.Context
-	at    snapshot
-	files map[string]File
-	left  int64
-}
-
-// read collects what is at rest below the entry, whose own path is name.
-func (r *reader) read(name string, entry object.TreeEntry, rest string) error {
-	if entry.Mode != filemode.Dir {
-		if rest != "" || entry.Mode == filemode.Submodule {
-			return nil
-		}
-		return r.readFile(name, entry)
-	}
-	tree, err := object.GetTree(r.at.store, entry.Hash)
+	entries, err := store.List(ctx, at, at.Tree, selection)
 	if err != nil {
-		return err
+		return Snapshot{}, err
 	}
-	next, rest, _ := strings.Cut(rest, "/")
-	for _, child := range tree.Entries {
-		if next != "" && child.Name != next {
+	left := c.config.maxMemory()
+	for _, entry := range entries {
+		if entry.Mode == filemode.Submodule {
 			continue
 		}
-		// Callers write these paths to disk.
-		if strings.Contains(child.Name, "/") || leavesWorktree(child.Name) {
-			return because(ErrInvalidPath, "the folder %q holds the unsafe name %q", name, child.Name)
+		o, err := at.Open(entry.Hash)
+		switch left -= o.Size + int64(len(entry.Name)) + pack.Overhead; {
+		case err != nil:
+			return Snapshot{}, fmt.Errorf("%q: %w", entry.Name, err)
+		case o.Type != plumbing.BlobObject:
+			return Snapshot{}, fmt.Errorf("the file %q is a %s", entry.Name, o.Type)
+		case o.Size > c.config.maxMemory():
+			return Snapshot{}, fmt.Errorf("%q: %w", entry.Name, pack.TooLarge(c.config.maxMemory()))
+		case left < 0:
+			return Snapshot{}, store.ErrFilesTooLarge
 		}
-		if err := r.read(path.Join(name, child.Name), child, rest); err != nil {
-			return err
+		content := bytes.NewBuffer(make([]byte, 0, o.Size))
+		if err := o.Copy(pack.Watch(ctx, content)); err != nil {
+			return Snapshot{}, err
 		}
+		mode, _ := entry.Mode.ToOSFileMode() // it is one of git's own
+		result.Files[entry.Name] = File{Content: content.Bytes(), Mode: mode}
 	}
-	return r.ctx.Err()
-}
-
-func (r *reader) readFile(name string, entry object.TreeEntry) error {
-	blob, err := object.GetBlob(r.at.store, entry.Hash)
-	if err != nil {
-		return fmt.Errorf("%q: %w", name, err)
-	}
-	if r.left -= blob.Size + int64(len(name)) + objectOverhead; r.left < 0 {
-		return because(errLimit, "the files are larger than Config.MaxMemory")
-	}
-	file := File{Content: make([]byte, blob.Size)}
-	if file.Mode, err = entry.Mode.ToOSFileMode(); err != nil {
-		return err
-	}
-	content, err := blob.Reader()
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	_, err = io.ReadFull(content, file.Content)
-	r.files[name] = file
-	return err
+	return result, nil
 }

@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 
-	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/gitclone/internal/store"
+	"github.com/latchkey/latchkey/gitclone/internal/wire"
+	"github.com/latchkey/latchkey/internal/logs"
 )
 
 // A Remote is one repository on a server. It keeps its connection between
@@ -26,24 +30,30 @@ type Remote struct {
 
 // A client is what a call has to itself during its turn.
 type client struct {
-	location location
-	config   Config
-	link     link
-	cache    snapshot
+	url    wire.URL
+	config Config
+	server *wire.Server
+	// cache is the last commit that was read or written, so that the server need
+	// only send what has changed since.
+	cache store.Snapshot
+	// wholeOnly is set once the server has refused to send files one by one.
+	wholeOnly bool
 }
+
+func (c *client) log() *slog.Logger { return logs.Or(c.config.Logger).With("url", c.url.String()) }
 
 // Open checks url and c, and uses no network until the first call. The URL is
 // ssh://[user@]host[:port]/path, [user@]host:path, or https:// or http://.
 func Open(url string, c Config) (*Remote, error) {
-	l, err := parseURL(url)
+	l, err := wire.ParseURL(url)
 	if err != nil {
 		return nil, fmt.Errorf("gitclone: %w", err)
 	}
-	k, err := c.link(l)
+	server, err := c.server(l)
 	if err != nil {
 		return nil, failure(l, err)
 	}
-	state := &client{location: l, config: c, link: k}
+	state := &client{url: l, config: c, server: server}
 	r := &Remote{client: func() *client { return state }, url: l.String(), turn: make(chan struct{}, 1)}
 	r.closed, r.close = context.WithCancel(context.Background())
 	return r, nil
@@ -60,12 +70,12 @@ func (r *Remote) Close() error {
 	r.close()
 	r.turn <- struct{}{}
 	defer func() { <-r.turn }()
-	r.client().link.close()
-	r.client().cache = snapshot{}
+	r.client().server.Close()
+	r.client().cache = store.Snapshot{}
 	return nil
 }
 
-var errClosed = because(net.ErrClosed, "the Remote is closed")
+var errClosed = fault.Because(net.ErrClosed, "the Remote is closed")
 
 // call runs f in its turn, with a context that Close ends too.
 func (r *Remote) call(parent context.Context, f func(context.Context, *client) error) error {
@@ -97,32 +107,13 @@ func (r *Remote) call(parent context.Context, f func(context.Context, *client) e
 	default:
 		err = ended
 	}
-	return failure(c.location, err)
+	return failure(c.url, err)
 }
 
-func failure(l location, err error) error {
+// failure names the repository, and gives the server's words their public type.
+func failure(url wire.URL, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("gitclone: %s: %w", l, err)
-}
-
-// talk runs f in a session. If a kept connection turns out to be dead it starts
-// again on a new one, unless a push may have been sent.
-func (c *client) talk(ctx context.Context, service string, f func(*session) error) error {
-	for {
-		reused := c.link.connected()
-		s, err := begin(ctx, c.link, c.location, service)
-		if err == nil {
-			if err = s.end(f(s)); service == receivePack {
-				return err
-			}
-		}
-		// A server that allows one command a connection may also just refuse the next.
-		_, said := errors.AsType[*ServerError](err)
-		stale := errors.Is(err, sshx.ErrConnectionLost) || s == nil && !said
-		if !reused || !stale || c.link.connected() || ctx.Err() != nil {
-			return err
-		}
-	}
+	return fmt.Errorf("gitclone: %s: %w", url, public(err))
 }

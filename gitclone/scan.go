@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/latchkey/latchkey/gitclone/internal/wire"
 	"github.com/latchkey/latchkey/sshx"
 )
 
@@ -12,13 +13,13 @@ import (
 // c.DialContext. Nothing vouches for the keys: compare their fingerprints before
 // you trust them.
 func Scan(ctx context.Context, url string, c sshx.Config) (sshx.Host, error) {
-	l, err := parseURL(url)
+	l, err := wire.ParseURL(url)
 	if err != nil {
 		return sshx.Host{}, fmt.Errorf("gitclone: %w", err)
 	}
-	if l.scheme != "ssh" {
+	if !l.SSH() {
 		return sshx.Host{}, failure(l, errors.New("only an SSH URL has host keys"))
 	}
-	host, err := sshx.Scan(ctx, l.addr(), c)
+	host, err := sshx.Scan(ctx, l.Addr(), c)
 	return host, failure(l, err)
 }

@@ -1,13 +1,15 @@
 package gitclone
 
 import (
-	"crypto/rand"
-	"crypto/sha512"
-	"encoding/pem"
+	"bytes"
+	"errors"
+	"fmt"
 	"io"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/gitclone/internal/sshsig"
 	"github.com/latchkey/latchkey/sshx"
 )
 
@@ -19,25 +21,28 @@ func SignSSH(key ssh.Signer) func(commit io.Reader) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		digest := sha512.New()
-		if _, err := io.Copy(digest, commit); err != nil {
-			return nil, err
-		}
-		// The layout is that of OpenSSH's PROTOCOL.sshsig.
-		type fields struct {
-			Namespace, Reserved, Hash string
-			Value                     []byte
-		}
-		const magic = "SSHSIG"
-		signature, err := signer.Sign(rand.Reader, append([]byte(magic), ssh.Marshal(fields{"git", "", "sha512", digest.Sum(nil)})...))
-		if err != nil {
-			return nil, err
-		}
-		blob := append([]byte(magic), ssh.Marshal(struct {
-			Version uint32
-			Key     []byte
-			Rest    []byte `ssh:"rest"`
-		}{1, signer.PublicKey().Marshal(), ssh.Marshal(fields{"git", "", "sha512", ssh.Marshal(signature)})})...)
-		return pem.EncodeToMemory(&pem.Block{Type: "SSH SIGNATURE", Bytes: blob}), nil
+		return sshsig.Sign(signer, commit)
 	}
+}
+
+// VerifySSH checks the SSH signature of a commit or a tag, as git verify-commit does,
+// and returns the one of the allowed keys that made it. The first two arguments are
+// those fields of [Details]. Any error means that the object is not to be trusted.
+//
+// A signature made with a certificate passes only if that very certificate is allowed.
+// One made with SHA-1 gives [sshx.ErrSHA1Only].
+func VerifySSH(signed []byte, signature string, allowed ...ssh.PublicKey) (ssh.PublicKey, error) {
+	key, err := sshsig.Verify(signed, signature)
+	if errors.Is(err, sshsig.ErrSHA1) {
+		err = fault.Mark(sshx.ErrSHA1Only, err)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("gitclone: %w", err)
+	}
+	for _, candidate := range allowed {
+		if candidate != nil && bytes.Equal(candidate.Marshal(), key.Marshal()) {
+			return candidate, nil
+		}
+	}
+	return nil, fmt.Errorf("gitclone: the signature is by the key %s, which is not among those allowed", ssh.FingerprintSHA256(key))
 }

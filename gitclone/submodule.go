@@ -1,6 +1,8 @@
 package gitclone
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,14 +12,18 @@ import (
 	"strings"
 
 	"github.com/go-git/go-billy/v5"
-	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/object"
+	format "github.com/go-git/go-git/v5/plumbing/format/config"
 	"github.com/go-git/go-git/v5/storage"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 
+	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/gitclone/internal/names"
+	"github.com/latchkey/latchkey/gitclone/internal/pack"
+	"github.com/latchkey/latchkey/gitclone/internal/store"
+	"github.com/latchkey/latchkey/gitclone/internal/wire"
 	"github.com/latchkey/latchkey/internal/text"
 )
 
@@ -32,71 +38,78 @@ type submodule struct {
 	commit plumbing.Hash
 }
 
-func (c *client) cloneSubmodules(ctx context.Context, repo *git.Repository, worktree billy.Filesystem, commit plumbing.Hash, o CloneOptions, nesting int) error {
-	modules, err := listSubmodules(repo, commit)
-	if err != nil {
-		return fmt.Errorf(".gitmodules: %w", err)
+func (c *client) cloneSubmodules(ctx context.Context, storer storage.Storer, worktree billy.Filesystem, modules []submodule, o CloneOptions, nesting int) error {
+	if len(modules) == 0 {
+		return nil
 	}
-	if len(modules) > 0 && nesting == maxSubmoduleNesting {
-		return because(errLimit, "submodules are nested more than %d deep", maxSubmoduleNesting)
+	if nesting == maxSubmoduleNesting {
+		return fault.Because(fault.ErrLimit, "submodules are nested more than %d deep", maxSubmoduleNesting)
 	}
-	settings, err := repo.Config()
+	settings, err := storer.Config()
 	if err != nil {
 		return err
 	}
 	for _, m := range modules {
-		l, err := c.location.resolve(m.URL)
+		l, err := c.url.Resolve(m.URL)
 		if err == nil {
-			err = c.cloneSubmodule(ctx, repo.Storer, worktree, m, l, o, nesting+1)
+			err = c.cloneSubmodule(ctx, storer, worktree, m, l, o, nesting+1)
 		}
 		if err != nil {
 			return fmt.Errorf("submodule %q: %w", m.Path, err)
 		}
 		settings.Submodules[m.Name] = &config.Submodule{Name: m.Name, URL: l.String()}
 	}
-	return repo.SetConfig(settings)
+	return storer.SetConfig(settings)
 }
 
-func listSubmodules(repo *git.Repository, hash plumbing.Hash) (modules []submodule, err error) {
-	commit, err := repo.CommitObject(hash)
+// readGitmodules returns nothing if the tree has no such file.
+func readGitmodules(ctx context.Context, objects pack.Objects, tree plumbing.Hash) ([]byte, error) {
+	entries, err := store.List(ctx, objects, tree, names.Selection{".gitmodules"})
+	if err != nil || len(entries) != 1 || entries[0].Name != ".gitmodules" || !entries[0].Mode.IsFile() {
+		return nil, err
+	}
+	file, err := objects.Open(entries[0].Hash)
+	if err != nil {
+		return nil, err
+	} else if file.Size > maxGitmodules {
+		return nil, fault.Because(fault.ErrLimit, "it is larger than 1 MiB")
+	}
+	content, err := file.Bytes()
+	return text.Decode(content), err
+}
+
+func listSubmodules(ctx context.Context, objects pack.Objects, tree plumbing.Hash, selection names.Selection) (modules []submodule, err error) {
+	content, err := readGitmodules(ctx, objects, tree)
+	if err != nil || len(content) == 0 {
+		return nil, err
+	}
+	listed, raw := config.NewModules(), format.New() // the first leaves out "update"
+	if err := cmp.Or(listed.Unmarshal(content), format.NewDecoder(bytes.NewReader(content)).Decode(raw)); err != nil {
+		return nil, err
+	}
+	entries, err := store.List(ctx, objects, tree, nil)
 	if err != nil {
 		return nil, err
 	}
-	tree, err := commit.Tree()
-	if err != nil {
-		return nil, err
+	commits, taken := map[string]plumbing.Hash{}, map[string]bool{}
+	for _, entry := range entries {
+		if entry.Mode == filemode.Submodule && selection.Enters(entry.Name) {
+			commits[entry.Name] = entry.Hash
+		}
 	}
-	file, err := tree.File(".gitmodules")
-	switch {
-	case errors.Is(err, object.ErrFileNotFound):
-		return nil, nil
-	case err != nil:
-		return nil, err
-	case file.Size > maxGitmodules:
-		return nil, because(errLimit, "it is larger than 1 MiB")
-	}
-	content, err := file.Contents()
-	if err != nil {
-		return nil, err
-	}
-	listed := config.NewModules()
-	if err := listed.Unmarshal(text.Decode([]byte(content))); err != nil {
-		return nil, err
-	}
-	names := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(listed.Submodules)) {
 		m := listed.Submodules[name]
-		if entry, err := tree.FindEntry(m.Path); err == nil && entry.Mode == filemode.Submodule {
-			if err := errors.Join(m.Validate(), checkPath(m.Name)); err != nil {
+		if commit, ok := commits[m.Path]; ok && raw.Section("submodule").Subsection(name).Option("update") != "none" {
+			if err := errors.Join(m.Validate(), names.CheckPath(m.Name)); err != nil {
 				return nil, err
 			}
-			modules, names[strings.ToLower(name)] = append(modules, submodule{m, entry.Hash}), true
+			modules, taken[strings.ToLower(name)] = append(modules, submodule{m, commit}), true
 		}
 	}
 	// The name is a folder under .git/modules, and a/hooks would write into a's.
-	for name := range names {
+	for name := range taken {
 		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-			if names[dir] {
+			if taken[dir] {
 				return nil, fmt.Errorf("the submodule name %q lies inside %q", name, dir)
 			}
 		}
@@ -104,59 +117,59 @@ func listSubmodules(repo *git.Repository, hash plumbing.Hash) (modules []submodu
 	return modules, nil
 }
 
-func (c *client) cloneSubmodule(ctx context.Context, parent storage.Storer, worktree billy.Filesystem, m submodule, l location, o CloneOptions, nesting int) error {
+func (c *client) cloneSubmodule(ctx context.Context, parent storage.Storer, worktree billy.Filesystem, m submodule, l wire.URL, o CloneOptions, nesting int) error {
 	// Where names ignore case, a symbolic link can stand in for one of the folders.
 	for dir := m.Path; dir != "."; dir = path.Dir(dir) {
 		if info, err := worktree.Lstat(dir); err != nil || !info.IsDir() {
-			return because(ErrInvalidPath, "%q is not a folder", dir)
+			return fault.Because(ErrInvalidPath, "%q is not a folder", dir)
 		}
 	}
 	if entries, _ := worktree.ReadDir(m.Path); len(entries) > 0 {
-		return because(ErrInvalidPath, "its folder is in use already")
+		return fault.Because(ErrInvalidPath, "its folder is in use already")
 	}
-	sub := &client{location: l, config: c.config, link: c.link}
-	if l.origin() != c.location.origin() || l.user != c.location.user {
+	sub := &client{url: l, config: c.config, server: c.server.Beside(l)}
+	if l.Origin() != c.url.Origin() || l.User() != c.url.User() {
 		var err error
 		if sub.config, err = c.configFor(l, o.SubmoduleConfig); err != nil {
 			return err
 		}
-		if sub.link, err = sub.config.link(l); err != nil {
+		if sub.server, err = sub.config.server(l); err != nil {
 			return err
 		}
-		defer sub.link.close()
+		defer sub.server.Close()
 	}
 	files, err := worktree.Chroot(m.Path)
 	if err != nil {
 		return err
 	}
-	var store storage.Storer
+	var storer storage.Storer
 	if disk, ok := parent.(*filesystem.Storage); ok {
 		gitDir, err := disk.Filesystem().Chroot(path.Join("modules", m.Name))
 		if err != nil {
 			return err
 		}
-		disk = diskStorage(gitDir)
-		defer disk.Close()
-		store = disk
-	} else if store, err = parent.Module(m.Name); err != nil {
+		storer = diskStorage(gitDir)
+	} else if storer, err = parent.Module(m.Name); err != nil {
 		return err
 	}
-	o.Ref = m.commit.String()
-	if err := sub.clone(ctx, store, files, o, nesting); err != nil {
+	o.Ref, o.Paths = m.commit.String(), nil
+	if err := sub.clone(ctx, storer, files, o, nesting); err != nil {
 		return fmt.Errorf("%s: %w", l, err)
 	}
 	return nil
 }
 
 // configFor keeps the route and the trust for another host, but no credential.
-func (c *client) configFor(l location, choose ConfigFunc) (Config, error) {
+func (c *client) configFor(l wire.URL, choose ConfigFunc) (Config, error) {
 	switch {
-	case l.origin() == c.location.origin():
+	case l.Origin() == c.url.Origin():
 		return c.config, nil
 	case choose != nil:
-		return choose(l.String())
-	case l.scheme == "ssh":
-		return Config{}, because(ErrAuth, "%s is on another host, port or scheme, where credentials do not follow; set CloneOptions.SubmoduleConfig", l)
+		config, err := choose(l.String())
+		config.Logger = cmp.Or(config.Logger, c.config.Logger)
+		return config, err
+	case l.SSH() || c.config.HTTP.Transport != nil:
+		return Config{}, fault.Because(ErrAuth, "%s is on another host, port or scheme, where credentials do not follow; set CloneOptions.SubmoduleConfig", l)
 	}
-	return Config{HTTP: HTTPConfig{CABundle: c.config.HTTP.CABundle, DialContext: c.config.HTTP.DialContext}, MaxMemory: c.config.MaxMemory}, nil
+	return Config{HTTP: HTTPConfig{CABundle: c.config.HTTP.CABundle, DialContext: c.config.HTTP.DialContext}, MaxMemory: c.config.MaxMemory, Logger: c.config.Logger}, nil
 }

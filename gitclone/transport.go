@@ -10,8 +10,10 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/transport"
+
+	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/gitclone/internal/wire"
 )
 
 // NewTransport returns a go-git transport for SSH and HTTPS with the policy,
@@ -26,7 +28,7 @@ func NewTransport(configFor ConfigFunc) transport.Transport { return goGitTransp
 type goGitTransport ConfigFunc
 
 func (t goGitTransport) NewUploadPackSession(e *transport.Endpoint, auth transport.AuthMethod) (transport.UploadPackSession, error) {
-	s, err := t.newSession(e, auth, uploadPack)
+	s, err := t.newSession(e, auth, wire.UploadPack)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +36,7 @@ func (t goGitTransport) NewUploadPackSession(e *transport.Endpoint, auth transpo
 }
 
 func (t goGitTransport) NewReceivePackSession(e *transport.Endpoint, auth transport.AuthMethod) (transport.ReceivePackSession, error) {
-	s, err := t.newSession(e, auth, receivePack)
+	s, err := t.newSession(e, auth, wire.ReceivePack)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +44,7 @@ func (t goGitTransport) NewReceivePackSession(e *transport.Endpoint, auth transp
 }
 
 // locate does not use Endpoint.String, which makes an scp-style path absolute.
-func locate(e *transport.Endpoint) (location, error) {
+func locate(e *transport.Endpoint) (wire.URL, error) {
 	u := url.URL{Scheme: e.Protocol, Host: e.Host, Path: e.Path}
 	if e.Port != 0 && (e.Port != 22 || e.Protocol != "ssh") {
 		u.Host += ":" + strconv.Itoa(e.Port)
@@ -53,12 +55,12 @@ func locate(e *transport.Endpoint) (location, error) {
 		u.User = url.User(e.User)
 	}
 	if e.Protocol != "ssh" || strings.HasPrefix(e.Path, "/") {
-		return parseURL(u.String())
+		return wire.ParseURL(u.String())
 	}
 	if u.Host != e.Host {
 		u.Host = "[" + u.Host + "]"
 	}
-	return parseURL(strings.TrimPrefix(e.User+"@", "@") + u.Host + ":" + e.Path)
+	return wire.ParseURL(strings.TrimPrefix(e.User+"@", "@") + u.Host + ":" + e.Path)
 }
 
 func (t goGitTransport) newSession(e *transport.Endpoint, auth transport.AuthMethod, service string) (*goGitSession, error) {
@@ -71,22 +73,22 @@ func (t goGitTransport) newSession(e *transport.Endpoint, auth transport.AuthMet
 	case e.InsecureSkipTLS || len(e.CaBundle)+len(e.ClientCert)+len(e.ClientKey) > 0 || e.Proxy.URL != "":
 		err = errors.New("go-git's proxy and TLS options are not used; put them in the Config")
 	case auth != nil && (ours == nil || ours.config == nil):
-		err = because(transport.ErrInvalidAuthMethod, "the Auth option must be empty or come from NewAuth")
-	case ours != nil && l.scheme == "ssh" && ours.addr == l.addr():
+		err = fault.Because(transport.ErrInvalidAuthMethod, "the Auth option must be empty or come from NewAuth")
+	case ours != nil && l.SSH() && ours.addr == l.Addr():
 		c.SSH = ours.config()
 	case t != nil:
 		c, err = t(l.String())
-	case l.scheme == "ssh":
-		err = because(ErrAuth, "no Auth was given for this host, and NewTransport has no ConfigFunc")
+	case l.SSH():
+		err = fault.Because(ErrAuth, "no Auth was given for this host, and NewTransport has no ConfigFunc")
 	}
 	if err != nil {
 		return nil, failure(l, err)
 	}
-	k, err := c.link(l)
+	server, err := c.server(l)
 	if err != nil {
 		return nil, failure(l, err)
 	}
-	s := &goGitSession{link: func() link { return k }, location: l, service: service}
+	s := &goGitSession{server: func() *wire.Server { return server }, url: l, service: service}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	return s, nil
 }
@@ -94,13 +96,13 @@ func (t goGitTransport) newSession(e *transport.Endpoint, auth transport.AuthMet
 // A goGitSession has a connection of its own, which it dials on first use,
 // because only then does go-git hand over a context.
 type goGitSession struct {
-	link     func() link
-	location location
-	service  string
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	session  func() *session // nil before the first call and after the end
-	refs     *packp.AdvRefs
+	server  func() *wire.Server
+	url     wire.URL
+	service string
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	session func() *wire.GoGitSession // nil before the first call and after the end
+	refs    *packp.AdvRefs
 }
 
 // bind ends the session with ctx, until the result is called.
@@ -111,20 +113,20 @@ func (g *goGitSession) bind(ctx context.Context) func() bool {
 // end makes an error match go-git's sentinels as well as ours.
 func (g *goGitSession) end(err error) error {
 	if g.session != nil {
-		err, g.session = g.session().end(err), nil
+		err, g.session = g.session().End(err), nil
 	}
 	if err != nil && g.ctx.Err() != nil {
 		err = context.Cause(g.ctx)
 	}
 	g.cancel(errors.New("the session has ended"))
-	g.link().close()
+	g.server().Close()
 	switch {
 	case errors.Is(err, ErrRepositoryNotFound):
-		err = &cause{transport.ErrRepositoryNotFound, err}
+		err = fault.Mark(transport.ErrRepositoryNotFound, err)
 	case errors.Is(err, ErrAuth):
-		err = &cause{transport.ErrAuthenticationRequired, err}
+		err = fault.Mark(transport.ErrAuthenticationRequired, err)
 	}
-	return failure(g.location, err)
+	return failure(g.url, err)
 }
 
 func (g *goGitSession) Close() error { return g.end(nil) }
@@ -136,25 +138,24 @@ func (g *goGitSession) AdvertisedReferences() (*packp.AdvRefs, error) {
 func (g *goGitSession) AdvertisedReferencesContext(ctx context.Context) (*packp.AdvRefs, error) {
 	if g.refs == nil {
 		defer g.bind(ctx)()
-		s, err := begin(g.ctx, g.link(), g.location, g.service)
+		s, err := g.server().GoGit(g.ctx, g.service)
 		if err != nil {
 			return nil, g.end(err)
 		}
-		s.refs.Capabilities.Delete(capability.ThinPack) // go-git cannot index one
-		g.session, g.refs = func() *session { return s }, s.refs
+		g.session, g.refs = func() *wire.GoGitSession { return s }, s.Refs
 	}
-	if g.service == uploadPack && g.refs.IsEmpty() {
+	if g.service == wire.UploadPack && g.refs.IsEmpty() {
 		return nil, transport.ErrEmptyRemoteRepository // go-git compares with ==
 	}
 	return g.refs, nil
 }
 
-func (g *goGitSession) ready(ctx context.Context) (*session, error) {
+func (g *goGitSession) ready(ctx context.Context) (*wire.GoGitSession, error) {
 	if _, err := g.AdvertisedReferencesContext(ctx); err != nil {
 		return nil, err
 	}
 	if g.session == nil {
-		return nil, failure(g.location, context.Cause(g.ctx))
+		return nil, failure(g.url, context.Cause(g.ctx))
 	}
 	return g.session(), nil
 }
@@ -168,12 +169,12 @@ func (g *goGitSession) UploadPack(ctx context.Context, request *packp.UploadPack
 		return nil, err
 	}
 	unbind := g.bind(ctx) // the pack is read after this call returns
-	update, err := s.upload(request)
+	pack, update, err := s.Upload(request)
 	if err != nil {
 		unbind()
 		return nil, g.end(err)
 	}
-	response := packp.NewUploadPackResponseWithPackfile(request, &goGitPack{g, s.in, unbind})
+	response := packp.NewUploadPackResponseWithPackfile(request, &goGitPack{g, pack, unbind})
 	response.ShallowUpdate = update
 	return response, nil
 }
@@ -206,17 +207,15 @@ func (g *goGitSession) ReceivePack(ctx context.Context, request *packp.Reference
 		return nil, err
 	}
 	defer g.bind(ctx)()
-	if !request.Capabilities.Supports(capability.Sideband) {
-		s.ask(request.Capabilities, capability.Sideband64k) // for a hook's words
-	}
-	report, err := s.receive(request)
+	report, err := s.Receive(request)
 	if err = g.end(err); err != nil || report == nil {
 		return nil, err
 	}
 	for _, status := range report.CommandStatuses {
 		if status.Error() != nil {
-			return report, failure(g.location, &RejectedError{Branch: status.ReferenceName.Short(), Reason: s.said.clean(status.Status), Message: s.said.String()})
+			reason, message := s.Said(status.Status)
+			return report, failure(g.url, &RejectedError{Branch: status.ReferenceName.Short(), Reason: reason, Message: message})
 		}
 	}
-	return report, failure(g.location, report.Error())
+	return report, failure(g.url, report.Error())
 }

@@ -38,13 +38,18 @@ func realServer(root gitserver.Root, base string, c gitclone.Config, settings ..
 	}
 }
 
+// versions holds an sshd that passes on the request for version 2, and one that does not.
+var versions = map[string]sshd.Options{"version 2": {}, "version 0": {Config: []string{gitserver.Version0}}}
+
 func TestCasesOverOpenSSH(t *testing.T) {
 	for name, settings := range map[string][]string{"default": nil, "hosted": {"uploadpack.allowFilter", "uploadpack.allowReachableSHA1InWant"}} {
-		t.Run(name, func(t *testing.T) {
-			s := start(t, sshd.Options{})
-			t.Cleanup(s.RequireNoSHA1)
-			cases.Run(t, realServer(s.root, s.url(""), s.config, settings...))
-		})
+		for version, o := range versions {
+			t.Run(name+" "+version, func(t *testing.T) {
+				s := start(t, o)
+				t.Cleanup(s.RequireNoSHA1)
+				cases.Run(t, realServer(s.root, s.url(""), s.config, settings...))
+			})
+		}
 	}
 }
 

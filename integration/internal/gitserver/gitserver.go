@@ -66,6 +66,9 @@ func Git(tb testing.TB, dir string, args ...string) string {
 	return strings.TrimRight(string(out), "\n")
 }
 
+// Version0 is the sshd setting that keeps git to version 0 of its protocol, as a stock sshd does.
+const Version0 = "SetEnv GIT_PROTOCOL=version=0"
+
 // SSH starts an OpenSSH that runs nothing but git-shell.
 func SSH(tb testing.TB, o sshd.Options) *sshd.Server {
 	tb.Helper()

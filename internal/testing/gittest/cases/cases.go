@@ -39,7 +39,7 @@ type Server struct {
 
 // Run runs every case in parallel.
 func Run(t *testing.T, s Server) {
-	for _, table := range []map[string]func(*env){readCases, cloneCases, fetchCases, commitCases, editCases, oddCases} {
+	for _, table := range []map[string]func(*env){readCases, cloneCases, fetchCases, commitCases, editCases, oddCases, pushCases, baseCases, narrowCases} {
 		for name, run := range table {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

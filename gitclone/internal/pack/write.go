@@ -1,0 +1,162 @@
+package pack
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"sync"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/klauspost/compress/zlib"
+)
+
+// A writer appends entries to a spool.
+type writer struct {
+	out    *bufio.Writer
+	offset int64
+}
+
+func newWriter(spool Spool, offset int64) *writer {
+	return &writer{out: bufio.NewWriterSize(io.NewOffsetWriter(spool, offset), 32<<10), offset: offset}
+}
+
+func (w *writer) Write(p []byte) (int, error) {
+	n, err := w.out.Write(p)
+	w.offset += int64(n)
+	return n, err
+}
+
+func (w *writer) begin(h header) *entry {
+	e := &entry{offset: w.offset, length: h.length}
+	var buffer [maxHeader]byte
+	_, _ = w.Write(appendHeader(buffer[:0], h)) // a failure shows again at the next write
+	e.start = w.offset
+	return e
+}
+
+var deflaters = sync.Pool{New: func() any { return zlib.NewWriter(nil) }}
+
+// object writes o whole.
+func (w *writer) object(hash plumbing.Hash, o Object) (*entry, error) {
+	e := w.begin(header{kind: o.Type, length: o.Size})
+	z := deflaters.Get().(*zlib.Writer)
+	defer deflaters.Put(z)
+	z.Reset(w)
+	err := o.Copy(z)
+	if err == nil {
+		err = z.Close()
+	}
+	e.hash, e.kind, e.size, e.end = hash, o.Type, o.Size, w.offset
+	return e, err
+}
+
+// A builder makes a new pack.
+type builder struct {
+	*Pack
+	*writer
+	ctx context.Context
+}
+
+func build(ctx context.Context, room *Room, fill func(*builder) error) (*Pack, error) {
+	spool, err := room.NewSpool()
+	if err != nil {
+		return nil, err
+	}
+	p := &Pack{data: spool, spool: spool, room: room, byHash: map[plumbing.Hash]*entry{}}
+	b := &builder{p, newWriter(spool, headerSize), ctx}
+	if err = fill(b); err == nil {
+		err = b.out.Flush()
+	}
+	if p.size = b.offset + int64(hashSize); err == nil {
+		err = p.seal(ctx)
+	}
+	if err != nil {
+		Discard(spool)
+		return nil, err
+	}
+	return p, nil
+}
+
+func (b *builder) add(e *entry, err error) error {
+	if err != nil {
+		return err
+	}
+	b.entries, b.byHash[e.hash] = append(b.entries, e), e
+	return b.ctx.Err()
+}
+
+// Write makes a pack of the objects with these hashes, without deltas.
+func Write(ctx context.Context, room *Room, from Objects, hashes []plumbing.Hash) (*Pack, error) {
+	return build(ctx, room, func(b *builder) error {
+		for _, hash := range hashes {
+			o, err := from.Open(hash)
+			if err == nil {
+				err = b.add(b.object(hash, o))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// mergedChain is git's default depth. Each fetch may add a link to a file's chain,
+// so a merge has to cut them.
+const mergedChain = 50
+
+// Merge makes one pack of the objects in packs, each once, or of those that keep
+// allows if it is set. It copies the compressed bytes wherever it can.
+func Merge(ctx context.Context, room *Room, packs []*Pack, keep func(plumbing.Hash) bool) (*Pack, error) {
+	return build(ctx, room, func(b *builder) error {
+		m := merger{b, keep, make([]byte, 32<<10)}
+		for _, p := range packs {
+			entries, err := p.all()
+			if err != nil {
+				return err
+			}
+			for _, e := range entries {
+				if err := m.copy(p, e); err != nil {
+					return err
+				}
+			}
+			p.recent.clear()
+		}
+		return nil
+	})
+}
+
+type merger struct {
+	*builder
+	keep   func(plumbing.Hash) bool
+	buffer []byte
+}
+
+func (m merger) copy(from *Pack, e *entry) error {
+	if m.byHash[e.hash] != nil || m.keep != nil && !m.keep(e.hash) {
+		return nil
+	}
+	h := header{kind: e.kind, length: e.length}
+	var base *entry
+	if e.delta {
+		// The chain may hold this very object further down.
+		if err := m.copy(from, e.base); err != nil || m.byHash[e.hash] != nil {
+			return err
+		}
+		if base = m.byHash[e.base.hash]; base == nil || base.depth >= mergedChain {
+			o, err := from.open(e)
+			if err != nil {
+				return err
+			}
+			return m.add(m.object(e.hash, o))
+		}
+		h.kind, h.back = plumbing.OFSDeltaObject, m.offset-base.offset
+	}
+	copied := m.begin(h)
+	_, err := io.CopyBuffer(m.writer, io.NewSectionReader(from.data, e.start, e.end-e.start), m.buffer)
+	copied.hash, copied.kind, copied.size, copied.end = e.hash, e.kind, e.size, m.offset
+	if base != nil {
+		copied.base, copied.delta, copied.depth = base, true, base.depth+1
+	}
+	return m.add(copied, err)
+}

@@ -1,0 +1,149 @@
+package wire
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/latchkey/latchkey/gitclone/internal/fault"
+)
+
+const (
+	flush     = "0000"
+	delimiter = "0001"
+	maxLine   = 65520
+	maxList   = 64 << 20
+)
+
+// A request is built of pkt-lines.
+type request struct{ strings.Builder }
+
+// line adds the words as one line.
+func (r *request) line(words ...string) {
+	text := strings.Join(words, " ")
+	fmt.Fprintf(r, "%04x%s\n", len(text)+5, text)
+}
+
+func (r *request) each(word string, hashes []plumbing.Hash) {
+	for _, hash := range hashes {
+		r.line(word, hash.String())
+	}
+}
+
+// An errorLine is a failure that the server reported within the protocol.
+type errorLine string
+
+func (e errorLine) Error() string { return string(e) }
+
+var errNotPktLine = errors.New("the server's reply is not Git's protocol")
+
+// lines reads pkt-lines. The reader's buffer must hold the longest.
+type lines struct {
+	in   *bufio.Reader
+	left int // how much more text may be read as one list
+}
+
+func newLines(r io.Reader) *lines {
+	return &lines{in: bufio.NewReaderSize(r, 2*maxLine), left: maxList}
+}
+
+// next returns a line that is good until the next read. It is nil for a flush, and
+// empty for a delimiter.
+func (l *lines) next() ([]byte, error) {
+	head, err := l.in.Peek(4)
+	if err != nil {
+		return nil, endedEarly(err)
+	}
+	var size [2]byte
+	_, err = hex.Decode(size[:], head)
+	n := int(size[0])<<8 | int(size[1])
+	if err != nil || n == 3 || n > maxLine+4 {
+		return nil, errNotPktLine
+	}
+	line, err := l.in.Peek(max(n, 4))
+	if err != nil {
+		return nil, endedEarly(err)
+	}
+	_, _ = l.in.Discard(len(line)) // it is buffered
+	if n == 0 {
+		return nil, nil
+	}
+	if words, failed := bytes.CutPrefix(line[4:], []byte("ERR ")); failed {
+		return nil, errorLine(words)
+	}
+	return line[4:], nil
+}
+
+// text is next for a line of a list, without its line feed. end is true for a flush.
+func (l *lines) text() (line string, end bool, err error) {
+	raw, err := l.next()
+	if l.left -= len(raw) + 4; l.left < 0 {
+		return "", false, fault.Because(fault.ErrLimit, "the server's list of refs is larger than 64 MiB")
+	}
+	return string(bytes.TrimSuffix(raw, []byte("\n"))), raw == nil, err
+}
+
+func endedEarly(err error) error {
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("the server's reply ended early: %w", io.ErrUnexpectedEOF)
+	}
+	return err
+}
+
+func parseHash(text string) (hash plumbing.Hash, ok bool) {
+	if len(text) != 2*len(hash) {
+		return hash, false
+	}
+	_, err := hex.Decode(hash[:], []byte(text))
+	return hash, err == nil
+}
+
+// The side bands.
+const (
+	bandData = 1 + iota
+	bandProgress
+	bandError
+)
+
+// bands gives the data band, and keeps the messages. Unlike go-git's demultiplexer
+// it stays ended, tells a cut from an end, and returns the server's last words as such.
+type bands struct {
+	lines    *lines
+	said     *transcript
+	progress io.Writer
+	pending  []byte
+	err      error
+}
+
+func (b *bands) Read(p []byte) (int, error) {
+	for len(b.pending) == 0 && b.err == nil {
+		var line []byte
+		switch line, b.err = b.lines.next(); {
+		case b.err != nil:
+		case line == nil:
+			b.err = io.EOF
+		case len(line) == 0:
+		case line[0] == bandData:
+			b.pending = line[1:]
+		case line[0] == bandProgress:
+			_, _ = b.said.Write(line[1:])
+			if b.progress != nil {
+				_, _ = b.progress.Write(line[1:]) // a broken display is no reason to stop
+			}
+		default:
+			b.err = errorLine(line[1:])
+		}
+	}
+	if len(b.pending) == 0 {
+		return 0, b.err
+	}
+	n := copy(p, b.pending)
+	b.pending = b.pending[n:]
+	return n, nil
+}

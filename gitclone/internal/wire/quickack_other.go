@@ -1,0 +1,7 @@
+//go:build !linux
+
+package wire
+
+import "net"
+
+var dialTCP = new(net.Dialer).DialContext
