@@ -3,6 +3,7 @@ package sshx
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -82,7 +83,10 @@ func newClient(conn *ssh.Client, h *handshake) *Client {
 	c.alive, c.end = context.WithCancelCause(context.Background())
 	go func() {
 		c.end(c.lost(conn.Wait().Error()))
-		c.log.Debug("sshx: disconnected", "cause", context.Cause(c.alive))
+		// After Close the caller's logger may be gone, as a test's is.
+		if cause := context.Cause(c.alive); errors.Is(cause, ErrConnectionLost) {
+			c.log.Debug("sshx: connection lost", "cause", cause)
+		}
 	}()
 	if h.config.KeepAlive >= 0 {
 		go c.keepAlive(cmp.Or(h.config.KeepAlive, 15*time.Second))

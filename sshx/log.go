@@ -13,7 +13,8 @@ import (
 // log tells what both sides offered, and how the handshake ended.
 func (h *handshake) log(ctx context.Context, hostKeys []string, took time.Duration, err error) {
 	log := logs.Or(h.config.Logger)
-	if !log.Enabled(ctx, slog.LevelDebug) {
+	// A Jump's login that was cancelled ends after its last caller has returned.
+	if !log.Enabled(ctx, slog.LevelDebug) || errors.Is(err, context.Canceled) {
 		return
 	}
 	ours := policy()

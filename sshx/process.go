@@ -121,44 +121,6 @@ func (p *process) abandon() {
 	}()
 }
 
-func (p *process) awaited() string {
-	switch {
-	case p.exit.Load() != nil:
-		return "the end of its output; it has exited, so something that it left in the background holds that open, and needs >/dev/null 2>&1"
-	case !p.running.Load():
-		return "the server to start it"
-	case p.sudo != nil && !isClosed(p.sudo.ready):
-		return "sudo to start it"
-	}
-	return "it to exit"
-}
-
-// lastWords returns the end of stderr, less a command line that sudo repeated.
-func (p *process) lastWords() string {
-	p.mu.Lock()
-	stderr := string(p.stderr)
-	p.mu.Unlock()
-	if p.sudo != nil && !isClosed(p.sudo.ready) {
-		stderr, _, _ = p.sudo.outcome()
-	}
-	if p.cmd.Sudo {
-		stderr, _ = p.plan.Conceal(stderr)
-	}
-	return stderr
-}
-
-// sudoRemedy is nil unless the command failed because sudo would not start it.
-func (p *process) sudoRemedy(status int) error {
-	if p.sudo != nil {
-		if said, started, sent := p.sudo.outcome(); !started {
-			return explainSudo(p.plan.Spec, said, sent)
-		}
-	} else if p.cmd.Sudo && !p.plan.Root && status == 1 {
-		return explainSudo(p.plan.Spec, string(p.stderr), false)
-	}
-	return nil
-}
-
 func (p *process) converse() error {
 	defer p.ch.Close()
 	var reading sync.WaitGroup

@@ -3,7 +3,6 @@ package sshx
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -204,27 +203,4 @@ func isClosed(c <-chan struct{}) bool {
 	default:
 		return false
 	}
-}
-
-func sudoForbade(spec launch.Spec, said string) bool {
-	_, repeated := spec.Conceal(said)
-	return repeated || strings.Contains(said, "is not in the sudoers file") ||
-		strings.Contains(said, "may not run sudo on") || strings.Contains(said, "not allowed to run sudo on")
-}
-
-// explainSudo returns the remedy if it is sudo that failed, and not the command.
-// unanswered says that sudo got the password and never started sh.
-func explainSudo(spec launch.Spec, stderr string, unanswered bool) error {
-	const needsShell = "Sudo runs the line in sh, so sudoers must allow sh; to run only a program that sudoers names, put sudo -n in Line and leave out Sudo"
-	switch {
-	case sudoForbade(spec, stderr):
-		return errors.New(needsShell)
-	case unanswered:
-		return errSudoRefused
-	case spec.Nonce == "" && (strings.Contains(stderr, "sudo: a password is required") || strings.Contains(stderr, "interactive authentication is required")):
-		return because(ErrSudoPassword, "set Config.SudoPassword if the user has one; %s", needsShell)
-	case strings.Contains(stderr, "you must have a tty to run sudo"):
-		return errors.New("turn off requiretty in sudoers, or set Command.Terminal")
-	}
-	return nil
 }

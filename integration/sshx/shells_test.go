@@ -59,6 +59,11 @@ func TestLoginShells(t *testing.T) {
 			t.Run("sudo", func(t *testing.T) { transfercases.Run(t, asked, s.Home(sshd.User), transfer.Options{Sudo: true}) })
 
 			words := []string{"a\ntouch MARK\nb", "!!", `\`, `\'`, "$HOME `id` $(id)", "100%", everyByte(), "end\n\n"}
+			if shell != "tcsh" { // Quote alone promises nothing there
+				if got := run(t, guest, sshx.Command{Line: sshx.Quote(append([]string{"printf", "%s"}, words...)...)}); got != strings.Join(words, "") {
+					t.Errorf("the login shell printed %q", got)
+				}
+			}
 			for name, client := range map[string]*sshx.Client{"no password": guest, "password": asked, "root": dial(t, s.Addr, config(s, "root"))} {
 				for _, word := range words {
 					line := "id -un; cat; " + sshx.Quote("printf", "%s", word)
