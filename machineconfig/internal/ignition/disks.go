@@ -145,8 +145,9 @@ func (k checker) filesystem(n *tree.Node, at string) {
 }
 
 func (k checker) format(n *tree.Node, at string) {
-	if limit, known := maxLabel[n.Get("format").Text()]; !known {
-		k.field(n, at, "format", "must be btrfs, ext4, swap, vfat, xfs or, from Ignition 3.3.0, none")
+	format := n.Get("format").Text()
+	if limit, known := maxLabel[format]; !known || k.version == 20 && (format == "swap" || format == "vfat") {
+		k.field(n, at, "format", "must be btrfs, ext4 or xfs; or swap or vfat from Ignition 2.1.0; or none from 3.3.0")
 	} else if len(n.Get("label").Text()) > limit {
 		k.field(n, at, "label", "is longer than the %d bytes that its format takes", limit)
 	}

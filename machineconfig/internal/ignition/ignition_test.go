@@ -41,6 +41,7 @@ func TestCheck(t *testing.T) {
 	const tang = "tang: [{url: 'http://a', thumbprint: a}]"
 	for _, c := range []struct{ version, body, want string }{
 		{"2.0.0", ", config: {replace: {source: 'DATA:,a'}}}, passwd: {groups: [{name: a, gid: -1}]}", "gid"},
+		{"2.0.0", storage("filesystems", "{name: root, mount: {device: /a, format: swap}}"), "format"},
 		{"3.1.0", ", proxy: {httpProxy: 'http://a', httpsProxy: 'a:1'}}", "httpsProxy"},
 		{"3.1.0", ", security: {tls: {certificateAuthorities: [{}]}}}", "source"},
 		{"3.1.0", ", config: {replace: {source: 'data:,', compression: xz, httpHeaders: [{value: ''}], verification: {hash: a}}}}", "compression hash httpHeaders name value"},
