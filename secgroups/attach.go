@@ -21,6 +21,9 @@ type Attachment struct {
 	GroupNames []string
 	// GroupIDs may include groups that other projects share with this one.
 	GroupIDs []string
+
+	// DryRun returns the changes that the call would make, and sends only GETs.
+	DryRun bool
 }
 
 // Attach adds the groups to those that each port has. It writes only if the
@@ -66,7 +69,10 @@ func (c *Client) editPorts(ctx context.Context, a Attachment, action Action) (Ch
 		return e.done, named(err)
 	}
 	for _, p := range ports {
-		if err := e.edit(ctx, p); err != nil {
+		if a.DryRun {
+			changes, _ := e.pending(p)
+			e.done.List = append(e.done.List, changes...)
+		} else if err := e.edit(ctx, p); err != nil {
 			return e.done, named(fmt.Errorf("port %s: %s: %w", word(p.ID), action, err))
 		}
 	}

@@ -12,6 +12,10 @@ func attachAndDetach(e *Env) {
 	first, second, foreign := e.AddPort("vm", nil), e.AddPort("vm", Fields{"security_groups": []string{b}}), e.AddPort("other", nil)
 	e.AddPort("vm", Fields{"port_security_enabled": false})
 
+	planned := e.Must(e.Client.Attach(e.Context(), secgroups.Attachment{ServerID: "vm", GroupNames: []string{"b"}, DryRun: true}))
+	if len(planned.List) != 1 || planned.List[0].PortID != first || len(e.Proxy.Writes()) != 0 {
+		e.Errorf("a dry run gave %v and sent %v", planned, e.Proxy.Writes())
+	}
 	if done := e.Attach("vm", "a", "a"); len(done.List) != 2 || len(done.Notes) != 1 {
 		e.Errorf("got %v, want two ports changed and one skipped", done)
 	}
