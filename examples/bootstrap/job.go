@@ -50,7 +50,7 @@ type job struct {
 func (j *job) run(ctx context.Context) (err error) {
 	j.ssh.Logger = j.log
 	if j.Git != nil {
-		if j.remote, err = gitclone.Open(j.Git.URL, gitclone.Config{SSH: j.ssh}); err != nil {
+		if j.remote, err = gitclone.Open(j.Git.URL, gitclone.Config{SSH: j.ssh, Logger: j.log}); err != nil {
 			return err
 		}
 		defer j.remote.Close()

@@ -128,7 +128,7 @@ func TestVerbose(t *testing.T) {
 	defer logFile.Close()
 	status := run(t.Context(), []string{"-v", s.configFile}, io.Discard, logFile)
 	log := string(s.read("log"))
-	for _, from := range []string{"secgroups: ", "sshx: "} {
+	for _, from := range []string{"secgroups: ", "sshx: ", "gitclone: "} {
 		if status != 0 || !strings.Contains(log, `msg="`+from) {
 			t.Errorf("status %d, and no line from %s in:\n%s", status, from, log)
 		}

@@ -38,6 +38,14 @@ func report(diags *diag.Diagnostics, summary string, err error) {
 	}
 }
 
+// asError turns the framework's diagnostics into one error, or nil.
+func asError(diags diag.Diagnostics) (err error) {
+	for _, d := range diags.Errors() {
+		err = errors.Join(err, errors.New(d.Detail()))
+	}
+	return err
+}
+
 // failed adds more to diags, and says whether to stop.
 func failed(diags *diag.Diagnostics, more diag.Diagnostics) bool {
 	diags.Append(more...)

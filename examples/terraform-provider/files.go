@@ -1,8 +1,8 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +21,8 @@ type place[F any] interface {
 	inspect(ctx context.Context, paths []string, held map[string]F) (map[string]condition, error)
 	// carryOut keeps e.held true to what it has done, also when it fails.
 	carryOut(ctx context.Context, e *edit[F]) error
+	// record sets the computed attributes that the visit has shown.
+	record(ctx context.Context, state *tfsdk.State) diag.Diagnostics
 	Close() error
 }
 
@@ -29,7 +31,7 @@ type condition int
 const (
 	absent    condition = iota
 	intact              // as this resource wrote it
-	otherMode           // the same, but for its mode
+	otherMode           // the same, but for its mode or owner
 	foreign             // someone else's content
 )
 
@@ -74,8 +76,8 @@ func atFile(path string, err error) error { return at(root("files").AtMapKey(pat
 type fileSet[F any] struct {
 	base
 	schema schema.Schema
-	// open reaches the place that the attributes name.
-	open func(ctx context.Context, s *settings, attributes tfsdk.State, creating bool) (place[F], error)
+	// open reaches the place that the attributes name. The prior state is null for a new resource.
+	open func(ctx context.Context, s *settings, attributes, prior tfsdk.State) (place[F], error)
 }
 
 func (r *fileSet[F]) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
@@ -84,33 +86,45 @@ func (r *fileSet[F]) Schema(_ context.Context, _ resource.SchemaRequest, resp *r
 		Description: "Takes over files that exist already. Destroying the resource then removes them.",
 		Optional:    true,
 	}
-	resp.Schema.Attributes["drifted"] = schema.SetAttribute{
-		Description: "The paths that were changed outside, until an apply repairs them.",
-		Computed:    true, ElementType: types.StringType, Default: setdefault.StaticValue(types.SetValueMust(types.StringType, nil)),
+	resp.Schema.Attributes["drifted"] = driftedSet("The paths that were changed outside, until an apply repairs them.")
+}
+
+// driftedSet is filled by a refresh and planned as empty, which makes drift an update.
+func driftedSet(about string) schema.Attribute {
+	return schema.SetAttribute{
+		Description: about, Computed: true, ElementType: types.StringType, Default: setdefault.StaticValue(types.SetValueMust(types.StringType, nil)),
 	}
 }
 
 // call runs one operation at the place, within the provider's timeout.
-func (r *fileSet[F]) call(ctx context.Context, attributes tfsdk.State, creating bool, work func(context.Context, place[F]) error) error {
+func (r *fileSet[F]) call(ctx context.Context, attributes, prior tfsdk.State, work func(context.Context, place[F]) error) error {
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
-	p, err := r.open(ctx, r.settings, attributes, creating)
+	p, err := r.open(ctx, r.settings, attributes, prior)
 	if err != nil {
 		return err
 	}
-	defer p.Close()
+	defer r.release(p)
 	return work(ctx, p)
 }
 
 func (r *fileSet[F]) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	report(&resp.Diagnostics, cannotRead, r.refresh(ctx, req.State, &resp.State))
+}
+
+const cannotRead = "Cannot read the files"
+
+func (r *fileSet[F]) refresh(ctx context.Context, prior tfsdk.State, state *tfsdk.State) error {
 	var held map[string]F
-	if r.pending || failed(&resp.Diagnostics, req.State.GetAttribute(ctx, root("files"), &held)) {
-		return
+	if err := asError(prior.GetAttribute(ctx, root("files"), &held)); err != nil || r.pending {
+		return err
 	}
-	drifted := []string{}
-	err := r.call(ctx, req.State, false, func(ctx context.Context, p place[F]) error {
-		paths := slices.Sorted(maps.Keys(held))
+	return r.call(ctx, prior, prior, func(ctx context.Context, p place[F]) error {
+		paths, drifted := slices.Sorted(maps.Keys(held)), []string{}
 		found, err := p.inspect(ctx, paths, held)
+		if err != nil {
+			return err
+		}
 		for _, path := range paths {
 			if found[path] == absent {
 				delete(held, path)
@@ -118,12 +132,8 @@ func (r *fileSet[F]) Read(ctx context.Context, req resource.ReadRequest, resp *r
 				drifted = append(drifted, path)
 			}
 		}
-		return err
+		return asError(slices.Concat(state.SetAttribute(ctx, root("files"), held), state.SetAttribute(ctx, root("drifted"), drifted), p.record(ctx, state)))
 	})
-	if report(&resp.Diagnostics, "Cannot read the files", err); err == nil {
-		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, root("files"), held)...)
-		resp.Diagnostics.Append(resp.State.SetAttribute(ctx, root("drifted"), drifted)...)
-	}
 }
 
 func (r *fileSet[F]) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -151,7 +161,10 @@ func (r *fileSet[F]) change(ctx context.Context, want tfsdk.State, state *tfsdk.
 		return
 	}
 	e.overwrite = overwrite.ValueBool()
-	err := r.call(ctx, want, creating, func(ctx context.Context, p place[F]) error { return p.carryOut(ctx, e) })
+	err := r.call(ctx, want, *state, func(ctx context.Context, p place[F]) error {
+		err := p.carryOut(ctx, e)
+		return cmp.Or(err, asError(p.record(ctx, &want)))
+	})
 	if err == nil {
 		*state = want
 		for _, path := range e.leave {
@@ -171,9 +184,7 @@ func (r *fileSet[F]) change(ctx context.Context, want tfsdk.State, state *tfsdk.
 
 // decode reads attributes into a model.
 func decode[M any](ctx context.Context, attributes tfsdk.State) (m M, err error) {
-	for _, d := range attributes.Get(ctx, &m).Errors() {
-		err = errors.Join(err, errors.New(d.Detail()))
-	}
+	err = asError(attributes.Get(ctx, &m))
 	return m, err
 }
 

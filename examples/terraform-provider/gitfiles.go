@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"io/fs"
 	"regexp"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
@@ -29,12 +32,18 @@ type gitModel struct {
 	Message     string `tfsdk:"message"`
 	AuthorName  string `tfsdk:"author_name"`
 	AuthorEmail string `tfsdk:"author_email"`
+
+	BaseBranch types.String `tfsdk:"base_branch"`
+	Sign       types.Bool   `tfsdk:"sign"`
+	ViaBastion types.Bool   `tfsdk:"via_bastion"`
+	Hash       types.String `tfsdk:"commit"`
 }
 
 func newGitFiles() resource.Resource {
-	withDefault := func(value, pattern, rule string) schema.Attribute {
+	withDefault := func(about, value, pattern, rule string) schema.Attribute {
 		return schema.StringAttribute{
-			Optional: true, Computed: true, Default: stringdefault.StaticString(value),
+			Description: fmt.Sprintf("%s The default is %q.", about, value),
+			Optional:    true, Computed: true, Default: stringdefault.StaticString(value),
 			Validators: []validator.String{stringvalidator.RegexMatches(regexp.MustCompile(pattern), rule)},
 		}
 	}
@@ -42,19 +51,27 @@ func newGitFiles() resource.Resource {
 	return &fileSet[string]{base: base{name: "git_files"}, open: openBranch, schema: schema.Schema{
 		Description: "Files on a Git branch. Each change is one commit.",
 		Attributes: map[string]schema.Attribute{
-			"url": schema.StringAttribute{Required: true, PlanModifiers: replaces},
+			"url": schema.StringAttribute{Required: true, PlanModifiers: replaces, Description: "An SSH or HTTP(S) URL."},
 			"branch": schema.StringAttribute{
-				Description: "One that does not exist is created from the default branch.",
+				Description: "One that does not exist is created from base_branch.",
 				Required:    true, PlanModifiers: replaces,
 				Validators: []validator.String{check(branchName)},
 			},
+			"base_branch": schema.StringAttribute{
+				Description: "Where a missing branch starts. The default is the repository's default branch. " +
+					"While this one has the files as wanted, as after a merge, the branch is not made.",
+				Optional: true, Validators: []validator.String{check(branchName)},
+			},
+			"sign":        schema.BoolAttribute{Optional: true, Description: "Signs commits with the provider's git_signing_private_key."},
+			"via_bastion": schema.BoolAttribute{Optional: true, Description: "Reaches the server through the provider's bastion."},
+			"commit":      schema.StringAttribute{Computed: true, Description: "The hash of a commit that has the files: the one that the last apply made or found."},
 			"files": schema.MapAttribute{
 				Description: "The contents, by path.",
 				Required:    true, ElementType: types.StringType, Validators: []validator.Map{mapvalidator.NoNullValues()},
 			},
-			"message":      withDefault("Update files from Terraform", `\S`, "must not be blank"),
-			"author_name":  withDefault("Terraform", ident, identRule),
-			"author_email": withDefault("terraform@localhost", ident, identRule),
+			"message":      withDefault("The commits' message.", "Update files from Terraform", `\S`, "must not be blank"),
+			"author_name":  withDefault("The commits' author.", "Terraform", ident, identRule),
+			"author_email": withDefault("The author's address.", "terraform@localhost", ident, identRule),
 		},
 	}}
 }
@@ -69,28 +86,58 @@ func branchName(s string) error {
 type branch struct {
 	*gitclone.Remote
 	gitModel
+	sign func(io.Reader) ([]byte, error)
+	tip  plumbing.Hash // as last seen or made
 }
 
-func openBranch(ctx context.Context, s *settings, attributes tfsdk.State, _ bool) (place[string], error) {
+func openBranch(ctx context.Context, s *settings, attributes, _ tfsdk.State) (place[string], error) {
 	m, err := decode[gitModel](ctx, attributes)
 	if err != nil {
 		return nil, err
 	}
-	// The full name keeps a tag from standing in for a missing branch.
-	m.Branch = plumbing.NewBranchReferenceName(m.Branch).String()
-	remote, err := gitclone.Open(m.URL, s.git)
-	return branch{remote, m}, at(root("url"), err)
+	b, config := &branch{gitModel: m}, s.git
+	if m.Sign.ValueBool() {
+		if s.gitSigner == nil {
+			return nil, at(root("sign"), unset("git_signing_private_key or git_private_key"))
+		}
+		b.sign = gitclone.SignSSH(s.gitSigner)
+	}
+	if m.ViaBastion.ValueBool() {
+		if s.bastion == nil {
+			return nil, at(root("via_bastion"), unset("bastion_address"))
+		}
+		config.SSH.DialContext, config.HTTP.DialContext = s.bastion, s.bastion
+	}
+	b.Remote, err = gitclone.Open(m.URL, config)
+	return b, at(root("url"), err)
 }
 
-func (b branch) inspect(ctx context.Context, paths []string, held map[string]string) (map[string]condition, error) {
+// fullName keeps a tag from standing in for a missing branch.
+func fullName(branch string) string { return plumbing.NewBranchReferenceName(branch).String() }
+
+func (b *branch) inspect(ctx context.Context, paths []string, held map[string]string) (map[string]condition, error) {
 	if len(paths) == 0 {
 		return nil, nil // Read would fetch every file
 	}
-	snapshot, err := b.Read(ctx, b.Branch, paths...)
+	snapshot, err := b.Read(ctx, fullName(b.Branch), paths...)
+	if errors.Is(err, gitclone.ErrRefNotFound) && !b.BaseBranch.IsNull() {
+		snapshot, err = b.Read(ctx, fullName(b.BaseBranch.ValueString()), paths...)
+	}
 	if errors.Is(err, gitclone.ErrRefNotFound) {
 		return nil, nil
 	}
+	b.tip = snapshot.Commit
 	return compare(snapshot, held), blameGit(err)
+}
+
+// record leaves a known hash alone, so that others' commits are no change to what depends on it.
+func (b *branch) record(ctx context.Context, state *tfsdk.State) diag.Diagnostics {
+	if b.Hash.ValueString() == "" {
+		if b.Hash = types.StringNull(); !b.tip.IsZero() {
+			b.Hash = types.StringValue(b.tip.String())
+		}
+	}
+	return state.SetAttribute(ctx, root("commit"), b.Hash)
 }
 
 func compare(snapshot gitclone.Snapshot, held map[string]string) map[string]condition {
@@ -106,29 +153,38 @@ func compare(snapshot gitclone.Snapshot, held map[string]string) map[string]cond
 
 // carryOut decides again whenever another writer got in first, since the files
 // that it may replace or remove depend on what the branch holds.
-func (b branch) carryOut(ctx context.Context, e *edit[string]) error {
+func (b *branch) carryOut(ctx context.Context, e *edit[string]) error {
 	if len(e.paths()) == 0 {
 		return nil
 	}
-	var refusal error
-	result, err := b.Edit(ctx, b.Branch, e.paths(), func(now gitclone.Snapshot) (gitclone.Change, error) {
-		refusal = e.decide(compare(now, e.held))
-		return b.change(now, e), refusal
-	})
-	if err != nil {
-		return cmp.Or(refusal, blameGit(err))
+	var base string
+	if !b.BaseBranch.IsNull() && len(e.want) > 0 { // a destroy revives no branch
+		base = fullName(b.BaseBranch.ValueString())
 	}
+	var refusal error
+	result, err := b.Edit(ctx, fullName(b.Branch), e.paths(), func(now gitclone.Snapshot) (change gitclone.Change, _ error) {
+		// A refusal is no error yet: these may be the default branch's files, and not the base's.
+		if refusal = e.decide(compare(now, e.held)); refusal == nil {
+			change = b.change(now, e)
+		}
+		change.Base, b.tip = base, now.Commit
+		return change, nil
+	})
+	if err := cmp.Or(blameGit(err), refusal); err != nil {
+		return err
+	}
+	b.tip = cmp.Or(result.Commit, b.tip)
 	if result.Commit.IsZero() {
-		e.leave = nil // the branch is gone, and those were the default branch's files
+		e.leave = nil // the branch is gone, and those were another branch's files
 	}
 	e.held = e.want
 	return nil
 }
 
-func (b branch) change(now gitclone.Snapshot, e *edit[string]) gitclone.Change {
+func (b *branch) change(now gitclone.Snapshot, e *edit[string]) gitclone.Change {
 	change := gitclone.Change{
 		Message: b.Message, Author: object.Signature{Name: b.AuthorName, Email: b.AuthorEmail},
-		Write: map[string][]byte{}, Modes: map[string]fs.FileMode{}, Delete: e.remove,
+		Write: map[string][]byte{}, Modes: map[string]fs.FileMode{}, Delete: e.remove, Sign: b.sign,
 	}
 	for path, content := range e.want {
 		change.Write[path] = []byte(content)

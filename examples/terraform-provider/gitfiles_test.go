@@ -164,3 +164,34 @@ func TestGitFilesErrors(t *testing.T) {
 	f.Refuses(map[string]string{"branch = «": "main is protected", "files = «": `".git"`, "url = «": "fleet-absent"})
 	f.Destroy()
 }
+
+func TestGitFilesAsAProposal(t *testing.T) {
+	f := newFleet(t)
+	f.repo.Write("main", "a", "the default branch's")
+	f.repo.Write("release", "other", "x")
+	manage := func(files string) {
+		f.Configure(gitFiles("g", f.url, "proposal", `base_branch = "release"`, files), `output "commit" { value = `+gitResource+`.commit }`)
+	}
+	manage(`{ a = "1" }`)
+	f.Apply("create " + gitResource)
+	f.holds("proposal", "a:1 other:x")
+	equal(t, "the commit", f.Output("commit"), f.repo.Tip("proposal").String())
+
+	// The proposal is merged, and its branch deleted.
+	f.repo.Write("release", "a", "1")
+	f.repo.SetRef("refs/heads/proposal", plumbing.ZeroHash)
+	f.Plan()
+	manage(`{ a = "2" }`)
+	f.Apply("update " + gitResource)
+	f.holds("proposal", "a:2 other:x")
+	equal(t, "its start", f.repo.Log("proposal")[1].Hash, f.repo.Tip("release"))
+
+	f.repo.Write("release", "a", "2")
+	f.repo.SetRef("refs/heads/proposal", plumbing.ZeroHash)
+	f.Destroy()
+	equal(t, "the branch after a destroy", f.repo.Tip("proposal"), plumbing.ZeroHash)
+	f.holds("release", "a:2 other:x")
+
+	f.manage("main", "via_bastion = true", `{ b = "1" }`)
+	f.Refuses(map[string]string{"via_bastion = «": "needs bastion_address"})
+}

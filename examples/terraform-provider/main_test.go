@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
@@ -14,6 +17,7 @@ import (
 	"github.com/latchkey/latchkey/internal/testing/sshtest"
 	"github.com/latchkey/latchkey/internal/testing/tofutest"
 	"github.com/latchkey/latchkey/internal/testing/tofutest/example"
+	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/sshx"
 )
@@ -66,6 +70,11 @@ func startSSH(t *testing.T, key sshKey, o sshtest.Options) *sshtest.Server {
 	return s
 }
 
+// localShell runs the example's own commands with this machine's sh.
+func localShell(s *sshtest.Session) int {
+	return s.Run(exec.CommandContext(s.Context, "sh", "-c", s.Command))
+}
+
 func startGit(t *testing.T, key sshKey) (*gittest.Server, *gittest.Repo) {
 	s := must(gittest.Start(gittest.Options{HostKeys: []ssh.Signer{newKey()}, Authorized: []ssh.PublicKey{key.PublicKey()}}))
 	t.Cleanup(s.Close)
@@ -92,17 +101,26 @@ func startCloud(t *testing.T) (*neutrontest.Server, *secgroups.Client) {
 func TestExample(t *testing.T) {
 	t.Parallel()
 	key := newKey()
-	bastion, host := startSSH(t, key, sshtest.Options{Forward: true}), startSSH(t, key, sshtest.Options{Dir: t.TempDir()})
+	bastion, host := startSSH(t, key, sshtest.Options{Forward: true}), startSSH(t, key, sshtest.Options{Dir: t.TempDir(), Exec: localShell})
 	git, repo := startGit(t, key)
 	cloud, groups := startCloud(t)
+	cloud.AddServer("puppet", 1)
+	nodes := startCluster(t, must(machineconfig.SSHKeys(machineconfig.Worker, newKey().AuthorizedKey())))
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	must(0, os.WriteFile(kubeconfig, fmt.Appendf(nil, `{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: %q}}]}`, nodes.URL), 0o600))
 	example.Run(t, tofu, example.Servers{
 		Vars: map[string]string{
 			"bastion": bastion.Addr, "puppet_server": host.Addr, "ssh_user": "deploy", "puppet_dir": t.TempDir(), "sudo": "false",
+			"puppet_server_id": "puppet", "puppet_owner": fmt.Sprint(os.Getuid()), "kubeconfig": kubeconfig,
 			"git_url":   git.URL("fleet"),
 			"openstack": fmt.Sprintf("{auth_url = %q, user = %q, project = %q}", cloud.AuthURL(), neutrontest.Username, neutrontest.ProjectName),
 		},
-		SSHKey: key.file, KnownHosts: fmt.Sprintf("%s%s%s", bastion.KnownHosts(), host.KnownHosts(), git.KnownHosts()),
-		OpenStackPassword: neutrontest.Password, Groups: groups,
+		SSHKey: key.file, KnownHosts: fmt.Sprintf("%s%s", bastion.KnownHosts(), git.KnownHosts()),
+		OpenStackPassword: neutrontest.Password, Groups: groups, Cluster: nodes.Client(),
+		Verify: func(hash string) {
+			tip := repo.Log("main")[0]
+			equal(t, "the signed tip", fmt.Sprint(tip.Hash, strings.Contains(tip.PGPSignature, "SSH SIGNATURE")), hash+" true")
+		},
 		Branch: func() map[string]string { return contents(repo, "main") },
 		Commit: func(path, content string) { repo.Write("main", path, content) },
 		Lookup: func(data, privateKey, _ string) string {

@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-framework/types"
 )
 
 type latchkey struct{}
@@ -22,50 +21,75 @@ func (latchkey) Schema(_ context.Context, _ provider.SchemaRequest, resp *provid
 	secret := func(about string) schema.Attribute {
 		return schema.StringAttribute{Optional: true, Sensitive: true, Description: about}
 	}
+	flag := func(about string) schema.Attribute { return schema.BoolAttribute{Optional: true, Description: about} }
+	resp.Schema.Description = "Takes a cluster through its first minutes. Set only what your resources need. " +
+		"Keys are given as their contents. Nothing is read from the environment unless an attribute asks for it."
 	resp.Schema.Attributes = map[string]schema.Attribute{
 		"timeout":           plain(`Limits each operation. The default is "5m".`),
 		"eyaml_private_key": secret("The key of hiera values."),
 
 		"ssh_user":        plain("The login on hosts."),
 		"ssh_private_key": secret("The key for hosts."),
-		"ssh_passphrase":  secret("Opens ssh_private_key."),
+		"ssh_passphrase":  secret("Opens ssh_private_key, and the keys that ssh_config names."),
 		"ssh_known_hosts": plain("known_hosts lines for the hosts and the bastion."),
+		"ssh_agent":       flag("Also offers the keys of the agent at $SSH_AUTH_SOCK: to hosts, the bastion and Git servers."),
+		"ssh_config":      flag("Reaches hosts and the bastion as your ssh does. The other attributes come before its settings."),
+		"ssh_config_file": plain("As ssh_config, with this file in place of yours."),
+		"sudo_password":   secret("Given to sudo if it asks."),
 
 		"bastion_address":     plain("host or host:port. Without it, hosts are dialled directly."),
 		"bastion_user":        plain("The default is ssh_user."),
 		"bastion_private_key": secret("The default is ssh_private_key."),
 		"bastion_passphrase":  secret("Opens bastion_private_key."),
+		"bastion_host_key":    plain("The bastion's key as `TYPE BASE64`, in place of its line in ssh_known_hosts."),
 
-		"git_private_key": secret("The key for SSH URLs."),
-		"git_passphrase":  secret("Opens git_private_key."),
-		"git_known_hosts": plain("known_hosts lines for SSH URLs."),
-		"git_password":    secret("The password or access token of the user in an HTTPS URL."),
+		"git_private_key":         secret("The key for SSH URLs."),
+		"git_passphrase":          secret("Opens git_private_key."),
+		"git_known_hosts":         plain("known_hosts lines for SSH URLs."),
+		"git_password":            secret("The password or access token of the user in an HTTPS URL."),
+		"git_signing_private_key": secret("The SSH key that signs commits. The default is git_private_key."),
+		"git_signing_passphrase":  secret("Opens git_signing_private_key."),
 
+		"openstack_cloud":                     plain("An entry of clouds.yaml, in place of the other OpenStack attributes."),
+		"openstack_clouds_file":               plain("The path of clouds.yaml, if it is not in a usual place."),
+		"openstack_from_env":                  flag("Logs in with an openrc's variables or $OS_CLOUD, in place of the other OpenStack attributes."),
 		"openstack_auth_url":                  plain("Keystone's URL."),
 		"openstack_region":                    plain("Required if the cloud has several regions."),
+		"openstack_interface":                 plain(`"public", "internal" or "admin". The default is public.`),
 		"openstack_user":                      plain("The user's name."),
 		"openstack_project":                   plain("The project's name."),
+		"openstack_project_id":                plain("Takes the place of the project's name."),
 		"openstack_domain":                    plain("The domain of both, if it is not the default one."),
+		"openstack_project_domain":            plain("The project's domain, if it is not the user's."),
 		"openstack_application_credential_id": plain("Takes the place of the user, project and domain."),
 		"openstack_password":                  secret("The user's password, or the application credential's secret."),
 		"openstack_ca_bundle":                 plain("PEM certificates to trust in place of the system's."),
+
+		"kubernetes_config_path":            plain("The path of a kubeconfig. The other Kubernetes attributes come before its settings."),
+		"kubernetes_config_context":         plain("A context of the kubeconfig, in place of its current one."),
+		"kubernetes_host":                   plain("The API server's URL."),
+		"kubernetes_cluster_ca_certificate": plain("PEM certificates to trust in place of the system's."),
+		"kubernetes_token":                  secret("A bearer token."),
+		"kubernetes_client_certificate":     plain("A PEM certificate to log in with."),
+		"kubernetes_client_key":             secret("The PEM key of kubernetes_client_certificate."),
+		"kubernetes_openshift_release":      plain(`The cluster's OpenShift version, such as "4.18". Set it for 4.19 and older.`),
 	}
 }
 
 func (latchkey) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
-	if !req.Config.Raw.IsFullyKnown() {
-		resp.ResourceData = &settings{pending: true}
+	b := block{diags: &resp.Diagnostics}
+	if err := req.Config.Raw.As(&b.values); err != nil {
+		report(b.diags, "Cannot read the provider block", err)
 		return
 	}
-	resp.ResourceData = newSettings(ctx, &resp.Diagnostics, func(name string) string {
-		var value types.String
-		resp.Diagnostics.Append(req.Config.GetAttribute(ctx, root(name), &value)...)
-		return value.ValueString()
-	})
+	s := newSettings(ctx, b)
+	resp.ResourceData, resp.DataSourceData = s, s
 }
 
 func (latchkey) Resources(context.Context) []func() resource.Resource {
-	return []func() resource.Resource{newHieraValue, newSecurityGroup, newHostFiles, newGitFiles}
+	return []func() resource.Resource{
+		newHieraValue, newSecurityGroup, newSecurityGroups, newAttachment, newHostFiles, newHostCommand, newGitFiles, newMachineConfig, newNodeKeys,
+	}
 }
 
 func (latchkey) Functions(context.Context) []func() function.Function {
@@ -75,7 +99,9 @@ func (latchkey) Functions(context.Context) []func() function.Function {
 	}
 }
 
-func (latchkey) DataSources(context.Context) []func() datasource.DataSource { return nil }
+func (latchkey) DataSources(context.Context) []func() datasource.DataSource {
+	return []func() datasource.DataSource{func() datasource.DataSource { return new(groupCheck) }}
+}
 
 // base is what every resource has: a name, and its provider's settings.
 type base struct {

@@ -4,13 +4,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
+	"log/slog"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/eyamlkeys"
 	"github.com/latchkey/latchkey/gitclone"
+	"github.com/latchkey/latchkey/machineconfig/cluster"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/sshx"
 )
@@ -22,85 +28,101 @@ type settings struct {
 	// as the bastion. Resources are planned from their state, with no refresh.
 	pending bool
 	timeout time.Duration
+	log     *slog.Logger
 
-	eyaml          *eyamlkeys.Key
-	host, bastion  sshx.Config
-	bastionAddress string
-	git            gitclone.Config
-	groups         *secgroups.Client
+	eyaml     *eyamlkeys.Key
+	host      func(ctx context.Context, address string) (sshx.Config, error)
+	bastion   sshx.DialFunc
+	git       gitclone.Config
+	gitSigner ssh.Signer
+	groups    *secgroups.Client
+	cluster   *cluster.Client // its writes take turns, so two resources cannot each count on the other's keys
+
+	mu   sync.Mutex
+	last io.Closer
+	// displaced holds, by a group's name, the rules that referred to it before it was replaced.
+	displaced map[string][]secgroups.Group
 }
 
-func newSettings(ctx context.Context, diags *diag.Diagnostics, get func(attribute string) string) *settings {
-	check := func(attribute string, err error) { report(diags, "Invalid "+attribute, at(root(attribute), err)) }
-	signers := func(prefix string) []ssh.Signer {
-		key, passphrase := prefix+"_private_key", prefix+"_passphrase"
-		if get(key) == "" {
-			return nil
-		}
-		signer, err := sshx.ParseSigner([]byte(get(key)), []byte(get(passphrase)))
-		if errors.Is(err, sshx.ErrPassphrase) && get(passphrase) != "" {
-			key = passphrase
-		}
-		check(key, err)
-		return []ssh.Signer{signer}
+// release closes a connection once the next one has been used. The login to a
+// bastion ends with its last tunnel, and this keeps one open between resources.
+func (s *settings) release(c io.Closer) {
+	s.mu.Lock()
+	c, s.last = s.last, c
+	s.mu.Unlock()
+	if c != nil {
+		c.Close()
 	}
-	knownHosts := func(attribute string) *sshx.KnownHosts {
-		hosts, err := sshx.ParseKnownHosts([]byte(get(attribute)))
-		check(attribute, err)
-		return hosts
-	}
-	secret := func(attribute string) func() (string, error) {
-		if value := get(attribute); value != "" {
-			return func() (string, error) { return value, nil }
-		}
-		return nil
-	}
+}
 
-	s := &settings{
-		host:           sshx.Config{User: get("ssh_user"), Signers: signers("ssh"), KnownHosts: knownHosts("ssh_known_hosts")},
-		bastionAddress: get("bastion_address"),
-		git: gitclone.Config{
-			SSH:  sshx.Config{Signers: signers("git"), KnownHosts: knownHosts("git_known_hosts")},
-			HTTP: gitclone.HTTPConfig{Password: secret("git_password")},
-		},
-	}
-	s.bastion = s.host
-	s.bastion.User = cmp.Or(get("bastion_user"), s.host.User)
-	if own := signers("bastion"); own != nil {
-		s.bastion.Signers = own
-	}
+// A block reads the provider's attributes, and collects what is wrong with them.
+type block struct {
+	values map[string]tftypes.Value
+	diags  *diag.Diagnostics
+}
 
-	var err error
-	if s.timeout, err = time.ParseDuration(cmp.Or(get("timeout"), "5m")); err != nil || s.timeout <= 0 {
-		check("timeout", errors.New(`it must be a positive duration, such as "90s"`))
+// known reports whether every attribute with the prefix has its final value.
+func (b block) known(prefix string) bool {
+	for name, value := range b.values {
+		if strings.HasPrefix(name, prefix) && !value.IsKnown() {
+			return false
+		}
 	}
-	if key := get("eyaml_private_key"); key != "" {
-		s.eyaml, err = eyamlkeys.ParseKey([]byte(key))
-		check("eyaml_private_key", err)
-	}
-	if get("openstack_auth_url") == "" || diags.HasError() {
-		return s
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	s.groups, err = secgroups.Login(ctx, secgroups.Credentials{
-		AuthURL: get("openstack_auth_url"), Region: get("openstack_region"),
-		User: get("openstack_user"), Project: get("openstack_project"), Domain: get("openstack_domain"),
-		ApplicationCredentialID: get("openstack_application_credential_id"),
-		Password:                secret("openstack_password"), CABundle: []byte(get("openstack_ca_bundle")),
-	}, secgroups.Options{})
-	report(diags, "Cannot log in to OpenStack", blameLogin(err))
+	return true
+}
+
+func (b block) get(attribute string) (s string) {
+	_ = b.values[attribute].As(&s) // an unknown value counts as unset
 	return s
 }
 
-func blameLogin(err error) error {
-	switch {
-	case errors.Is(err, secgroups.ErrInvalid):
-		return err // the attributes do not fit together, so it goes on their block
-	case errors.Is(err, secgroups.ErrAuth):
-		return at(root("openstack_password"), err)
-	case errors.Is(err, secgroups.ErrNotFound):
-		return at(root("openstack_region"), err)
+func (b block) on(attribute string) (on bool) {
+	_ = b.values[attribute].As(&on) // as in get
+	return on
+}
+
+func (b block) secret(attribute string) func() (string, error) {
+	if value := b.get(attribute); value != "" {
+		return func() (string, error) { return value, nil }
 	}
-	return at(root("openstack_auth_url"), err)
+	return nil
+}
+
+func (b block) check(attribute string, err error) {
+	report(b.diags, "Invalid "+attribute, at(root(attribute), err))
+}
+
+func newSettings(ctx context.Context, b block) *settings {
+	s := &settings{pending: !b.known(""), log: slog.New(terraformLog{ctx: ctx}), displaced: map[string][]secgroups.Group{}}
+	var err error
+	if s.timeout, err = parseDuration(cmp.Or(b.get("timeout"), "5m")); err != nil {
+		b.check("timeout", err)
+		s.timeout = time.Minute // to find the block's other mistakes
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+
+	if key := b.get("eyaml_private_key"); key != "" {
+		s.eyaml, err = eyamlkeys.ParseKey([]byte(key))
+		b.check("eyaml_private_key", err)
+	}
+	if !s.pending {
+		s.setUpSSH(ctx, b)
+	}
+	// These two serve a plan even while the rest is pending.
+	if b.known("kubernetes_") {
+		s.setUpCluster(b)
+	}
+	if b.known("openstack_") && !b.diags.HasError() {
+		s.setUpOpenStack(ctx, b)
+	}
+	return s
+}
+
+func parseDuration(s string) (time.Duration, error) {
+	d, err := time.ParseDuration(s)
+	if err != nil || d <= 0 {
+		return 0, errors.New(`it must be a positive duration, such as "90s"`)
+	}
+	return d, nil
 }

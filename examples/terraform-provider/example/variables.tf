@@ -4,6 +4,8 @@ variable "node_keys" { type = list(string) }
 variable "git_url" { type = string }
 variable "bastion" { type = string }
 variable "puppet_server" { type = string }
+variable "puppet_server_id" { type = string }
+variable "kubeconfig" { type = string }
 variable "ssh_user" { type = string }
 
 variable "openstack" {
@@ -13,6 +15,16 @@ variable "openstack" {
 variable "puppet_dir" {
   type    = string
   default = "/etc/puppetlabs/puppet"
+}
+
+variable "puppet_owner" {
+  type    = string
+  default = "puppet:puppet"
+}
+
+variable "reload_command" {
+  type    = string
+  default = "systemctl reload puppetserver"
 }
 
 variable "sudo" {

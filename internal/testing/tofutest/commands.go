@@ -49,10 +49,7 @@ func (w *Workspace) Try(command string, args ...string) (r Result) {
 	ctx, cancel := context.WithTimeout(w.tb.Context(), 5*time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "tofu", append([]string{command, "-json", "-input=false"}, args...)...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = w.Dir, slices.Clone(w.env), time.Second
-	for name, value := range w.Vars {
-		cmd.Env = append(cmd.Env, "TF_VAR_"+name+"="+value)
-	}
+	cmd.Dir, cmd.Env, cmd.WaitDelay = w.Dir, w.environment(), time.Second
 	out, err := cmd.CombinedOutput()
 	w.remember(command, out)
 	for line := range bytes.Lines(out) {
@@ -68,7 +65,7 @@ func (w *Workspace) Try(command string, args ...string) (r Result) {
 			w.tb.Fatalf("tofu %s printed:\n%s", command, out)
 		}
 		switch d := message.Diagnostic; {
-		case message.Type == "planned_change":
+		case message.Type == "planned_change" && message.Change.Action != "read":
 			r.Planned = append(r.Planned, message.Change.Action+" "+message.Change.Resource.Addr)
 		case d.Severity == "error":
 			r.Errors = append(r.Errors, d)
@@ -83,6 +80,19 @@ func (w *Workspace) Try(command string, args ...string) (r Result) {
 	return r
 }
 
+// Raw runs a tofu command that has to succeed, and returns what it printed.
+func (w *Workspace) Raw(args ...string) []byte {
+	w.tb.Helper()
+	cmd := exec.CommandContext(w.tb.Context(), "tofu", args...)
+	var stderr bytes.Buffer
+	cmd.Dir, cmd.Env, cmd.Stderr = w.Dir, w.environment(), &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		w.tb.Fatalf("tofu %v: %v\n%s%s", args, err, out, &stderr)
+	}
+	return out
+}
+
 // Run is Try for a command that has to succeed.
 func (w *Workspace) Run(command string, args ...string) Result {
 	w.tb.Helper()
@@ -94,11 +104,13 @@ func (w *Workspace) Run(command string, args ...string) Result {
 }
 
 // Plan saves a plan, which must hold exactly the given changes, as in Result.Planned.
-func (w *Workspace) Plan(want ...string) {
+func (w *Workspace) Plan(want ...string) Result {
 	w.tb.Helper()
-	if got := w.Run("plan", "-out="+planFile).Planned; !slices.Equal(got, slices.Sorted(slices.Values(want))) {
-		w.tb.Fatalf("tofu plans %q, want %q", got, want)
+	r := w.Run("plan", "-out="+planFile)
+	if !slices.Equal(r.Planned, slices.Sorted(slices.Values(want))) {
+		w.tb.Fatalf("tofu plans %q, want %q", r.Planned, want)
 	}
+	return r
 }
 
 // Apply is Plan, then the saved plan's apply, then a second plan that must be empty.

@@ -44,6 +44,9 @@ func (w *Workspace) remember(command string, output []byte) {
 	}
 }
 
+// Watch adds to what Find searches.
+func (w *Workspace) Watch(name string, data []byte) { w.written[name] = data }
+
 // Find names each state, part of a saved plan and output so far that holds the
 // secret or a plain hash of it. The secret is a PEM key, or text that JSON
 // leaves as it is.

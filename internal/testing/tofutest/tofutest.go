@@ -65,19 +65,28 @@ type Workspace struct {
 	Dir string
 	// Vars are the input variables. Lists and objects are given as JSON.
 	Vars map[string]string
+	// Env holds further variables, each like NAME=value.
+	Env []string
+	// Provider may be swapped between commands, as by an upgrade.
+	Provider *Provider
 
 	tb      testing.TB
-	env     []string
 	written map[string][]byte // every state, plan and output so far
 }
 
 // Workspace returns an empty workspace that lasts as long as the test.
 func (p *Provider) Workspace(tb testing.TB) *Workspace {
-	return &Workspace{
-		Dir: tb.TempDir(), Vars: map[string]string{}, tb: tb, written: map[string][]byte{},
-		// None of the developer's own settings or credentials come along.
-		env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + p.dir, "TMPDIR=" + p.dir, "TF_CLI_CONFIG_FILE=" + filepath.Join(p.dir, "tofurc")},
+	return &Workspace{Dir: tb.TempDir(), Vars: map[string]string{}, Provider: p, tb: tb, written: map[string][]byte{}}
+}
+
+// environment leaves out the developer's own settings and credentials.
+func (w *Workspace) environment() []string {
+	dir := w.Provider.dir
+	env := append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "TF_CLI_CONFIG_FILE=" + filepath.Join(dir, "tofurc")}, w.Env...)
+	for name, value := range w.Vars {
+		env = append(env, "TF_VAR_"+name+"="+value)
 	}
+	return env
 }
 
 // Write puts a file in the workspace.

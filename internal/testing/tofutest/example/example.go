@@ -3,6 +3,7 @@
 package example
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,7 @@ import (
 	"github.com/latchkey/latchkey/eyamlkeys"
 	"github.com/latchkey/latchkey/internal/testing/tofutest"
 	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/machineconfig/cluster"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/sshx"
 )
@@ -25,22 +27,31 @@ type Servers struct {
 	// must see puppet_dir under the same path as the host does.
 	Vars                                  map[string]string
 	SSHKey, KnownHosts, OpenStackPassword string
+	OtherSecrets                          []string // such as the kubeconfig's token
 	// Groups works in the example's project.
 	Groups *secgroups.Client
+	// Cluster has a worker pool with a key of the installer's, and rolls changes out.
+	Cluster *cluster.Client
 	// Branch returns the files of main, and Commit writes one there.
 	Branch func() map[string]string
 	Commit func(path, content string)
+	// Verify fails the test unless the commit is main's tip, signed with SSHKey.
+	Verify func(hash string)
 	// Lookup returns db::password from the hiera data, given the paths of all three files.
 	Lookup func(data, privateKey, certificate string) string
 }
 
 const (
-	group  = "latchkey_security_group.admin"
-	value  = "latchkey_hiera_value.db_password"
-	host   = "latchkey_host_files.puppet"
-	branch = "latchkey_git_files.cluster"
+	group    = "latchkey_security_groups.cluster"
+	attached = "latchkey_security_group_attachment.puppet"
+	command  = "latchkey_host_command.reload"
+	nodeKeys = "latchkey_node_keys.workers"
+	value    = "latchkey_hiera_value.db_password"
+	host     = "latchkey_host_files.puppet"
+	branch   = "latchkey_git_files.cluster"
 
-	workers = "clusters/east/99-worker-ssh.yaml"
+	keysConfig = "99-worker-latchkey-ssh"
+	workers    = "clusters/east/99-worker-ssh.yaml"
 )
 
 func must[T any](v T, err error) T {
@@ -62,24 +73,40 @@ func Run(t *testing.T, p *tofutest.Provider, s Servers) {
 	maps.Copy(w.Vars, s.Vars)
 	w.Vars["cluster"], w.Vars["openstack_password"] = "east", s.OpenStackPassword
 	data, certificate := filepath.Join(s.Vars["puppet_dir"], "data/common.eyaml"), filepath.Join(s.Vars["puppet_dir"], "public_key.pkcs7.pem")
+	privateKey, reloads := filepath.Join(s.Vars["puppet_dir"], "private_key.pkcs7.pem"), filepath.Join(s.Vars["puppet_dir"], "reloads")
+	w.Vars["reload_command"] = `echo "$DB_PASSWORD" >>` + sshx.Quote(reloads)
+	log := filepath.Join(t.TempDir(), "log")
+	w.Env = []string{"TF_LOG_PROVIDER=debug", "TF_LOG_PATH=" + log}
+	var passwords string
 
 	// set changes the variables, and returns a check that the servers agree.
 	set := func(password, network, canonical string) func() {
 		signer, _, err := sshx.GenerateKey(sshx.Ed25519)
 		key := must(signer, err).AuthorizedKey()
 		w.Vars["db_password"], w.Vars["admin_networks"], w.Vars["node_keys"] = password, fmt.Sprintf("[%q]", network), fmt.Sprintf("[%q]", key)
+		passwords += password + "\n"
 		return func() {
 			t.Helper()
-			rules := Rules(t, s.Groups, "east-admin")
-			if want := []string{"egress any to 0.0.0.0/0", "egress any to ::/0", "ingress tcp 22 from " + canonical}; !slices.Equal(rules, want) {
+			rules := Rules(t, s.Groups, "east-puppet")
+			if want := []string{"egress any to 0.0.0.0/0", "ingress tcp 22 from " + canonical, "ingress tcp 8140 from group east-nodes ipv4"}; !slices.Equal(rules, want) {
 				t.Fatalf("the group has %q, want %q", rules, want)
 			}
-			if got := s.Lookup(data, filepath.Join(w.Dir, "eyaml_key_file"), certificate); got != password {
+			if got := s.Lookup(data, privateKey, certificate); got != password {
 				t.Fatalf("the secret on the host is %q, want %q", got, password)
 			}
 			if mode := must(os.Stat(certificate)).Mode(); mode != 0o644 {
 				t.Fatalf("the certificate has mode %v", mode)
 			}
+			if report, err := s.Groups.Check(t.Context(), s.Vars["puppet_server_id"], must(secgroups.ParseRule("tcp 22 from "+canonical))); !report.OK() {
+				t.Fatalf("the server is closed: %v, %v", report, err)
+			}
+			if got := string(must(os.ReadFile(reloads))); got != passwords {
+				t.Fatalf("the command ran with %q, want %q", got, passwords)
+			}
+			if got := must(s.Cluster.Get(t.Context(), keysConfig)).Keys(); len(got) != 1 || got[0].Text != key {
+				t.Fatalf("the cluster has the keys %v", got)
+			}
+			s.Verify(w.Output("commit"))
 			if got, want := s.Branch()[workers], must(must(machineconfig.SSHKeys(machineconfig.Worker, key)).YAML()); got != string(want) {
 				t.Fatalf("the branch holds\n%s\nwant\n%s", got, want)
 			}
@@ -87,11 +114,11 @@ func Run(t *testing.T, p *tofutest.Provider, s Servers) {
 	}
 
 	agree := set("first-secret", "192.0.2.77/24", "192.0.2.0/24")
-	w.Apply("create "+group, "create "+value, "create "+host, "create "+branch)
+	w.Apply("create "+group, "create "+value, "create "+host, "create "+branch, "create "+attached, "create "+command, "create "+nodeKeys)
 	agree()
 
 	agree = set("second-secret", "2001:DB8::/32", "2001:db8::/32")
-	w.Apply("update "+group, "update "+value, "update "+host, "update "+branch)
+	w.Apply("update "+group, "update "+value, "update "+host, "update "+branch, "update "+command, "update "+nodeKeys)
 	agree()
 
 	id := w.Output("security_group_id")
@@ -99,14 +126,24 @@ func Run(t *testing.T, p *tofutest.Provider, s Servers) {
 	must(0, errors.Join(os.WriteFile(data, []byte("pasted-by-hand"), 0o600), os.Chmod(certificate, 0o666)))
 	s.Commit(workers, "edited-by-hand")
 	s.Commit("clusters/east/theirs.yaml", "theirs")
-	w.Apply("update "+group, "update "+host, "update "+branch)
+	must(0, os.WriteFile(privateKey, []byte("pasted-by-hand"), 0o600))
+	must(s.Groups.Detach(t.Context(), secgroups.Attachment{ServerID: s.Vars["puppet_server_id"], GroupIDs: []string{id}}))
+	intruder, _, err := sshx.GenerateKey(sshx.Ed25519)
+	edited := must(s.Cluster.Get(t.Context(), keysConfig))
+	must(edited.AddKeys(must(intruder, err).AuthorizedKey()))
+	must(s.Cluster.Apply(t.Context(), edited, cluster.ApplyOptions{}))
+	// The command's host_key comes from the files, so it is planned, and does not run.
+	w.Apply("update "+group, "update "+host, "update "+branch, "update "+attached, "update "+command, "update "+nodeKeys)
 	agree()
 
 	w.Destroy()
 	if _, err := s.Groups.Read(t.Context(), id); !errors.Is(err, secgroups.ErrNotFound) {
 		t.Errorf("reading the destroyed group: %v", err)
 	}
-	for _, path := range []string{data, certificate} {
+	if _, err := s.Cluster.Get(t.Context(), keysConfig); !errors.Is(err, cluster.ErrNotFound) {
+		t.Errorf("reading the destroyed config: %v", err)
+	}
+	for _, path := range []string{data, certificate, privateKey} {
 		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 			t.Errorf("%s was not removed: %v", path, err)
 		}
@@ -114,6 +151,14 @@ func Run(t *testing.T, p *tofutest.Provider, s Servers) {
 	if got := s.Branch(); !maps.Equal(got, map[string]string{"clusters/east/theirs.yaml": "theirs"}) {
 		t.Errorf("the branch is left with %q", got)
 	}
+	logged := must(os.ReadFile(log))
+	for _, from := range []string{"sshx: ", "gitclone: ", "secgroups: ", "cluster: "} {
+		if !bytes.Contains(logged, []byte(from)) {
+			t.Errorf("TF_LOG has no line from %s", from)
+		}
+	}
+	w.Watch("TF_LOG", logged)
+	w.Hides(s.OtherSecrets...)
 	w.Hides("first-secret", "second-secret", eyamlKey, s.SSHKey, "pasted-by-hand", "edited-by-hand")
 	if len(s.OpenStackPassword) >= 12 { // a short word could turn up by chance
 		w.Hides(s.OpenStackPassword)

@@ -1,0 +1,3 @@
+output "certificate" {
+  value = provider::latchkey::eyaml_certificate(file("private_key.pkcs7.pem"))
+}

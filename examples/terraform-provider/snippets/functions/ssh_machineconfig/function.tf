@@ -1,0 +1,3 @@
+output "manifest" {
+  value = provider::latchkey::ssh_machineconfig("worker", [file("authorized_keys")])
+}

@@ -1,0 +1,13 @@
+resource "latchkey_host_files" "puppet" {
+  address             = "10.0.0.5"
+  accept_new_host_key = true
+  wait_for_boot       = true
+  sudo                = true
+  files = {
+    "/etc/motd" = { content = "Managed by Puppet\n", mode = "0644" }
+    "/etc/puppetlabs/puppet/eyaml/private_key.pkcs7.pem" = {
+      content_wo = file("private_key.pkcs7.pem")
+      owner      = "puppet:puppet"
+    }
+  }
+}

@@ -1,0 +1,1 @@
+tofu import latchkey_node_keys.workers 99-worker-latchkey-ssh

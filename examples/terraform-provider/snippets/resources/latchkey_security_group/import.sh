@@ -1,0 +1,1 @@
+tofu import latchkey_security_group.admin admin

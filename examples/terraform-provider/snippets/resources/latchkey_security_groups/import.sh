@@ -1,0 +1,1 @@
+tofu import latchkey_security_groups.cluster masters,workers
