@@ -1,6 +1,7 @@
 package latchkey_test
 
 import (
+	"cmp"
 	"fmt"
 	"go/ast"
 	"go/parser"
@@ -10,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -47,6 +49,22 @@ func importsOf(t *testing.T, page, code string) (lines string) {
 		}
 	}
 	return lines
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	headings, punctuation := regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
+	for _, page := range append(pages(), must(filepath.Glob("examples/*/README.md"))...) {
+		prose := regexp.MustCompile("(?s)```.*?```").ReplaceAllString(string(must(os.ReadFile(page))), "")
+		for _, link := range regexp.MustCompile(`\]\(([^):#\s]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(prose, -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
+			_, err := os.Stat(target)
+			if err != nil || link[2] != "" && !slices.ContainsFunc(headings.FindAllStringSubmatch(string(must(os.ReadFile(target))), -1), func(h []string) bool {
+				return strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(h[1]), ""), " ", "-") == link[2]
+			}) {
+				t.Errorf("%s: the link %s leads nowhere", page, link[0])
+			}
+		}
+	}
 }
 
 func TestSnippetsCompile(t *testing.T) {

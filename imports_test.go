@@ -1,10 +1,15 @@
 package latchkey_test
 
 import (
+	"go/parser"
+	"go/token"
+	"io/fs"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -47,10 +52,66 @@ func TestEachPackageCompilesOnlyItsOwnJob(t *testing.T) {
 			may = append(may, compiled(t, "github.com/go-git/go-git/v5")...)
 		}
 		for _, name := range compiled(t, "./"+pkg) {
-			plumbing := strings.Contains(name, "internal/") && !strings.HasSuffix(name, "test")
+			plumbing := strings.Contains(name, "internal/") && !within(name, "internal/testing")
 			if !plumbing && !slices.Contains(may, name) {
 				t.Errorf("%s compiles %s", pkg, name)
 			}
+		}
+	}
+}
+
+func within(pkg, folder string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }
+
+// wrongWay says why one of our packages may not import another, or nothing. Tests may import anything.
+func wrongWay(from, to string) string {
+	owner, _, layered := strings.Cut(from, "/internal/")
+	switch toPublic := !strings.Contains(to, "internal/"); {
+	case within(from, "internal/testing"):
+	case within(from, "examples") && !toPublic:
+		return "an example must be fit to copy"
+	case within(to, "internal/testing") && !strings.HasSuffix(from, "test"):
+		return "only the public test servers may use the stand-ins"
+	case within(from, "internal") && !within(to, "internal"):
+		return "a shared helper knows none of the five"
+	case layered && toPublic && within(to, owner):
+		return "a protocol or format knows nothing of the package above it"
+	}
+	return ""
+}
+
+func TestImportsRunDownwards(t *testing.T) {
+	for _, c := range [][2]string{
+		{"gitclone/internal/wire", "gitclone"}, {"internal/text", "sshx"}, {"secgroups", "internal/testing/neutrontest"}, {"examples/gitops", "internal/text"},
+	} {
+		if wrongWay(c[0], c[1]) == "" {
+			t.Errorf("the rules let %s import %s", c[0], c[1])
+		}
+	}
+	// Reading the files covers every platform's, and the examples that are modules of their own.
+	layers := map[string]bool{}
+	must(0, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
+		path = filepath.ToSlash(path)
+		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") || within(path, "integration") || path == "examples/bootstrap/sandbox.go" {
+			return err
+		}
+		from := filepath.ToSlash(filepath.Dir(path))
+		file, err := parser.ParseFile(token.NewFileSet(), path, nil, parser.ParseComments)
+		if err != nil {
+			return err
+		}
+		if strings.Contains(from, "/internal/") {
+			layers[from] = layers[from] || file.Doc != nil
+		}
+		for _, imported := range file.Imports {
+			if to, ours := strings.CutPrefix(must(strconv.Unquote(imported.Path.Value)), module+"/"); ours && wrongWay(from, to) != "" {
+				t.Errorf("%s imports %s: %s", path, to, wrongWay(from, to))
+			}
+		}
+		return nil
+	}))
+	for layer, documented := range layers {
+		if !documented || len(must(filepath.Glob(layer+"/*_test.go"))) == 0 {
+			t.Errorf("%s needs a package comment, and tests of its own", layer)
 		}
 	}
 }
@@ -60,7 +121,7 @@ func TestGoModStaysFitForImporters(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if found := regexp.MustCompile(`replace|k8s\.io|terraform|ignition`).Find(data); found != nil {
+	if found := regexp.MustCompile(`replace|k8s\.io|terraform|ignition|fluxcd`).Find(data); found != nil {
 		t.Errorf("go.mod has %s", found)
 	}
 	// Requiring a newer one would force it on every holder of a v1 client.
