@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"os/signal"
@@ -25,8 +26,9 @@ import (
 )
 
 type options struct {
-	url, fingerprint, branch, cluster, keyFile string
-	interval                                   time.Duration
+	url, fingerprint, branch, cluster, keyFile, checkout string
+	interval                                             time.Duration
+	verbose                                              bool
 }
 
 func main() {
@@ -36,21 +38,27 @@ func main() {
 	flag.StringVar(&o.branch, "branch", "main", "the branch to write and follow")
 	flag.StringVar(&o.cluster, "cluster", "", "the cluster's name")
 	flag.StringVar(&o.keyFile, "key", "deploy-key", "the deploy key's `file`, made if it is missing")
+	flag.StringVar(&o.checkout, "checkout", "", "a new `folder` to check the cluster's files out in, for editing")
 	flag.DurationVar(&o.interval, "interval", time.Minute, "how often to poll")
+	flag.BoolVar(&o.verbose, "v", false, "log each login, request and retry")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
-	if err := run(ctx, o, os.Stdout); ctx.Err() == nil {
+	if err := run(ctx, o, os.Stdout, os.Stderr); ctx.Err() == nil {
 		fmt.Fprintln(os.Stderr, "gitops:", err)
 		os.Exit(1)
 	}
 }
 
-func run(ctx context.Context, o options, out io.Writer) error {
+func run(ctx context.Context, o options, out, log io.Writer) error {
 	if o.cluster == "" || o.interval <= 0 {
 		return errors.New("give -url, -cluster and a positive -interval; see -h")
 	}
-	knownHosts, err := pin(ctx, o)
+	var logger *slog.Logger // nil is silent
+	if o.verbose {
+		logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	}
+	knownHosts, err := pin(ctx, o, logger)
 	if err != nil {
 		return err
 	}
@@ -58,13 +66,14 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	remote, err := gitclone.Open(o.url, gitclone.Config{SSH: sshx.Config{Signers: []ssh.Signer{key}, KnownHosts: knownHosts}})
+	remote, err := gitclone.Open(o.url, gitclone.Config{SSH: sshx.Config{Signers: []ssh.Signer{key}, KnownHosts: knownHosts}, Logger: logger})
 	if err != nil {
 		return err
 	}
 	defer remote.Close()
 
 	folder := "clusters/" + o.cluster + "/"
+	fmt.Fprintf(log, "committing %s to %s of %s\n", folder, o.branch, remote)
 	result, err := remote.Commit(ctx, gitclone.Change{
 		Branch: o.branch, Message: "Bootstrap " + o.cluster,
 		Author: object.Signature{Name: "gitops", Email: "gitops@example.com"},
@@ -77,6 +86,19 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	}
 	fmt.Fprintf(out, "bootstrapped %s (new commit: %t)\n", o.cluster, result.Changed)
 
+	if o.checkout != "" {
+		_, err := remote.Clone(ctx, o.checkout, gitclone.CloneOptions{Ref: o.branch, Depth: 1, Paths: []string{folder}, Progress: log})
+		switch {
+		case err == nil:
+			fmt.Fprintf(out, "checked out %s in %s\n", folder, o.checkout)
+		case errors.Is(err, fs.ErrExist): // from an earlier run, perhaps
+			fmt.Fprintf(out, "left %s as it is\n", o.checkout)
+		default:
+			return err
+		}
+	}
+
+	fmt.Fprintf(log, "polling every %v\n", o.interval)
 	for applied := (gitclone.Snapshot{}); ctx.Err() == nil; {
 		// Read fetches nothing while the branch stands still.
 		poll, cancel := context.WithTimeout(ctx, time.Minute)
@@ -96,11 +118,11 @@ func run(ctx context.Context, o options, out io.Writer) error {
 }
 
 // pin trusts the fingerprint that the user checked. Nothing vouches for a scan.
-func pin(ctx context.Context, o options) (*sshx.KnownHosts, error) {
+func pin(ctx context.Context, o options, logger *slog.Logger) (*sshx.KnownHosts, error) {
 	if o.fingerprint != "" {
 		return sshx.PinFingerprints(o.fingerprint)
 	}
-	host, err := gitclone.Scan(ctx, o.url, sshx.Config{})
+	host, err := gitclone.Scan(ctx, o.url, sshx.Config{Logger: logger})
 	if err != nil {
 		return nil, err
 	}

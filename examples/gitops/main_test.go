@@ -78,10 +78,10 @@ func TestClustersBootstrapOntoOneBranch(t *testing.T) {
 	lastWords := func(err error, separator string) string {
 		return err.Error()[strings.LastIndex(err.Error(), separator)+1:]
 	}
-	if o.fingerprint = lastWords(run(ctx, o, io.Discard), " "); o.fingerprint != ssh.FingerprintSHA256(hostKey.PublicKey()) {
+	if o.fingerprint = lastWords(run(ctx, o, io.Discard, io.Discard), " "); o.fingerprint != ssh.FingerprintSHA256(hostKey.PublicKey()) {
 		t.Fatalf("the scan ends in %q", o.fingerprint)
 	}
-	err := run(ctx, o, io.Discard)
+	err := run(ctx, o, io.Discard, io.Discard)
 	if !errors.Is(err, gitclone.ErrAuth) {
 		t.Fatalf("before the key is added: %v", err)
 	}
@@ -90,7 +90,7 @@ func TestClustersBootstrapOntoOneBranch(t *testing.T) {
 	start := func(name string) cluster {
 		c, o := make(cluster, 100), o
 		o.cluster = name
-		running.Go(func() { fmt.Fprintln(c, run(ctx, o, c)) })
+		running.Go(func() { fmt.Fprintln(c, run(ctx, o, c, c)) })
 		return c
 	}
 	var clusters []cluster
@@ -101,7 +101,14 @@ func TestClustersBootstrapOntoOneBranch(t *testing.T) {
 		c.await(t, "new commit: true")
 		c.await(t, fmt.Sprintf(`applying ["clusters/c%d/sync.yaml"]`, i))
 	}
-	start("c0").await(t, "new commit: false")
+	o.verbose, o.checkout = true, t.TempDir()
+	again := start("c0")
+	for _, text := range []string{"committing clusters/c0/", "level=DEBUG", "new commit: false", "Counting objects", "checked out clusters"} {
+		again.await(t, text)
+	}
+	if got := must(filepath.Glob(o.checkout + "/clusters/*/*")); len(got) != 1 {
+		t.Errorf("checked out %v, want only the cluster's file", got)
+	}
 	if files, commits := len(repo.Files("main")), len(repo.Log("main")); files != 5 || commits != 5 {
 		t.Errorf("%d files in %d commits, want 5 of each", files, commits)
 	}
