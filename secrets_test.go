@@ -123,6 +123,7 @@ func TestNoSecretCanBePrinted(t *testing.T) {
 	// in an unexported field.
 	for _, v := range []any{
 		gitclone.Config{SSH: sshx.Config{Signers: []ssh.Signer{foreign}}},
+		gitclone.Config{HTTP: gitclone.HTTPConfig{Transport: &tokenTransport{Token: secret}}},
 		sshx.Command{Line: "cat", Stdin: strings.NewReader(secret)},
 		transfer.File{Path: "key", Content: strings.NewReader(secret)},
 	} {
@@ -162,6 +163,12 @@ func sshValues(t *testing.T, signer *sshx.Signer, rsaKey *eyamlkeys.Key) map[str
 		"key as certificate": failure(signer.WithCertificate(rsaKey.PrivateKeyPEM())),
 		"proxy":              must(sshx.Proxy("http://me:"+secret+"@proxy", nil)), "bad proxy": failure(sshx.Proxy("http://me:"+secret+"%@proxy", nil)),
 	}
+}
+
+// A tokenTransport is a caller's own, which prints its token.
+type tokenTransport struct {
+	http.RoundTripper
+	Token string
 }
 
 func gitValues(t *testing.T, signer *sshx.Signer, echo string) map[string]any {

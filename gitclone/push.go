@@ -171,6 +171,7 @@ func (p *pusher) moved(c wire.Command) {
 func (p *pusher) attempt(ctx context.Context) error {
 	var push wire.Push
 	var out store.Outgoing
+	guessed := false
 	reply, err := p.server.Push(ctx, func(refs *wire.Refs) (_ wire.Push, err error) {
 		if !p.planned {
 			if p.pending, err = planPush(p.options, p.specs, p.local, refs.Tips); err != nil {
@@ -180,12 +181,14 @@ func (p *pusher) attempt(ctx context.Context) error {
 		}
 		push = wire.Push{Commands: p.commands(ctx, refs), Atomic: p.options.Atomic, Options: p.options.Options, Progress: p.options.Progress}
 		out, err = p.fill(ctx, &push, refs)
+		listed := store.SetOf(slices.Collect(maps.Values(refs.Tips))...)
+		guessed = p.guessing && slices.ContainsFunc(out.Edge, func(hash plumbing.Hash) bool { return !listed[hash] })
 		return push, err
 	})
 	if !reply.Sent {
 		return err
 	}
-	if p.guessing && slices.ContainsFunc(slices.Collect(maps.Values(reply.Refused)), saysLacking.MatchString) {
+	if guessed && slices.ContainsFunc(slices.Collect(maps.Values(reply.Refused)), saysLacking.MatchString) {
 		p.guessing = false
 		p.conclude(push.Commands, func(i int) (outcome, error) {
 			if _, refused := reply.Refused[push.Commands[i].Name]; refused {
@@ -216,7 +219,7 @@ func (p *pusher) attempt(ctx context.Context) error {
 	return nil
 }
 
-var saysLacking = regexp.MustCompile(`(?i)missing|did not receive|abnormal exit|unpacker error`)
+var saysLacking = regexp.MustCompile(`(?i)missing (necessary )?(object|commit|tree|blob)|did not receive|abnormal exit|unpacker error`)
 
 // commands settles the wishes that need no push or allow none, and returns the rest in order.
 func (p *pusher) commands(ctx context.Context, refs *wire.Refs) (commands []wire.Command) {

@@ -115,8 +115,9 @@ func (d *disk) close() {
 	d.storer.Reindex() // we, or git, may have changed the packs since go-git last looked
 }
 
-// write makes a file in the scratch folder, and returns its path once it is safely stored.
-func (d *disk) write(mode fs.FileMode, fill func(io.Writer) error) (string, error) {
+// write makes a file in the scratch folder, and returns its path. With sync it waits
+// until the file would outlast a power cut.
+func (d *disk) write(mode fs.FileMode, sync bool, fill func(io.Writer) error) (string, error) {
 	dir, err := d.scratchDir()
 	if err != nil {
 		return "", err
@@ -125,7 +126,7 @@ func (d *disk) write(mode fs.FileMode, fill func(io.Writer) error) (string, erro
 	if err != nil {
 		return "", err
 	}
-	if err = fill(file); err == nil {
+	if err = fill(file); err == nil && sync {
 		err = file.Sync()
 	}
 	return file.Name(), cmp.Or(err, file.Close())
@@ -133,7 +134,8 @@ func (d *disk) write(mode fs.FileMode, fill func(io.Writer) error) (string, erro
 
 // replace swaps a file's content in one step. The caller holds its lock.
 func (d *disk) replace(name string, content []byte) error {
-	written, err := d.write(0o666, func(w io.Writer) error {
+	// Like git, we do not wait for a loose ref. One that a power cut empties is fetched again.
+	written, err := d.write(0o666, !strings.HasPrefix(name, "refs/"), func(w io.Writer) error {
 		_, err := w.Write(content)
 		return err
 	})

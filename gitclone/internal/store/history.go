@@ -184,7 +184,7 @@ type Outgoing struct {
 	Objects []plumbing.Hash
 	// Shallows are the commits among them whose parents are not.
 	Shallows []plumbing.Hash
-	// Edge holds the commits that they build on.
+	// Edge holds what they build on, and the wants that needed nothing.
 	Edge []plumbing.Hash
 }
 
@@ -194,6 +194,7 @@ func (h *History) Lacking(wants []plumbing.Hash) (out Outgoing, err error) {
 	objects := Set{}
 	for _, want := range wants {
 		if h.tips[want] {
+			out.Edge = append(out.Edge, want)
 			continue
 		}
 		target, kind, tags, err := Peel(h.objects, want)
@@ -214,8 +215,8 @@ func (h *History) Lacking(wants []plumbing.Hash) (out Outgoing, err error) {
 		return out, err
 	}
 	files := NewChecker(h.ctx, h.objects)
-	files.noBlobs, out.Edge = true, edge.Sorted()
-	for _, hash := range out.Edge {
+	files.noBlobs, out.Edge = true, append(out.Edge, edge.Sorted()...)
+	for hash := range edge {
 		if len(commits) > 0 {
 			_, _ = files.Tip(hash) // what cannot be read here is not left out, and fails below if it is needed
 		}

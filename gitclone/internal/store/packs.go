@@ -101,7 +101,7 @@ func (d *disk) reindex(stem string) error {
 		return err
 	}
 	defer pack.Discard(p.Spool())
-	index, err := d.write(0o444, p.WriteIndex)
+	index, err := d.write(0o444, true, p.WriteIndex)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (d *disk) stage(p *pack.Pack) (keep func() error) {
 	d.files = append(d.files, file)
 	var index string
 	var indexErr, syncErr error
-	d.staging.Go(func() { index, indexErr = d.write(0o444, p.WriteIndex) })
+	d.staging.Go(func() { index, indexErr = d.write(0o444, true, p.WriteIndex) })
 	d.staging.Go(func() { syncErr = file.Sync() })
 	return func() error {
 		d.staging.Wait()

@@ -19,14 +19,24 @@ import (
 // net/http redials by itself.
 func (k *httpLink) connected() bool { return false }
 
-func (k *httpLink) open(ctx context.Context, l URL, service string, version2 bool, said *transcript) (stream, error) {
-	s := &httpStream{link: k, service: service, version2: version2, said: said}
+func httpBase(l URL) string { return strings.TrimRight(l.String(), "/") }
+
+func (k *httpLink) newStream(ctx context.Context, l URL, service string, version2 bool, said *transcript) (*httpStream, error) {
+	s := &httpStream{link: k, service: service, base: httpBase(l), version2: version2, said: said, body: http.NoBody}
 	s.ctx, s.cancel = context.WithCancel(ctx)
-	err := s.authorize()
-	if err == nil {
-		err = s.do(strings.TrimRight(l.String(), "/")+"/info/refs?service="+service, nil)
+	if err := s.authorize(); err != nil {
+		s.cancel()
+		return nil, err
 	}
+	return s, nil
+}
+
+func (k *httpLink) open(ctx context.Context, l URL, service string, version2 bool, said *transcript) (stream, error) {
+	s, err := k.newStream(ctx, l, service, version2, said)
 	if err != nil {
+		return nil, err
+	}
+	if err := s.do(s.base+"/info/refs?service="+service, nil); err != nil {
 		s.cancel()
 		return nil, err
 	}

@@ -34,6 +34,8 @@ type Server struct {
 	url  URL
 	link link
 	log  *slog.Logger
+	// greeted is the last greeting over HTTP, if that was in version 2 and came from the URL itself.
+	greeted *greeting
 }
 
 // New checks o, and uses no network.

@@ -23,6 +23,8 @@ type session struct {
 	greeted, spent bool
 	// reused says that the connection was kept from earlier, and may have been dead.
 	reused bool
+	// resumed says that the greeting is one from earlier, and may be out of date.
+	resumed bool
 
 	log            *slog.Logger
 	started        time.Time
@@ -30,14 +32,34 @@ type session struct {
 	sent, received int64
 }
 
+func (s *Server) newSession(ctx context.Context, service string) *session {
+	return &session{
+		ctx: ctx, said: &transcript{}, reused: s.link.connected(),
+		log: s.log.With("url", s.url.String(), "service", service), started: time.Now(),
+	}
+}
+
+// resume returns a session that goes without a greeting, or nil. Over HTTP each request
+// of version 2 stands alone, so a poll needs only one.
+func (s *Server) resume(ctx context.Context) (*session, error) {
+	k, ok := s.link.(*httpLink)
+	if !ok || s.greeted == nil {
+		return nil, nil
+	}
+	c := s.newSession(ctx, UploadPack)
+	stream, err := k.newStream(ctx, s.url, UploadPack, true, c.said)
+	if err != nil {
+		return nil, err
+	}
+	c.stream, c.in, c.greeting, c.greeted, c.resumed = stream, newLines(c), *s.greeted, true, true
+	return c, nil
+}
+
 // begin starts a service and reads its greeting. If a kept connection turns out to
 // be dead, it starts again on a new one.
 func (s *Server) begin(ctx context.Context, service string, version2 bool) (*session, error) {
 	for {
-		c := &session{
-			ctx: ctx, said: &transcript{}, reused: s.link.connected(),
-			log: s.log.With("url", s.url.String(), "service", service), started: time.Now(),
-		}
+		c := s.newSession(ctx, service)
 		var err error
 		if c.stream, err = s.link.open(ctx, s.url, service, version2, c.said); err == nil {
 			c.in = newLines(c)
@@ -45,6 +67,9 @@ func (s *Server) begin(ctx context.Context, service string, version2 bool) (*ses
 				err = errors.New("the server answers in version 2 of Git's protocol, which was not asked for")
 			} else if err == nil {
 				c.greeted = true
+				if web, ok := c.stream.(*httpStream); ok && c.version2 && web.base == httpBase(s.url) {
+					s.greeted = new(c.greeting)
+				}
 				c.log.DebugContext(ctx, "gitclone: session begun", "address", s.url.Addr(), "protocol", c.protocol(), "took", time.Since(c.started))
 				return c, nil
 			}

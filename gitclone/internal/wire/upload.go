@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,16 +48,19 @@ func (u *Upload) do(f func(*session) error) (err error) {
 			if u.session, err = u.server.begin(u.ctx, UploadPack, true); err != nil {
 				return err
 			}
-			if !u.first.version2 && u.first.refs == nil {
-				u.first = u.session.greeting
-			}
 		}
 		c := u.session
+		if !u.first.version2 && u.first.refs == nil {
+			u.first = c.greeting
+		}
 		if err = f(c); err == nil {
 			return nil
 		}
 		u.session, err = nil, c.end(err)
-		if !errors.Is(err, sshx.ErrConnectionLost) || !u.server.redial(c, err) {
+		said, _ := errors.AsType[*SaidError](err)
+		if c.resumed && u.ctx.Err() == nil && (said == nil || said.RetryAfter == 0 && said.StatusCode != http.StatusTooManyRequests && !errors.Is(err, sshx.ErrAuth)) {
+			u.server.greeted, u.first = nil, greeting{} // the repository may have moved, or its server changed
+		} else if !errors.Is(err, sshx.ErrConnectionLost) || !u.server.redial(c, err) {
 			return err
 		}
 	}
@@ -66,7 +70,14 @@ func (u *Upload) do(f func(*session) error) (err error) {
 func (u *Upload) Refs(prefixes ...string) (*Refs, error) { return u.refs(prefixes, false) }
 
 // Poll is Refs for a caller that will probably fetch nothing. It saves a round trip.
-func (u *Upload) Poll(prefixes ...string) (*Refs, error) { return u.refs(prefixes, true) }
+func (u *Upload) Poll(prefixes ...string) (_ *Refs, err error) {
+	if u.session == nil {
+		if u.session, err = u.server.resume(u.ctx); err != nil {
+			return nil, err
+		}
+	}
+	return u.refs(prefixes, true)
+}
 
 func (u *Upload) refs(prefixes []string, last bool) (refs *Refs, err error) {
 	if u.first.refs != nil {
