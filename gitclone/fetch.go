@@ -88,12 +88,14 @@ func (r *Remote) Fetch(ctx context.Context, repo *git.Repository, o FetchOptions
 		if report, err = f.keep(); err != nil {
 			return err
 		}
+		// The fetch is done. As with git's own upkeep, a failure here leaves it to the next.
 		started := time.Now()
-		merged, err := local.Tidy()
-		if merged > 0 {
+		if merged, err := local.Tidy(); err != nil {
+			c.log().InfoContext(ctx, "gitclone: packs not merged; the next fetch will try again", "cause", err.Error())
+		} else if merged > 0 {
 			c.log().DebugContext(ctx, "gitclone: packs merged", "packs", merged, "took", time.Since(started))
 		}
-		return err
+		return nil
 	})
 	return report, err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"sync/atomic"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
@@ -87,6 +88,7 @@ type chunks struct {
 	room  *Room
 	parts []*[chunkSize]byte
 	size  int64
+	freed sync.Once
 }
 
 func (c *chunks) WriteAt(p []byte, offset int64) (n int, err error) {
@@ -126,7 +128,8 @@ func (c *chunks) Truncate(size int64) error {
 	return nil
 }
 
+// Close leaves the bytes to the collector, since net/http may still be reading a push that was refused.
 func (c *chunks) Close() error {
-	c.parts = nil
-	return c.Truncate(0)
+	c.freed.Do(func() { c.room.used.Add(-c.size) })
+	return nil
 }
