@@ -23,7 +23,8 @@ type place[F any] interface {
 	carryOut(ctx context.Context, e *edit[F]) error
 	// record sets the computed attributes that the visit has shown.
 	record(ctx context.Context, state *tfsdk.State) diag.Diagnostics
-	Close() error
+	// leave ends the visit.
+	leave(s *settings)
 }
 
 type condition int
@@ -104,7 +105,7 @@ func (r *fileSet[F]) call(ctx context.Context, attributes, prior tfsdk.State, wo
 	if err != nil {
 		return err
 	}
-	defer r.release(p)
+	defer p.leave(r.settings)
 	return work(ctx, p)
 }
 

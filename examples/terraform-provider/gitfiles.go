@@ -112,6 +112,14 @@ func openBranch(ctx context.Context, s *settings, attributes, _ tfsdk.State) (pl
 	return b, at(root("url"), err)
 }
 
+func (b *branch) leave(s *settings) {
+	if b.ViaBastion.ValueBool() {
+		s.release(b.Remote)
+	} else {
+		b.Close()
+	}
+}
+
 // fullName keeps a tag from standing in for a missing branch.
 func fullName(branch string) string { return plumbing.NewBranchReferenceName(branch).String() }
 

@@ -32,7 +32,7 @@ func openHost(ctx context.Context, s *settings, attributes, prior tfsdk.State) (
 	return &host{m.hostLogin, client, transfer.Options{Sudo: m.Sudo.ValueBool(), SkipUnchanged: true}}, err
 }
 
-func (h *host) Close() error { return h.client.Close() }
+func (h *host) leave(s *settings) { s.release(h.client) }
 
 func (h *host) record(ctx context.Context, state *tfsdk.State) diag.Diagnostics {
 	return h.login.recordKey(ctx, h.client, state)

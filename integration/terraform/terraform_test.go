@@ -1,84 +1,151 @@
-// Package terraform_test runs the provider's example configuration under
-// OpenTofu against real sshd, git, Neutron and Keystone.
+// Package terraform_test runs the provider under OpenTofu against real sshd, Gitea,
+// Keystone, Neutron and kube-apiserver.
 package terraform_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
+	"github.com/latchkey/latchkey/integration/internal/gitea"
+	"github.com/latchkey/latchkey/integration/internal/kube"
 	"github.com/latchkey/latchkey/integration/internal/neutron"
 	"github.com/latchkey/latchkey/integration/internal/sshd"
+	"github.com/latchkey/latchkey/internal/pause"
+	"github.com/latchkey/latchkey/internal/testing/kubetest/cases"
 	"github.com/latchkey/latchkey/internal/testing/tofutest"
 	"github.com/latchkey/latchkey/internal/testing/tofutest/example"
+	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/machineconfig/cluster"
 	"github.com/latchkey/latchkey/secgroups"
 	"github.com/latchkey/latchkey/sshx"
 )
 
-func check(t *testing.T, err error) {
-	t.Helper()
+func must[T any](v T, err error) T {
 	if err != nil {
-		t.Fatal(err)
+		panic(err)
 	}
+	return v
 }
 
-func TestExample(t *testing.T) {
-	provider, err := tofutest.Build("../../examples/terraform-provider")
-	check(t, err)
+func TestProvider(t *testing.T) {
+	provider := must(tofutest.Build("../../examples/terraform-provider"))
 	defer provider.Close()
-	signer, key, err := sshx.GenerateKey(sshx.RSA)
-	check(t, err)
+	api := kube.Start(t)
+	nodes := cases.NewEnv(t, api.Client, api.URL)
+	must(nodes.Client.Apply(t.Context(), must(machineconfig.SSHKeys(machineconfig.Worker, cases.Key("installer"))), cluster.ApplyOptions{}))
+	nodes.AddPool("worker", 3, "worker")
 
-	// Every server would take SHA-1, so only the provider keeps it out.
+	// No operator runs, so the test plays its part.
+	ctx, stop := context.WithCancel(t.Context())
+	var operator sync.WaitGroup
+	defer operator.Wait()
+	defer stop()
+	operator.Go(func() {
+		for pause.For(ctx, time.Second) == nil {
+			nodes.Render("worker")
+			nodes.Finish("worker", 3)
+		}
+	})
+
+	t.Run("the example", func(t *testing.T) { wholeJob(t, provider, api) })
+	t.Run("a MachineConfig", func(t *testing.T) { machineConfig(t, provider.Workspace(t), api) })
+}
+
+func wholeJob(t *testing.T, provider *tofutest.Provider, api *kube.Server) {
+	signer, key, err := sshx.GenerateKey(sshx.RSA)
+	// Both servers would take SHA-1, so only the provider keeps it out.
 	willing := sshd.Options{
-		Authorized: signer.AuthorizedKey(), HostKeys: []string{"rsa"},
+		Authorized: must(signer, err).AuthorizedKey(), HostKeys: []string{"rsa"},
 		Config: []string{"PubkeyAcceptedAlgorithms +ssh-rsa", "HostKeyAlgorithms +ssh-rsa"},
 	}
-	bastion, host, gitHost := sshd.Start(t, willing), sshd.Start(t, willing), sshd.Start(t, willing)
+	bastion, host := sshd.Start(t, willing), sshd.Start(t, willing)
 	cloud := neutron.Start(t, neutron.Options{Keystone: true})
-
-	repo, clone := filepath.Join(gitHost.Dir, "fleet.git"), t.TempDir()
-	git := func(args ...string) string {
-		return sshd.Run(t, "git", append([]string{"-C", clone, "-c", "user.name=Other", "-c", "user.email=other@example.org"}, args...)...)
-	}
-	git("init", "--bare", "--initial-branch=main", repo)
-	git("init", "--initial-branch=main")
+	alice := cloud.Login(t, "alice")
+	alice.AddServer(t, "puppet", 2)
+	forge := gitea.Start(t)
+	forge.AddKey(t, signer.PublicKey())
+	repo, signers := forge.Create(t, "fleet"), filepath.Join(t.TempDir(), "allowed_signers")
+	must(0, os.WriteFile(signers, []byte("terraform@localhost "+signer.AuthorizedKey()+"\n"), 0o600))
 
 	example.Run(t, provider, example.Servers{
 		Vars: map[string]string{
-			"bastion": bastion.Addr, "puppet_server": host.Addr, "ssh_user": sshd.User,
-			"puppet_dir": filepath.Join(host.Dir, "puppet"), // which only root may create
-			"git_url":    "ssh://root@" + gitHost.Addr + repo,
-			"openstack":  fmt.Sprintf(`{auth_url = %q, user = "alice", project = "alice"}`, cloud.AuthURL),
+			"bastion": bastion.Addr, "puppet_server": host.Addr, "puppet_server_id": "puppet", "ssh_user": sshd.User,
+			"puppet_dir":   filepath.Join(host.Dir, "puppet"), // which only root may create
+			"puppet_owner": sshd.Guest + ":" + sshd.Guest,
+			"git_url":      repo.SSH, "kubeconfig": api.Kubeconfig,
+			"openstack": fmt.Sprintf(`{auth_url = %q, user = "alice", project = "alice"}`, cloud.AuthURL),
 		},
-		SSHKey: string(key), KnownHosts: bastion.KnownHosts + host.KnownHosts + gitHost.KnownHosts,
-		OpenStackPassword: neutron.Password,
-		Groups:            secgroups.New(cloud.Login(t, "alice").Network, secgroups.Options{}),
+		SSHKey: string(key), KnownHosts: bastion.KnownHosts + forge.KnownHosts,
+		OpenStackPassword: neutron.Password, OtherSecrets: []string{api.Token},
+		Groups:  secgroups.New(alice.Network, secgroups.Options{}),
+		Cluster: must(cluster.New(api.Client, api.URL, cluster.Options{FieldManager: "other"})),
 		Branch: func() map[string]string {
-			git("--git-dir", repo, "fsck", "--strict")
+			repo.Git(t, "fsck", "--strict")
 			files := map[string]string{}
-			for path := range strings.FieldsSeq(git("--git-dir", repo, "ls-tree", "-r", "--name-only", "main")) {
-				files[path] = git("--git-dir", repo, "show", "main:"+path)
+			for path := range strings.FieldsSeq(repo.Git(t, "ls-tree", "-r", "--name-only", "main")) {
+				files[path] = repo.Files("main")[path].Content
 			}
 			return files
 		},
-		Commit: func(path, content string) {
-			git("pull", "--ff-only", repo, "main")
-			check(t, os.WriteFile(filepath.Join(clone, path), []byte(content), 0o600))
-			git("add", path)
-			git("commit", "-m", "Edit by hand")
-			git("push", repo, "main")
+		Commit: func(path, content string) { repo.Write("main", path, content) },
+		Verify: func(hash string) {
+			repo.Git(t, "-c", "gpg.ssh.allowedSignersFile="+signers, "verify-commit", "main")
+			if tip := repo.Tip("main").String(); tip != hash {
+				t.Fatalf("the commit is %s, and main is at %s", hash, tip)
+			}
 		},
 		Lookup: func(data, privateKey, certificate string) string {
+			if owner := sshd.Run(t, "stat", "-c", "%u:%g %a", privateKey); owner != fmt.Sprintf("%d:%[1]d 600\n", sshd.GuestID) {
+				t.Fatalf("the private key is %s", owner)
+			}
 			out := sshd.Run(t, "eyaml", "decrypt", "--quiet", "-f", data, "--pkcs7-private-key", privateKey, "--pkcs7-public-key", certificate)
 			return strings.TrimSpace(strings.TrimPrefix(out, "db::password:"))
 		},
 	})
 
 	bastion.AwaitLog("target 127.0.0.1 port " + host.Port)
-	for _, s := range []*sshd.Server{bastion, host, gitHost} {
-		s.RequireNoSHA1()
+	bastion.AwaitLog("target " + strings.Replace(forge.SSHAddr, ":", " port ", 1))
+	bastion.RequireNoSHA1()
+	host.RequireNoSHA1()
+}
+
+func machineConfig(t *testing.T, w *tofutest.Workspace, api *kube.Server) {
+	const resource = "latchkey_machine_config.m"
+	manifest := must(must(machineconfig.Builder{Name: "50-site", Role: machineconfig.Worker, KernelArguments: []string{"quiet"}}.Build()).YAML())
+	for name, content := range map[string]string{"manifest": string(manifest), "certificate": string(api.Certificate), "key": string(api.Key), "token": api.Token + "\n"} {
+		w.Write(name, content)
 	}
+	configure := func(login string) {
+		w.Configure(fmt.Sprintf("provider \"latchkey\" {\nkubernetes_host = %q\nkubernetes_cluster_ca_certificate = file(\"certificate\")\n%s\n}", api.URL, login),
+			`resource "latchkey_machine_config" "m" { manifest = file("manifest") }`, "import {\nto = "+resource+"\nid = \"50-site\"\n}")
+	}
+	spec := func() string {
+		return string(must(api.Kubectl(nil, "get", "machineconfig", "50-site", "--ignore-not-found", "-o", "jsonpath={.spec.kernelArguments}{.spec.kernelType}")))
+	}
+	must(api.Kubectl(manifest, "apply", "-f", "-"))
+
+	configure(`kubernetes_token = "wrong"`)
+	w.Refuses(map[string]string{"": "401"})
+	configure(`kubernetes_token = file("token")`)
+	w.Run("apply", "-auto-approve")
+	w.Plan()
+
+	configure("kubernetes_client_certificate = file(\"certificate\")\nkubernetes_client_key = file(\"key\")")
+	must(api.Kubectl(nil, "patch", "machineconfig", "50-site", "--type=merge", "-p", `{"spec": {"kernelType": "realtime"}}`))
+	if warnings := fmt.Sprint(w.Plan("update " + resource).Warnings); !strings.Contains(warnings, "Pool worker will reboot") {
+		t.Errorf("the plan warns %s", warnings)
+	}
+	if w.Apply("update " + resource); spec() != `["quiet"]` {
+		t.Errorf("after the repair, the spec has %s", spec())
+	}
+	if w.Destroy(); spec() != "" {
+		t.Errorf("after the destroy, the spec has %s", spec())
+	}
+	w.Hides(api.Token, string(api.Key))
 }

@@ -35,6 +35,9 @@ type Server struct {
 	URL        string
 	Kubeconfig string       // the path of a file for kubectl
 	Client     *http.Client // trusts the server, and logs in as its administrator
+	// Token is the administrator's. So is Certificate, which is also the server's and its own authority.
+	Token            string
+	Certificate, Key []byte // PEM
 
 	dir       string
 	processes []*process
@@ -93,7 +96,7 @@ func (s *Server) launch() error {
 	if err := s.start("kube-apiserver", "--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--advertise-address", "127.0.0.1",
 		"--secure-port", port[0], "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "127.0.1.0/24",
 		"--tls-cert-file", s.path("cert.pem"), "--tls-private-key-file", key, "--cert-dir", s.dir,
-		"--token-auth-file", s.path("tokens.csv"), "--authorization-mode", "RBAC", "--anonymous-auth=false",
+		"--client-ca-file", s.path("cert.pem"), "--token-auth-file", s.path("tokens.csv"), "--authorization-mode", "RBAC", "--anonymous-auth=false",
 		"--service-account-issuer", s.URL, "--service-account-key-file", key, "--service-account-signing-key-file", key); err != nil {
 		return err
 	}
@@ -124,7 +127,7 @@ func (s *Server) writeCredentials() error {
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(48 * time.Hour),
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true,
 	}
-	template.Subject.CommonName = "latchkey tests"
+	template.Subject.CommonName, template.Subject.Organization = "latchkey tests", []string{"system:masters"}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
 		return err
@@ -134,9 +137,10 @@ func (s *Server) writeCredentials() error {
 		return err
 	}
 	cert, token := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), rand.Text()
+	s.Token, s.Certificate, s.Key = token, cert, pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER})
 	for name, content := range map[string][]byte{
 		"cert.pem":   cert,
-		"key.pem":    pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: keyDER}),
+		"key.pem":    s.Key,
 		"tokens.csv": []byte(token + ",admin,1,system:masters\n"),
 		"kubeconfig": fmt.Appendf(nil, `apiVersion: v1
 kind: Config

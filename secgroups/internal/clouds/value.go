@@ -61,14 +61,13 @@ var lineNumber = regexp.MustCompile(`line \d+`)
 // parse reads a file. Parts that nobody asks for may have any shape.
 func parse(path string, data []byte) (value, error) {
 	var root yaml.Node
-	var err error
 	if data = text.Decode(data); strings.HasSuffix(path, "json") && len(bytes.TrimSpace(data)) > 0 {
 		return parseJSON(path, data)
 	}
-	if err = yaml.Unmarshal(data, &root); err != nil {
+	if err := yaml.Unmarshal(data, &root); err != nil {
 		// The parser quotes the text that it stumbles on, which may be a password.
 		return value{}, fmt.Errorf("%s cannot be read at %s; check its layout, and quote any password",
-			path, cmp.Or(lineNumber.FindString(err.Error()), "some value"))
+			path, cmp.Or(lineNumber.FindString(err.Error()), "its start or at a value that begins with *"))
 	}
 	r := reader{seen: map[*yaml.Node]value{}}
 	v := r.read(&root)
