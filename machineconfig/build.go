@@ -52,6 +52,7 @@ type Builder struct {
 	// Nodes compare entries by their spelling, so wherever an entry has the same
 	// effect, the result keeps Existing's spelling, and the pool does not reboot for
 	// it. What the Builder does not describe is dropped, as without Existing.
+	// A path that Existing already writes is not refused as read-only.
 	Existing *MachineConfig
 
 	// Options is the cluster that the result is checked against. It does not
@@ -128,6 +129,7 @@ func (b Builder) Build() (*MachineConfig, error) {
 	}
 	c.building = true
 	old := existing(b.Existing)
+	c.onNodes = readOnlyPaths(old.config.Node)
 	b.IgnitionVersion = cmp.Or(b.IgnitionVersion, old.version, ignition.DefaultVersion)
 	config := b.ignition(keys)
 	// Validate sees a version only if there is an Ignition part, and lets the oldest pass.

@@ -48,6 +48,35 @@ func TestReadOnlyPaths(t *testing.T) {
 	inPool(t, []string{v3("storage: {directories: [{path: /usr/x}, {path: /opt}], links: [{path: /usr/y, target: /etc}]}")}, "directories[/usr/x].path", "links[/usr/y].path")
 }
 
+// A unit may have made /data on the nodes, and then they do run such a config.
+func TestAReadOnlyPathThatTheNodesHaveIsNotRefused(t *testing.T) {
+	data, edited := v3(file("/data/x")), v3(files("{path: /data/x, contents: {source: 'data:,y'}}"))
+	nested := []string{v3(file("/etc/a")), v3(file("/etc/a/b"))}
+	for name, c := range map[string]struct {
+		before, after []string
+		atInstall     bool
+		want          []string
+	}{
+		"a key in another config": {before: []string{data, v3(core("$A"))}, after: []string{data, v3(core("$B"))}},
+		"new contents":            {before: []string{data}, after: []string{edited}},
+		"another config's now":    {before: []string{data}, after: []string{"{}", data}},
+		"a further path":          {before: []string{data}, after: []string{data, v3(file("/other/x"))}, want: []string{"[/other/x].path: is read-only"}},
+		"its mount goes":          {before: []string{data, v3(units("{name: data.mount}"))}, after: []string{data}, want: []string{"is read-only"}},
+		"no nodes yet":            {before: []string{data}, after: []string{data}, atInstall: true, want: []string{"is read-only"}},
+		"no node can have this":   {before: nested, after: nested, want: []string{"is below the file"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			report := must(mc.Preview(workers(c.before...), workers(c.after...), mc.Worker, mc.Options{AtInstall: c.atInstall}))
+			wantProblems(t, report.Refusals, c.want...)
+			equal(t, report.OK(), c.want == nil)
+		})
+	}
+	b := withPaths("x", "/data/x", "/other/x")
+	b.Existing = config("x", "worker", data)
+	_, err := b.Build()
+	wantProblems(t, problems(t, err), "files[1].path: is read-only")
+}
+
 func TestAPathBelowAFileOrALink(t *testing.T) {
 	_, err := withPaths("x", "/etc/agent/extra.conf", "/etc/agent").Build()
 	wantProblems(t, problems(t, err), "refused storage.files[0].path: is below the file /etc/agent")

@@ -31,6 +31,10 @@ type Pool struct {
 // their role label; a custom pool takes the workers' too. An invalid config is
 // no error here: see [Pool.Problems].
 func Merge(configs []*MachineConfig, role Role, o Options) (Pool, error) {
+	return merge(configs, role, o, nil)
+}
+
+func merge(configs []*MachineConfig, role Role, o Options, onNodes map[string]bool) (Pool, error) {
 	r, err := o.release()
 	if err != nil {
 		return Pool{}, err
@@ -57,7 +61,7 @@ func Merge(configs []*MachineConfig, role Role, o Options) (Pool, error) {
 		tree.Field("kind", tree.Str(kind)),
 		tree.Field("metadata", tree.ObjectOf(tree.Field("name", tree.Str("rendered-"+strings.Replace(string(role), "*", "all", 1))))),
 		tree.Field("spec", render(parts, r))))
-	p.Problems = append(p.Problems, checkTogether(p, parts, r)...)
+	p.Problems = append(p.Problems, checkTogether(p, parts, r, onNodes)...)
 	return p, nil
 }
 

@@ -57,13 +57,18 @@ func (r Report) String() string {
 
 // Preview compares a role's pool before and after a change. Give it all of the
 // cluster's configs on both sides; to edit a copy, use [MachineConfig.Clone].
-// It takes before to be what the nodes run. After an error, the report is not OK.
+// It takes before to be what the nodes run, so a path that before already writes
+// is not refused as read-only. After an error, the report is not OK.
 func Preview(before, after []*MachineConfig, role Role, o Options) (Report, error) {
 	was, err := Merge(before, role, o)
 	if err != nil {
 		return failed(role, err), err
 	}
-	now, err := Merge(after, role, o)
+	var onNodes map[string]bool
+	if !o.AtInstall {
+		onNodes = readOnlyPaths(was.Rendered.root().Get("spec", "config"))
+	}
+	now, err := merge(after, role, o, onNodes)
 	if err != nil {
 		return failed(role, err), err
 	}

@@ -72,6 +72,18 @@ func layoutOf(config *tree.Node) *rhcos.Layout {
 	return &l
 }
 
+// readOnlyPaths lists the entries that a stock node could not write.
+func readOnlyPaths(config *tree.Node) map[string]bool {
+	layout, paths := layoutOf(config), map[string]bool{}
+	for _, list := range ignition.NodeLists {
+		for _, entry := range config.Get("storage", list).Items() {
+			p := entry.Get("path").Text()
+			paths[p] = strings.HasPrefix(layout.Unwritable(entryKinds[list], p), rhcos.ReadOnly)
+		}
+	}
+	return paths
+}
+
 // place checks that a node can make an entry. In a pool, owners names the config
 // that gives each path.
 func (c *checker) place(entry *tree.Node, at, list string, layout *rhcos.Layout, owners map[string]string) {
@@ -82,7 +94,7 @@ func (c *checker) place(entry *tree.Node, at, list string, layout *rhcos.Layout,
 	}
 	switch why := layout.Unwritable(entryKinds[list], p); {
 	case c.below(n, p, at, layout, owners):
-	case why != "" && !c.inPool: // another config may mount a file system there
+	case why != "" && !c.inPool && !c.onNodes[p]: // another config may mount a file system there
 		c.add(Refused, n, at, "%s", why)
 	case path.Clean(p) != p || strings.ContainsFunc(p, unicode.IsControl) || strings.TrimSpace(p) != p:
 		c.add(Suspect, n, at, "is not clean, or holds a control character or a space at its end")

@@ -12,10 +12,10 @@ import (
 
 // checkTogether finds what shows only in the merge. It lays a file's problem at
 // the last config that gives the file.
-func checkTogether(p Pool, parts []part, r release) []Problem {
+func checkTogether(p Pool, parts []part, r release, onNodes map[string]bool) []Problem {
 	spec := p.Rendered.root().Get("spec")
 	config := spec.Get("config")
-	c := checker{release: r, budget: maxUnpacked}
+	c := checker{release: r, budget: maxUnpacked, onNodes: onNodes}
 	if KernelType(spec.Get("kernelType").Text()).special() && slices.Contains(spec.Get("extensions").Texts(), "kernel-devel") {
 		c.add(Refused, nil, "spec.extensions", kernelDevelAdvice)
 	}

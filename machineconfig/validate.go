@@ -47,6 +47,8 @@ type checker struct {
 	// inPool puts off what another config could still set right until after the merge.
 	inPool   bool
 	building bool // the config comes from a Builder
+	// onNodes holds the paths that look read-only, and that the nodes have all the same.
+	onNodes map[string]bool
 	// refusedAt holds the fields that Ignition refuses, which need no second problem.
 	refusedAt map[string]bool
 	budget    int64 // of unpacked bytes

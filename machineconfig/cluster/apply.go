@@ -2,12 +2,16 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/machineconfig/internal/rhcos"
 )
 
 // ApplyOptions configures [Client.Apply].
@@ -29,7 +33,8 @@ type ApplyOptions struct {
 	AtInstall bool
 }
 
-// Apply validates a config and stores it.
+// Apply validates a config and stores it. A path that the live config already
+// writes is not refused as read-only.
 //
 // A built or hand-written config goes by server-side apply. An export, which has
 // a resource version, replaces the object that it came from. Either way, if that
@@ -37,17 +42,38 @@ type ApplyOptions struct {
 // would lose its last key, it matches [machineconfig.ErrLastKey].
 func (c *Client) Apply(ctx context.Context, m *machineconfig.MachineConfig, o ApplyOptions) (Changes, error) {
 	changes := Changes{DryRun: o.DryRun}
-	if err := m.Validate(machineconfig.Options{Release: c.release, AtInstall: o.AtInstall}); err != nil {
-		return changes, err
+	invalid := m.Validate(machineconfig.Options{Release: c.release, AtInstall: o.AtInstall})
+	if invalid != nil && !onlyReadOnlyPaths(invalid) {
+		return changes, invalid
 	}
 	err := c.write(ctx, func() error {
 		s, err := c.state(ctx)
 		if err != nil {
 			return err
 		}
+		if invalid != nil && s.addsReadOnlyPath(m) {
+			return invalid
+		}
 		return c.apply(ctx, s, m, o, &changes)
 	})
 	return changes, err
+}
+
+func readOnly(p machineconfig.Problem) bool { return strings.HasPrefix(p.Message, rhcos.ReadOnly) }
+
+func onlyReadOnlyPaths(err error) bool {
+	e, ok := errors.AsType[*machineconfig.ValidationError](err)
+	return ok && !slices.ContainsFunc(e.Problems, func(p machineconfig.Problem) bool { return !readOnly(p) })
+}
+
+// addsReadOnlyPath reports whether m has a read-only path that its live version lacks.
+func (s state) addsReadOnlyPath(m *machineconfig.MachineConfig) bool {
+	live := s.configs.get(m.Name())
+	if live == nil {
+		return true
+	}
+	report, err := machineconfig.Preview(configSet{live}, configSet{m}, machineconfig.AllRoles, machineconfig.Options{Release: s.release})
+	return err != nil || slices.ContainsFunc(report.Refusals, readOnly)
 }
 
 // A route is the way by which Apply stores a config.

@@ -160,3 +160,28 @@ func Example() {
 	fmt.Println(err)
 	// Output: cluster: pool worker is degraded: NodeDegraded: node-1 is out of disk
 }
+
+func TestNodesThatHaveAReadOnlyPathTakeChanges(t *testing.T) {
+	data := func(name, path, content string) *machineconfig.MachineConfig {
+		return must(machineconfig.Parse(fmt.Appendf(nil, `
+apiVersion: machineconfiguration.openshift.io/v1
+kind: MachineConfig
+metadata: {name: %s, labels: {machineconfiguration.openshift.io/role: worker}}
+spec: {config: {ignition: {version: 3.2.0}, storage: {files: [{path: %s, contents: {source: "data:,%s"}}]}}}`, name, path, content)))[0]
+	}
+	s := start(t, clustertest.Options{Configs: []*machineconfig.MachineConfig{data("50-data", "/data/x", "a")}})
+	wantOutcome(t, s, addKey(t, s, "a"), nil, "")
+	wantKeys(t, s, "worker", "a")
+
+	force := cluster.ApplyOptions{Force: true}
+	for _, m := range []*machineconfig.MachineConfig{data("50-data", "/other/x", "a"), data("60-new", "/other/x", "a")} {
+		if changes, err := s.Client().Apply(t.Context(), m, force); !strings.Contains(fmt.Sprint(err), "is read-only") || !changes.Empty() {
+			t.Errorf("%s: got %v, %v", m, changes, err)
+		}
+	}
+	changes := must(s.Client().Apply(t.Context(), data("50-data", "/data/x", "b"), force))
+	if len(changes.Updated) != 1 || !changes.Previews[0].OK() {
+		t.Errorf("got %v", changes)
+	}
+	wantOutcome(t, s, changes, nil, "")
+}

@@ -95,6 +95,10 @@ var (
 	readOnly = []string{"/usr", "/boot", "/sysroot", "/proc", "/sys"}
 )
 
+// ReadOnly starts the reasons that hold only for a stock node. A node's owner can
+// lift them, with a unit that makes or mounts the directory.
+const ReadOnly = "is read-only on a node"
+
 // Unwritable says why a node cannot make an entry at an absolute path, or is empty.
 func (l *Layout) Unwritable(kind Kind, p string) string {
 	resolved := Resolve(p)
@@ -111,9 +115,9 @@ func (l *Layout) Unwritable(kind Kind, p string) string {
 	case mounted || slices.ContainsFunc(writable, under):
 		return ""
 	case slices.ContainsFunc(readOnly, under):
-		return "is read-only on a node; use /etc, /var, /opt or /usr/local"
+		return ReadOnly + "; use /etc, /var, /opt or /usr/local"
 	}
-	return "is read-only on a node, whose root directory takes no new entry; use /etc, /var, /opt or /usr/local"
+	return ReadOnly + ", whose root directory takes no new entry; use /etc, /var, /opt or /usr/local"
 }
 
 // MountPoint is the path that a unit mounts, or empty.
