@@ -42,14 +42,26 @@ func keyFilesOf(configs ...*MachineConfig) *keyFiles {
 			}
 			k.links[rhcos.Resolve(target)] = append(k.links[rhcos.Resolve(target)], p)
 		}
+	}
+	for range rhcos.MaxIncludeDepth + 1 {
+		if !k.readSettings(configs) {
+			break
+		}
+	}
+	return k
+}
+
+// readSettings reports whether sshd's settings include files that it has yet to read.
+func (k *keyFiles) readSettings(configs []*MachineConfig) (more bool) {
+	for _, m := range configs {
 		budget := int64(maxKeyFiles)
-		mapResources(m.root(), rhcos.Configures, func(_ string, resource *tree.Node) *tree.Node {
+		mapResources(m.root(), k.sshd.Configures, func(_ string, resource *tree.Node) *tree.Node {
 			settings, _ := contentOf(resource, &budget)
-			k.sshd.Configure(settings)
+			more = k.sshd.Configure(settings) || more
 			return resource
 		})
 	}
-	return k
+	return more
 }
 
 // userOf is the user whom the file p admits, under its own name or through links.

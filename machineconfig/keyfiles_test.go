@@ -46,16 +46,18 @@ func TestKeysInFilesAreListedAndRevokedWithConsent(t *testing.T) {
 	const text = "# ours\r\n$B\r\nno-pty @A laptop\r\n"
 	sshd := func(setting string) string { return entry("/etc/ssh/sshd_config.d/50-keys.conf", setting) + ", " }
 	for name, c := range map[string]struct{ spec, user, path string }{
-		"percent":         {v3(files(entry(extra, text))), "core", extra},
-		"base64":          {v3(files("{path: " + extra + ", contents: {" + base64Source([]byte(expand(text))) + "}}")), "core", extra},
-		"gzip":            {v3(files("{path: " + extra + ", contents: {compression: gzip, " + base64Source(gzipped(text)) + "}}")), "core", extra},
-		"inherited gzip":  {v3(files("{path: " + extra + ", contents: {" + base64Source(gzipped(text)) + "}}")), "core", extra},
-		"appended":        {v3(files("{path: " + extra + ", overwrite: false, append: [{" + plainSource(text) + "}]}")), "core", extra},
-		"version 2":       {v2(files("{filesystem: root, path: " + extra + ", contents: {" + plainSource(text) + "}}")), "core", extra},
-		"capitals":        {v3("Storage: {Files: [{Path: " + extra + ", Contents: {S" + plainSource(text)[1:] + "}}]}"), "core", extra},
-		"the real home":   {v3(files(entry("/var/home/core/.ssh/authorized_keys", text))), "core", "/var/home/core/.ssh/authorized_keys"},
-		"root":            {v3(files(entry("/root/.ssh/authorized_keys", text))), "root", "/root/.ssh/authorized_keys"},
-		"sshd's setting":  {v3(files(sshd("AuthorizedKeysFile /etc/ssh/keys/%u") + entry("/etc/ssh/keys/core", text))), "core", "/etc/ssh/keys/core"},
+		"percent":        {v3(files(entry(extra, text))), "core", extra},
+		"base64":         {v3(files("{path: " + extra + ", contents: {" + base64Source([]byte(expand(text))) + "}}")), "core", extra},
+		"gzip":           {v3(files("{path: " + extra + ", contents: {compression: gzip, " + base64Source(gzipped(text)) + "}}")), "core", extra},
+		"inherited gzip": {v3(files("{path: " + extra + ", contents: {" + base64Source(gzipped(text)) + "}}")), "core", extra},
+		"appended":       {v3(files("{path: " + extra + ", overwrite: false, append: [{" + plainSource(text) + "}]}")), "core", extra},
+		"version 2":      {v2(files("{filesystem: root, path: " + extra + ", contents: {" + plainSource(text) + "}}")), "core", extra},
+		"capitals":       {v3("Storage: {Files: [{Path: " + extra + ", Contents: {S" + plainSource(text)[1:] + "}}]}"), "core", extra},
+		"the real home":  {v3(files(entry("/var/home/core/.ssh/authorized_keys", text))), "core", "/var/home/core/.ssh/authorized_keys"},
+		"root":           {v3(files(entry("/root/.ssh/authorized_keys", text))), "root", "/root/.ssh/authorized_keys"},
+		"sshd's setting": {v3(files(sshd("AuthorizedKeysFile /etc/ssh/keys/%u") + entry("/etc/ssh/keys/core", text))), "core", "/etc/ssh/keys/core"},
+		"included": {v3(files(entry("/etc/mine/b.cfg", "AuthorizedKeysFile %h/k") + ", " + entry("/etc/ssh/a", "include /etc/mine/*.cfg a") + ", " +
+			sshd("Include a") + entry("/home/core/k", text))), "core", "/home/core/k"},
 		"one for all":     {v3(files(sshd("authorizedkeysfile=/etc/keys") + entry("/etc/keys", text))), "*", "/etc/keys"},
 		"behind a link":   {v3("storage: {links: [{path: " + extra + ", target: /etc/keys}], files: [" + entry("/etc/keys", text) + "]}"), "core", "/etc/keys"},
 		"a linked folder": {v3("storage: {links: [{path: /home/core/.ssh, target: ../x}], files: [" + entry("/home/x/authorized_keys", text) + "]}"), "core", "/home/x/authorized_keys"},

@@ -46,7 +46,7 @@ func TestUserOf(t *testing.T) {
 			t.Errorf("%s admits %q, want %q", p, got, want)
 		}
 	}
-	if !rhcos.Configures("/etc/ssh/sshd_config") || rhcos.Configures("/etc/ssh/sshd_config.d/a.bak") {
+	if stock := new(rhcos.SSHD); !stock.Configures("/etc/ssh/sshd_config") || stock.Configures("/etc/ssh/sshd_config.d/a.bak") {
 		t.Error("Configures takes the wrong files")
 	}
 }

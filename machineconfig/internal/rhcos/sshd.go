@@ -12,38 +12,59 @@ const Everyone = "*"
 
 // SSHD knows where a node's sshd reads keys. The zero value is a stock node.
 type SSHD struct {
-	files []string          // further values of AuthorizedKeysFile
-	homes map[string]string // users by their resolved home, where that is unusual
+	files    []string          // further values of AuthorizedKeysFile
+	includes []string          // the patterns of Include
+	homes    map[string]string // users by their resolved home, where that is unusual
 }
 
 // The first two are OpenSSH's defaults. The nodes' ssh-key-dir reads the
 // directory, less the names that start with a dot.
 var stockFiles = []string{".ssh/authorized_keys", ".ssh/authorized_keys2", ".ssh/authorized_keys.d/[^.]*"}
 
+var stockSettings = []string{"sshd_config", "sshd_config.d/*.conf"}
+
+// MaxIncludeDepth is how deep sshd follows Include.
+const MaxIncludeDepth = 16
+
 // Configures reports whether sshd reads its settings from p.
-func Configures(p string) bool {
-	p = path.Clean(p)
-	return p == "/etc/ssh/sshd_config" || path.Dir(p) == "/etc/ssh/sshd_config.d" && path.Ext(p) == ".conf"
+func (s *SSHD) Configures(p string) bool {
+	p = Resolve(p)
+	return len(p) <= maxPath && slices.ContainsFunc(slices.Concat(stockSettings, s.includes), func(pattern string) bool {
+		if !path.IsAbs(pattern) {
+			pattern = "/etc/ssh/" + pattern
+		}
+		ok, _ := path.Match(Resolve(pattern), p)
+		return ok
+	})
 }
 
 var (
-	keysSetting = regexp.MustCompile(`(?im)^[ \t]*AuthorizedKeysFile[ \t=]+(.*)$`)
-	settingWord = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
+	keysSetting    = regexp.MustCompile(`(?im)^[ \t]*AuthorizedKeysFile[ \t=]+(.*)$`)
+	includeSetting = regexp.MustCompile(`(?im)^[ \t]*Include[ \t=]+(.*)$`)
+	settingWord    = regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
 )
 
 // Configure takes the text of a settings file. Places are only ever added, since
 // which setting wins may depend on the user and on the node's own files.
-func (s *SSHD) Configure(settings string) {
-	for _, line := range keysSetting.FindAllStringSubmatch(settings, -1) {
+// It reports whether the text includes further files.
+func (s *SSHD) Configure(settings string) (more bool) {
+	known := len(s.includes)
+	s.files, s.includes = addValues(s.files, keysSetting, settings), addValues(s.includes, includeSetting, settings)
+	return len(s.includes) > known
+}
+
+func addValues(values []string, setting *regexp.Regexp, settings string) []string {
+	for _, line := range setting.FindAllStringSubmatch(settings, -1) {
 		for _, word := range settingWord.FindAllString(line[1], -1) {
 			if word[0] == '#' {
 				break
 			}
-			if word = strings.Trim(word, `"'`); word != "none" && len(word) <= maxPath && len(s.files) < 100 && !slices.Contains(s.files, word) {
-				s.files = append(s.files, word)
+			if word = strings.Trim(word, `"'`); word != "none" && len(word) <= maxPath && len(values) < 100 && !slices.Contains(values, word) {
+				values = append(values, word)
 			}
 		}
 	}
+	return values
 }
 
 // AddHome records a user's home directory.
