@@ -80,7 +80,9 @@ func (k *Key) CertificateFor(value string) (*Certificate, error) {
 
 // CertificateForDocument is [Key.CertificateFor] with the first value in a
 // hieradata file that k opens. If there is none, the error is [ErrWrongKey].
-// It may have to try every value, at a millisecond or two for each.
+//
+// Each try takes a millisecond or two. So in a file of over 1,000 values, k is
+// tried only on the first and last 100 of each identity, and the error says so.
 func (k *Key) CertificateForDocument(document []byte) (*Certificate, error) {
 	if !k.valid() {
 		return nil, errNoKey
@@ -89,10 +91,16 @@ func (k *Key) CertificateForDocument(document []byte) (*Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, f := range d.values() {
+	values := d.values()
+	tried := allOrSample(values)
+	for _, f := range tried {
 		if _, id, err := k.open(f.envelope); err == nil {
 			return k.derive(id)
 		}
+	}
+	if len(tried) < len(values) {
+		return nil, fmt.Errorf("%w: the key opens none of the %d values that were tried, of %d; if it opens another, give that one to CertificateFor",
+			ErrWrongKey, len(tried), len(values))
 	}
 	return nil, fmt.Errorf("%w: the key opens no value in the document", ErrWrongKey)
 }

@@ -270,3 +270,25 @@ func TestCertificateForDocument(t *testing.T) {
 		t.Errorf("with another key: %v", err)
 	}
 }
+
+func TestCertificateForDocumentIsBounded(t *testing.T) {
+	t.Parallel()
+	foreign, own := "- "+encrypt(oldKey, "x")+"\n", "- "+encrypt(smallKey, "x")+"\n"
+	other := "- " + must(must(smallKey.CertificateWith(eyamlkeys.CertificateOptions{CommonName: "lost"})).Encrypt(nil)) + "\n"
+	for _, c := range []struct {
+		before     int
+		value      string
+		after      int
+		wantInText string
+	}{
+		{150, own, 849, "serial 1"},
+		{1000, own, 0, "serial 1"},
+		{600, other, 600, "CN=lost"},
+		{600, own, 600, "none of the 200 values that were tried, of 1201"},
+	} {
+		got, err := smallKey.CertificateForDocument([]byte("a:\n" + strings.Repeat(foreign, c.before) + c.value + strings.Repeat(foreign, c.after)))
+		if !strings.Contains(fmt.Sprint(got, err), c.wantInText) || err != nil && !errors.Is(err, eyamlkeys.ErrWrongKey) {
+			t.Errorf("after %d values: got %v, %v; want %q", c.before, got, err, c.wantInText)
+		}
+	}
+}

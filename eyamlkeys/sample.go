@@ -27,6 +27,17 @@ func (d *hieradata) certificate(ctx context.Context, k *Key, set settings) (*Cer
 	return k.Certificate(), nil
 }
 
+// allOrSample is every value, unless those would take too many tries.
+func allOrSample(values []*found) []*found {
+	tries := 0
+	for _, f := range values {
+		if tries += len(f.Identities); tries > maxTries {
+			return sample(values, nil)
+		}
+	}
+	return values
+}
+
 // sample picks the values on which to try a key, in their order: those being
 // set, and both ends of each identity.
 func sample(values []*found, set settings) []*found {
