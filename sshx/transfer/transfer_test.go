@@ -59,14 +59,8 @@ func connect(t *testing.T, o sshtest.Options) (*sshtest.Server, *sshx.Client) {
 func shellIn(dir string, env ...string) func(*sshtest.Session) int {
 	return func(s *sshtest.Session) int {
 		cmd := exec.Command("/bin/sh", "-c", "trap 'printf bye' EXIT; printf 'Welcome\nhere'; "+s.Command)
-		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", append(os.Environ(), append(env, "HOME="+dir)...), s.Stdout, s.Stderr
-		stdin := must(cmd.StdinPipe())
-		go func() {
-			_, _ = io.Copy(stdin, s.Stdin)
-			stdin.Close()
-		}()
-		_ = cmd.Run() // the status is all that matters
-		return cmd.ProcessState.ExitCode()
+		cmd.Dir, cmd.Env = "/", append(os.Environ(), append(env, "HOME="+dir)...)
+		return s.Run(cmd)
 	}
 }
 
