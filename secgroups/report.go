@@ -67,7 +67,7 @@ func (f Finding) String() string {
 	case NoReplies:
 		why = "blocked: " + rules + " admits it, but is stateless, and no rule admits the replies"
 	case NoPorts:
-		return fmt.Sprintf("%v: the server has no ports in this project", f.Want)
+		return fmt.Sprintf("%v: the server has no ports in this project; give an ID or a bare IP address, not a name", f.Want)
 	}
 	return fmt.Sprintf("port %s: %v: %s", word(f.PortID), f.Want, why)
 }

@@ -94,7 +94,7 @@ func check(e *Env) {
 	e.Prints(e.Finds("vm", "tcp 443 from 192.0.2.1", secgroups.NotAttached, "idle"),
 		"port "+port+": ingress tcp 443 from 192.0.2.1/32: blocked: group idle (ingress tcp 443 from 0.0.0.0/0) would admit it, but is not attached")
 	e.Finds("open", ssh, secgroups.Unfiltered)
-	e.Prints(e.Finds("none", ssh, secgroups.NoPorts), "ingress "+ssh+": the server has no ports in this project")
+	e.Prints(e.Finds("none", ssh, secgroups.NoPorts), "ingress "+ssh+": the server has no ports in this project; give an ID or a bare IP address, not a name")
 	e.Same("writes", e.Proxy.Writes())
 
 	e.AddPort("vm", Fields{"security_groups": []string{}})
