@@ -68,7 +68,7 @@ func statusError(r request, reply *http.Response) error {
 	}
 	switch causes := status.Details.Causes; {
 	case len(causes) > 0 && causes[0].Reason == "FieldManagerConflict":
-		e.Message += "; to keep the other's keys use RotateKeys, or to overwrite them set Force"
+		e.Message += "; someone else set those fields, so set Force to overwrite them, or use RotateKeys to keep their keys"
 	case e.Code == http.StatusConflict, e.Code == http.StatusNotFound && r.method == http.MethodPut:
 		e.raced = true
 	case e.Code == http.StatusNotFound && r.name == "":
