@@ -220,29 +220,35 @@ func noise(n int) string {
 	return string(data)
 }
 
+// behindAGateway answers a push with status, and lets it land after the first look at the branch.
+func behindAGateway(t *testing.T, s server, status int, builtUpon bool) *gitclone.Remote {
+	var held atomic.Pointer[http.Request]
+	var lists atomic.Int64
+	url, config := serveTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/r/git-receive-pack" {
+			held.Store(httptest.NewRequest(r.Method, r.URL.Path, bytes.NewReader(must(io.ReadAll(r.Body)))))
+			http.Error(w, "A timeout occurred", status)
+			return
+		}
+		if push := held.Load(); push != nil && lists.Add(1) == 2 {
+			if s.ServeHTTP(httptest.NewRecorder(), push); builtUpon {
+				s.repo.Write("main", "theirs", "theirs")
+			}
+		}
+		s.ServeHTTP(w, r)
+	}))
+	return open(t, url+"/r", config)
+}
+
 // A caller that took this for ErrConflict would make its edit twice.
 func TestAPushThatLandsLateIsNoConflict(t *testing.T) {
 	t.Parallel()
 	for _, builtUpon := range []bool{false, true} {
 		s := start(t, gittest.Options{})
-		var held atomic.Pointer[http.Request]
-		var lists atomic.Int64
-		url, config := serveTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path == "/r/git-receive-pack" {
-				held.Store(httptest.NewRequest(r.Method, r.URL.Path, bytes.NewReader(must(io.ReadAll(r.Body)))))
-				w.WriteHeader(http.StatusGatewayTimeout)
-				return
-			}
-			if push := held.Load(); push != nil && lists.Add(1) == 2 { // after the first look at the branch
-				if s.ServeHTTP(httptest.NewRecorder(), push); builtUpon {
-					s.repo.Write("main", "theirs", "theirs")
-				}
-			}
-			s.ServeHTTP(w, r)
-		}))
+		remote := behindAGateway(t, s, http.StatusGatewayTimeout, builtUpon)
 		c := write("mine", "mine")
 		c.Parent = new(s.repo.Tip("main"))
-		result, err := open(t, url+"/r", config).Commit(bounded(t), c)
+		result, err := remote.Commit(bounded(t), c)
 		log := s.repo.Log("main")
 		if errors.Is(err, gitclone.ErrConflict) || errors.Is(err, gitclone.ErrUnconfirmed) != builtUpon || result.Changed == builtUpon || result.Commit != log[len(log)-2].Hash {
 			t.Errorf("built upon: %t; result = %+v, %v", builtUpon, result, err)
@@ -254,22 +260,9 @@ func TestAPushThatLandsLateIsNoConflict(t *testing.T) {
 func TestAnEditThatLandsLateIsNotMadeTwice(t *testing.T) {
 	t.Parallel()
 	s := start(t, gittest.Options{})
-	var held atomic.Pointer[http.Request]
-	var lists atomic.Int64
-	url, config := serveTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/r/git-receive-pack" {
-			held.Store(httptest.NewRequest(r.Method, r.URL.Path, bytes.NewReader(must(io.ReadAll(r.Body)))))
-			w.WriteHeader(http.StatusGatewayTimeout)
-			return
-		}
-		if push := held.Load(); push != nil && lists.Add(1) == 2 {
-			s.ServeHTTP(httptest.NewRecorder(), push)
-			s.repo.Write("main", "theirs", "theirs")
-		}
-		s.ServeHTTP(w, r)
-	}))
+	remote := behindAGateway(t, s, http.StatusGatewayTimeout, true)
 	calls := 0
-	result, err := open(t, url+"/r", config).Edit(bounded(t), "main", nil, func(now gitclone.Snapshot) (gitclone.Change, error) {
+	result, err := remote.Edit(bounded(t), "main", nil, func(now gitclone.Snapshot) (gitclone.Change, error) {
 		calls++
 		c := write("README", string(now.Files["README"].Content)+"more\n")
 		c.Branch = ""

@@ -190,7 +190,7 @@ func (p *pusher) attempt(ctx context.Context) error {
 	}
 	if guessed && slices.ContainsFunc(slices.Collect(maps.Values(reply.Refused)), saysLacking.MatchString) {
 		p.guessing = false
-		p.conclude(push.Commands, func(i int) (outcome, error) {
+		_ = p.conclude(push.Commands, func(i int) (outcome, error) { // the retry below has the cause
 			if _, refused := reply.Refused[push.Commands[i].Name]; refused {
 				return overtaken, nil
 			}

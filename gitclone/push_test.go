@@ -1,14 +1,10 @@
 package gitclone_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
-	"net/http"
-	"net/http/httptest"
 	"slices"
-	"sync/atomic"
 	"testing"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -97,26 +93,12 @@ func TestALostAnswerToPush(t *testing.T) {
 	}
 }
 
-// The gateway gives up on the first push, which lands after the first look at the branch.
 func TestAGatewaysAnswerIsNoVerdict(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{500, 524, 408} {
 		for _, pushing := range []bool{false, true} {
 			s := start(t, gittest.Options{})
-			var held atomic.Pointer[http.Request]
-			var lists atomic.Int64
-			url, config := serveTLS(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-				if r.URL.Path == "/r/git-receive-pack" {
-					held.Store(httptest.NewRequest(r.Method, r.URL.Path, bytes.NewReader(must(io.ReadAll(r.Body)))))
-					http.Error(w, "A timeout occurred", status)
-					return
-				}
-				if push := held.Load(); push != nil && lists.Add(1) == 2 {
-					s.ServeHTTP(httptest.NewRecorder(), push)
-				}
-				s.ServeHTTP(w, r)
-			}))
-			remote := open(t, url+"/r", config)
+			remote := behindAGateway(t, s, status, false)
 			var reported plumbing.Hash
 			if pushing {
 				repo := must(remote.CloneInMemory(bounded(t), gitclone.CloneOptions{}))

@@ -52,7 +52,6 @@ func countingProxy(tb testing.TB, target string) (addr string, sent *counter) {
 func BenchmarkBytes(b *testing.B) {
 	s := benchServer(b)
 	generate(b, s, "r", 10000, 14, 200)
-	pullRequests(b, s, "r", 50000)
 	addr, sent := countingProxy(b, s.Addr)
 	url, config, login := s.through(b, addr, "r")
 	ctx, path := b.Context(), s.root.Path("r")
@@ -66,7 +65,7 @@ func BenchmarkBytes(b *testing.B) {
 		sidebyside.Figure(fmt.Sprintf("gitclone: received for %s, against git's %.4g KiB", job, theirs), float64(sent.Load())/1024, "KiB", float64(int(1.5*theirs+8)))
 	}
 
-	// git fetches this commit before filters are allowed, as from a stock server.
+	// This comes first, from a stock server. To fetch a hash git lists every ref, and the pull requests would flatter us.
 	old := gitserver.Git(b, path, "commit-tree", "-m", "Unlisted", "main~100^{tree}", "-p", "main~100")
 	gitserver.Git(b, path, "update-ref", "refs/heads/side", gitserver.Git(b, path, "commit-tree", "-m", "Later", "main^{tree}", "-p", old))
 	compare("an older commit by hash", func(r *gitclone.Remote) {
@@ -77,6 +76,7 @@ func BenchmarkBytes(b *testing.B) {
 		git(dir, "fetch", "-q", "--depth=1", url, old)
 	})
 
+	pullRequests(b, s, "r", 50000)
 	gitserver.Git(b, path, "config", "uploadpack.allowFilter", "true")
 	compare("the tip of main among 50,000 refs", func(r *gitclone.Remote) { must(r.Head(ctx, "main")) },
 		func() { git(b.TempDir(), "ls-remote", "--heads", url, "main") })

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 )
 
@@ -38,12 +39,12 @@ func patch(w io.Writer, base body, delta deltaReader) error {
 	for {
 		offset, n, err := instruction(delta)
 		switch left -= n; {
-		case err == io.EOF && left == 0:
-			return nil
-		case err == io.EOF || left < 0:
-			return damaged("a delta does not give the size that it claims")
-		case err != nil:
+		case err != nil && !errors.Is(err, io.EOF):
 			return err
+		case err != nil && left == 0:
+			return nil
+		case err != nil || left < 0:
+			return damaged("a delta does not give the size that it claims")
 		case offset < 0:
 			if _, err := io.ReadFull(delta, literal[:n]); err != nil {
 				return damaged("a delta is cut short")

@@ -105,14 +105,17 @@ type greeting struct {
 
 func (g greeting) has(capability string) bool { return slices.Contains(g.capabilities, capability) }
 
-// command says whether version 2 has this command, and with which features.
-func (g greeting) command(name string) (features []string, ok bool) {
+// fetchFeatures returns what a fetch may use, such as shallow and filter.
+func (g greeting) fetchFeatures() []string {
+	if !g.version2 {
+		return g.capabilities
+	}
 	for _, line := range g.capabilities {
-		if key, value, _ := strings.Cut(line, "="); key == name {
-			return strings.Fields(value), true
+		if features, ok := strings.CutPrefix(line, "fetch="); ok {
+			return strings.Fields(features)
 		}
 	}
-	return nil, false
+	return nil
 }
 
 // first returns the first of choices that the server has, as a list to append.

@@ -123,11 +123,11 @@ type Abilities struct {
 // Can returns the server's abilities, once refs have been listed.
 func (u *Upload) Can() Abilities {
 	g := u.first
-	if features, _ := g.command("fetch"); g.version2 {
-		return Abilities{Filter: slices.Contains(features, "filter"), AnyWant: true, Version2: true}
-	}
 	reachable := g.has("allow-reachable-sha1-in-want")
-	return Abilities{Filter: g.has("filter"), AnyWant: reachable || g.has("allow-tip-sha1-in-want"), Reachable: reachable}
+	return Abilities{
+		Filter: slices.Contains(g.fetchFeatures(), "filter"), Reachable: reachable, Version2: g.version2,
+		AnyWant: g.version2 || reachable || g.has("allow-tip-sha1-in-want"),
+	}
 }
 
 // The filters of a [Fetch].
@@ -185,10 +185,7 @@ func (u *Upload) Fetch(f Fetch, take func(pack io.Reader) error) (cut Cut, err e
 
 // encode returns the request, and whether the pack will come in side bands.
 func (g greeting) encode(f Fetch) (text string, banded bool) {
-	features := g.capabilities
-	if g.version2 {
-		features, _ = g.command("fetch")
-	}
+	features := g.fetchFeatures()
 	if !slices.Contains(features, "shallow") {
 		// Such a server sends all history, and would take a have to include ours.
 		if len(f.Shallows) > 0 {
