@@ -81,6 +81,9 @@ Host global
   GlobalKnownHostsFile DIR/known
 Host unknown
   UserKnownHostsFile DIR/missing
+Host nowhere
+  UserKnownHostsFile none
+  StrictHostKeyChecking no
 Host changed
   UserKnownHostsFile DIR/changed
   StrictHostKeyChecking accept-new
@@ -134,7 +137,7 @@ Host *
 			"cert": "deploy" + at + "ssh-ed25519-cert-v01@openssh.com via 000000", "certfile": "deploy" + at + "ssh-ed25519-cert-v01@openssh.com via 000000",
 			"agent": "deploy" + at + "ecdsa-sha2-nistp256 via 000000", "picked": "deploy" + at + "ecdsa-sha2-nistp256 via 000000",
 			"jumped": "deploy" + at + "ssh-rsa via 001010", "listed": "deploy" + at + "ssh-rsa via 100001", "ported": "deploy" + at + "ssh-rsa via 000100",
-			"unknown": fails, "changed": fails, "revoked": fails, "nokeys": fails,
+			"unknown": fails, "nowhere": fails, "changed": fails, "revoked": fails, "nokeys": fails,
 		} {
 			landing := func(out []byte, err error) string {
 				if via := hops(); err == nil {

@@ -73,13 +73,11 @@ func (s settings) knownHosts() (*sshx.KnownHosts, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", strings.Join(files, ", "), err)
 	}
-	if !slices.Contains([]string{"false", "no", "off", "accept-new"}, s.one("stricthostkeychecking")) {
+	// With UserKnownHostsFile none, ssh admits no new host.
+	if len(own) == 0 || !slices.Contains([]string{"false", "no", "off", "accept-new"}, s.one("stricthostkeychecking")) {
 		return hosts, nil
 	}
 	return hosts.AcceptNew(func(line string) error {
-		if len(own) == 0 {
-			return nil
-		}
 		return record(own[0], line, s.is("hashknownhosts"))
 	}), nil
 }

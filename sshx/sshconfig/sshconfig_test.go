@@ -199,6 +199,8 @@ func TestNewHostIsRecordedAndAChangedOneRefused(t *testing.T) {
 	describe(s.Addr, "stricthostkeychecking ask")
 	u.want(u.try("node"), sshx.ErrUnknownHost)
 	describe(s.Addr, "stricthostkeychecking false", "userknownhostsfile none")
+	u.want(u.try("node"), sshx.ErrUnknownHost)
+	describe(s.Addr, "stricthostkeychecking false", "userknownhostsfile "+os.DevNull)
 	u.want(u.try("node"), nil)
 
 	describe(other.Addr, "stricthostkeychecking false")
