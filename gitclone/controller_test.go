@@ -85,6 +85,8 @@ func TestAUserWithoutAPassword(t *testing.T) {
 	must(as("al").Read(bounded(t), "main"))
 	must(as(password).Commit(bounded(t), write("a", "a")))
 	wantError(t, second(as("al").Commit(bounded(t), write("b", "b"))), gitclone.ErrAuth)
+	c.HTTP.User = password
+	must(open(t, url+"/r", c).Commit(bounded(t), write("c", "c")))
 }
 
 func TestRateLimits(t *testing.T) {

@@ -55,8 +55,11 @@ func newHTTPLink(l URL, o HTTPOptions) (link, error) {
 		}
 	}
 	loopback := (l.host == "localhost" || net.ParseIP(l.host).IsLoopback()) && o.DialContext == nil && o.Transport == nil
-	if l.scheme == "http" && (o.Password != nil || o.Token != nil) && !o.AllowCleartext && !loopback {
+	switch exposed, secret := l.scheme == "http" && !o.AllowCleartext && !loopback, o.Password != nil || o.Token != nil; {
+	case exposed && secret:
 		return nil, errors.New("http:// would send the credentials unencrypted; use https://, or set HTTPConfig.AllowCleartext")
+	case !exposed && !secret && o.User != "":
+		o.Password, k.withheld = func() (string, error) { return "", nil }, true
 	}
 	if k.options, k.own = o, o.Transport; o.Transport != nil {
 		return k, o.checkVoid()
