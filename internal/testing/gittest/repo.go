@@ -22,6 +22,7 @@ type Repo struct {
 	open   func() storage.Storer
 	hook   func(ref string) error
 	pushes int
+	packs  int
 	// Of the last push:
 	options  []string
 	received int
@@ -66,6 +67,12 @@ func (r *Repo) SetHook(hook func(ref string) error) { r.With(func(storage.Storer
 // Pushes counts the pushes that reached the repository, refused ones too.
 func (r *Repo) Pushes() (n int) {
 	r.With(func(storage.Storer) { n = r.pushes })
+	return n
+}
+
+// Packs counts the packs that the repository has sent.
+func (r *Repo) Packs() (n int) {
+	r.With(func(storage.Storer) { n = r.packs })
 	return n
 }
 

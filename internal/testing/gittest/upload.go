@@ -158,6 +158,7 @@ func (r request) walk(repo *Repo) (wanted hashes, update []string) {
 }
 
 func (r request) sendPack(repo *Repo, wanted hashes, out io.Writer) error {
+	repo.With(func(storage.Storer) { repo.packs++ })
 	var pack []byte
 	repo.With(func(store storage.Storer) { pack = r.pack(store, wanted) })
 	if !r.asks("side-band-64k") {
