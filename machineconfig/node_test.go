@@ -7,8 +7,8 @@ import (
 	mc "github.com/latchkey/latchkey/machineconfig"
 )
 
-func withPaths(name string, paths ...string) mc.Builder {
-	b := mc.Builder{Name: name, Role: mc.Worker}
+func withPaths(paths ...string) mc.Builder {
+	b := mc.Builder{Name: "x", Role: mc.Worker}
 	for _, p := range paths {
 		b.Files = append(b.Files, mc.NodeFile{Path: p})
 	}
@@ -37,7 +37,7 @@ func TestReadOnlyPaths(t *testing.T) {
 			if why != "" {
 				want = []string{"path: " + why}
 			}
-			_, err := withPaths("x", path).Build()
+			_, err := withPaths(path).Build()
 			wantProblems(t, problems(t, err), want...)
 			wantProblems(t, problems(t, config("x", "worker", v3(file(path))).Validate(mc.Options{})), want...)
 			inPool(t, []string{v3(file(path))}, want...)
@@ -71,16 +71,16 @@ func TestAReadOnlyPathThatTheNodesHaveIsNotRefused(t *testing.T) {
 			equal(t, report.OK(), c.want == nil)
 		})
 	}
-	b := withPaths("x", "/data/x", "/other/x")
+	b := withPaths("/data/x", "/other/x")
 	b.Existing = config("x", "worker", data)
 	_, err := b.Build()
 	wantProblems(t, problems(t, err), "files[1].path: is read-only")
 }
 
 func TestAPathBelowAFileOrALink(t *testing.T) {
-	_, err := withPaths("x", "/etc/agent/extra.conf", "/etc/agent").Build()
+	_, err := withPaths("/etc/agent/extra.conf", "/etc/agent").Build()
 	wantProblems(t, problems(t, err), "refused storage.files[0].path: is below the file /etc/agent")
-	must(withPaths("x", "/etc/agent", "/etc/agent.d/extra.conf", "/etc/agent2/x").Build())
+	must(withPaths("/etc/agent", "/etc/agent.d/extra.conf", "/etc/agent2/x").Build())
 
 	link := func(path string) string { return v3("storage: {links: [{path: " + path + ", target: /var}]}") }
 	for _, c := range []struct{ first, second, blamed, want string }{
