@@ -27,8 +27,21 @@ func (p *Pack) WriteIndex(w io.Writer) error {
 	for _, e := range p.entries {
 		fanout[e.hash[0]]++
 	}
-	sorted := slices.Clone(p.entries)
-	slices.SortFunc(sorted, func(a, b *entry) int { return bytes.Compare(a.hash[:], b.hash[:]) })
+	// The hash's first bytes nearly always decide, and spare the sort a look at each entry.
+	type keyed struct {
+		key uint64
+		*entry
+	}
+	sorted := make([]keyed, len(p.entries))
+	for i, e := range p.entries {
+		sorted[i] = keyed{binary.BigEndian.Uint64(e.hash[:]), e}
+	}
+	slices.SortFunc(sorted, func(a, b keyed) int {
+		if a.key != b.key {
+			return cmp.Compare(a.key, b.key)
+		}
+		return bytes.Compare(a.hash[:], b.hash[:])
+	})
 	hash := sha1cd.New()
 	out := bufio.NewWriterSize(io.MultiWriter(w, hash), 64<<10)
 	// A failed write shows at Flush.
