@@ -17,9 +17,8 @@ func TestCases(t *testing.T) {
 		"Azure":  {Brownout: true, RequireMultiACK: true, OneCommand: true, Filter: true, Without: []string{"include-tag", "ofs-delta"}},
 		"HTTPS":  {RequireMultiACK: true},
 
-		"version 2":            {Version2: true, Filter: true},
-		"HTTPS with version 2": {Version2: true},
-		"JGit":                 {Version2: true, Filter: true, TipsOnly: true},
+		"version 2":     {Version2: true, Filter: true},
+		"HTTPS to JGit": {Version2: true, Filter: true, TipsOnly: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
