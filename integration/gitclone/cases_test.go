@@ -1,8 +1,13 @@
 package gitclone_test
 
 import (
+	"crypto/tls"
+	"crypto/x509"
+	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/latchkey/latchkey/gitclone"
@@ -41,13 +46,35 @@ func realServer(root gitserver.Root, base string, c gitclone.Config, settings ..
 // versions holds an sshd that passes on the request for version 2, and one that does not.
 var versions = map[string]sshd.Options{"version 2": {}, "version 0": {Config: []string{gitserver.Version0}}}
 
+// runIn first checks that the server speaks the version that it is meant to.
+func runIn(t *testing.T, version string, s cases.Server) {
+	var log strings.Builder
+	c := s.Config
+	c.Logger, c.SSH.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})), slog.New(slog.DiscardHandler)
+	s.Create(t, "version")
+	must(open(t, s.Base+"version", c).List(bounded(t)))
+	if !strings.Contains(log.String(), strings.Replace(version, "version ", "protocol=", 1)) {
+		t.Fatalf("the server does not speak %s:\n%s", version, &log)
+	}
+	cases.Run(t, s)
+}
+
+// oldProxy drops the header that asks for version 2.
+type oldProxy struct{ http.RoundTripper }
+
+func (p oldProxy) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Del("Git-Protocol")
+	return p.RoundTripper.RoundTrip(r)
+}
+
 func TestCasesOverOpenSSH(t *testing.T) {
 	for name, settings := range map[string][]string{"default": nil, "hosted": {"uploadpack.allowFilter", "uploadpack.allowReachableSHA1InWant"}} {
 		for version, o := range versions {
 			t.Run(name+" "+version, func(t *testing.T) {
 				s := start(t, o)
 				t.Cleanup(s.RequireNoSHA1)
-				cases.Run(t, realServer(s.root, s.url(""), s.config, settings...))
+				runIn(t, version, realServer(s.root, s.url(""), s.config, settings...))
 			})
 		}
 	}
@@ -57,5 +84,10 @@ func TestCasesOverHTTPBackend(t *testing.T) {
 	root := gitserver.New(t)
 	url, ca := root.HTTPS(t, "me", "secret")
 	c := gitclone.Config{HTTP: gitclone.HTTPConfig{User: "me", Password: func() (string, error) { return "secret", nil }, CABundle: ca}}
-	cases.Run(t, realServer(root, url+"/", c, "uploadpack.allowFilter"))
+	t.Run("version 2", func(t *testing.T) { runIn(t, "version 2", realServer(root, url+"/", c, "uploadpack.allowFilter")) })
+
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	c.HTTP.CABundle, c.HTTP.Transport = nil, oldProxy{&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	t.Run("version 0", func(t *testing.T) { runIn(t, "version 0", realServer(root, url+"/", c, "uploadpack.allowFilter")) })
 }

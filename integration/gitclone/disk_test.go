@@ -175,6 +175,14 @@ func TestPushOptionsAndAMovedOnServer(t *testing.T) {
 	if got := string(must(os.ReadFile(seen))); got != "ci.skip,title=a b\n" || fmt.Sprint(o.Progress) != got {
 		t.Errorf("the hook saw %q, and the progress was %q", got, o.Progress)
 	}
+
+	// Under another URL nothing shows what the two share, so the cut commit goes too.
+	gitserver.Git(t, path, "config", "--unset", "receive.maxInputSize")
+	gitserver.Git(t, path, "update-ref", "-d", "refs/heads/review")
+	must(open(t, s.url("r/"), s.config).Push(ctx, repo, gitclone.PushOptions{RefSpecs: []string{"main:again"}}))
+	if got := gitserver.Git(t, path, "rev-list", "--count", "again"); got != "4" {
+		t.Errorf("the branch has %s commits, want 4", got)
+	}
 	fsck(t, path)
 }
 
