@@ -44,6 +44,13 @@ func (s *Server) Create(tb testing.TB, name string) *Repository {
 	return r
 }
 
+// DropHooks removes Gitea's own hooks, each of which starts the whole program anew.
+// Pushes are then several times faster, and Gitea applies no branch rule to them.
+func (r *Repository) DropHooks(tb testing.TB) {
+	tb.Helper()
+	check(tb, os.RemoveAll(filepath.Join(r.Dir, "hooks")))
+}
+
 // Git runs git in the repository's folder and returns all that it printed.
 func (r *Repository) Git(tb testing.TB, args ...string) string {
 	tb.Helper()
