@@ -32,6 +32,8 @@ func describe(repo *gogit.Repository, t target) (*git.Commit, error) {
 		if commit.ReferencingTag, err = describeTag(repo, name); err != nil {
 			return nil, err
 		}
+	} else if name, isTag := strings.CutPrefix(t.reference, "refs/tags/"); isTag {
+		commit.ReferencingTag = &git.Tag{Name: name} // Flux only names a tag that is given beside a commit
 	}
 	return commit, nil
 }

@@ -78,6 +78,7 @@ func TestClone(t *testing.T) {
 		"a pull request":          {"", config{CheckoutStrategy: strategy{RefName: "refs/pull/1/head"}}, "side"},
 		"a commit":                {"", config{CheckoutStrategy: strategy{Commit: commits["tagged"]}}, "tagged"},
 		"a commit on its branch":  {"", config{CheckoutStrategy: strategy{Commit: commits["first"], Branch: "main"}}, "first"},
+		"a commit beside a tag":   {"", config{CheckoutStrategy: strategy{Commit: commits["first"], RefName: "refs/tags/v1.0.0"}}, "first"},
 		"sparse":                  {"", config{CheckoutStrategy: strategy{Branch: "main"}, SparseCheckoutDirectories: []string{"clusters/a"}}, "main"},
 		"a sparse tag":            {"", config{CheckoutStrategy: strategy{Tag: "v1.1.0"}, SparseCheckoutDirectories: []string{"clusters/b"}}, "tagged"},
 		"submodules":              {"", config{CheckoutStrategy: strategy{Branch: "side/work"}, RecurseSubmodules: true}, "side"},
