@@ -20,6 +20,11 @@ type claim struct {
 
 func randomName() string { return rand.Text()[:12] }
 
+// isRandomName says whether randomName could have returned name.
+func isRandomName(name string) bool {
+	return len(name) == len(randomName()) && strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
+}
+
 func newClaim(parent, prefix string) (_ *claim, err error) {
 	// In the moment before the lock is held, a neighbour may take the folder for dead.
 	for range 5 {
@@ -46,7 +51,7 @@ func (c *claim) ownerPath() string { return filepath.Join(c.dir, ownerFile) }
 func deadClaims(parent, prefix string) (dead []*claim) {
 	entries, _ := os.ReadDir(parent) // whoever goes on to use it meets the error
 	for _, entry := range entries {
-		if rest, ok := strings.CutPrefix(entry.Name(), prefix); !ok || len(rest) != len(randomName()) || !entry.IsDir() {
+		if rest, ok := strings.CutPrefix(entry.Name(), prefix); !ok || !isRandomName(rest) || !entry.IsDir() {
 			continue
 		}
 		c := &claim{dir: filepath.Join(parent, entry.Name())}

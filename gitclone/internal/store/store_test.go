@@ -285,6 +285,7 @@ func TestAKilledClone(t *testing.T) {
 			killed(dir, 2)
 			check(os.Chtimes(dir+"/b/c", time.Time{}, time.Now().Add(time.Hour)))
 		}, "b/c"},
+		"a user's own":     {func(dir string) { check(os.Mkdir(filepath.Join(dir, stagingPrefix+"my-own-notes"), 0o755)) }, ".clone-*-notes"},
 		"not yet":          {func(dir string) { t.Cleanup(must(newClaim(dir, stagingPrefix)).release) }, ".clone-*/" + ownerFile},
 		"only by its name": {func(dir string) { check(os.MkdirAll(filepath.Join(dir, stagingPrefix+randomName(), "mine"), 0o755)) }, ".clone-*/mine"},
 	} {
