@@ -12,6 +12,7 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/names"
 	"github.com/latchkey/latchkey/gitclone/internal/store"
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
@@ -82,7 +83,9 @@ func (r *Remote) Fetch(ctx context.Context, repo *git.Repository, o FetchOptions
 				return err
 			}
 		}
-		if err := f.receive(ctx, c.server); err != nil {
+		if err := f.receive(ctx, c.server); errors.Is(err, fault.ErrIncomplete) && local.Partial() {
+			return fault.Because(errors.ErrUnsupported, "the repository is a partial clone, and lacks objects that the fetch builds on; fetch with git, or clone without --filter")
+		} else if err != nil {
 			return err
 		}
 		if report, err = f.keep(); err != nil {

@@ -92,6 +92,12 @@ func (r *Repo) Open(hash plumbing.Hash) (pack.Object, error) {
 	return r.backend.Open(hash)
 }
 
+// Partial says whether git has cloned the repository with a filter, so that it may lack objects.
+func (r *Repo) Partial() bool {
+	d, onDisk := r.backend.(*disk)
+	return onDisk && len(d.glob("*.promisor")) > 0
+}
+
 // Received says whether an object came with [Repo.Receive].
 func (r *Repo) Received(hash plumbing.Hash) bool { return r.incoming.Has(hash) }
 
