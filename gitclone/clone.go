@@ -37,6 +37,8 @@ type CloneOptions struct {
 	// Paths, if set, checks out only these folders or files, as a sparse checkout.
 	// Each is a path from the root, such as "clusters/a" or "./clusters/a/", and
 	// "." is everything. The objects of the other paths are still fetched.
+	// To move such a clone to another commit, use git or clone again: go-git leaves
+	// the other paths behind, and [Remote.Push] refuses a commit that would undo them.
 	Paths []string
 	// Submodules clones them too, and theirs. One on the same scheme, host and
 	// port uses the Remote's Config. Any other gets no credentials, unless
@@ -130,11 +132,11 @@ func (c *client) fill(ctx context.Context, storer storage.Storer, worktree billy
 	if _, err := f.keep(); err != nil {
 		return nil, err
 	}
-	return modules, c.setUp(storer, f, len(selection) > 0)
+	return modules, c.setUp(storer, f, selection)
 }
 
 // setUp writes the HEAD, branch and settings that git clone would.
-func (c *client) setUp(storer storage.Storer, f *fetch, sparse bool) error {
+func (c *client) setUp(storer storage.Storer, f *fetch, selection names.Selection) error {
 	settings, err := storer.Config()
 	if err != nil {
 		return err
@@ -144,8 +146,9 @@ func (c *client) setUp(storer storage.Storer, f *fetch, sparse bool) error {
 		spec.From, spec.To = name.String(), localName(name.String())
 	}
 	settings.Remotes[origin] = &config.RemoteConfig{Name: origin, URLs: []string{c.url.String()}, Fetch: []config.RefSpec{config.RefSpec("+" + spec.From + ":" + spec.To)}}
-	if sparse {
+	for _, path := range selection {
 		settings.Raw.Section("core").SetOption("sparseCheckout", "true")
+		settings.Raw.Section(sparseSection).AddOption(sparseOption, path)
 	}
 	refs := []*plumbing.Reference{plumbing.NewHashReference(plumbing.HEAD, f.commit.Hash)}
 	if name.IsBranch() {

@@ -84,6 +84,8 @@ type pusher struct {
 	// guessing takes the server to have what was once fetched from it. In a shallow clone
 	// whose branch has moved on, nothing else shows what the two share.
 	guessing bool
+	// sparse is set only if the server is the origin, since then what it lacks was made here.
+	sparse *sparseClone
 
 	planned bool
 	pending []wish
@@ -111,7 +113,7 @@ func (p *pusher) survey(repo *git.Repository) (err error) {
 	if urls, _, _ := p.repo.Remote(origin); len(urls) > 0 {
 		if url, err := wire.ParseURL(urls[0]); err == nil && url.String() == p.url.String() {
 			p.tracking, _ = fetchSpecs(p.repo)
-			p.guessing = true
+			p.guessing, p.sparse = true, sparseCloneOf(repo)
 		}
 	}
 	return nil
@@ -283,6 +285,10 @@ func (p *pusher) fill(ctx context.Context, push *wire.Push, refs *wire.Refs) (ou
 	var objects *pack.Pack
 	if out, err = store.NewHistory(ctx, p.repo, theirs, p.shallow).Lacking(wants); err == nil {
 		objects, err = p.repo.Pack(out.Objects)
+	}
+	// Once the guess has failed, the commits include fetched ones, and ours have passed already.
+	if err == nil && p.guessing && p.sparse != nil {
+		err = p.sparse.check(ctx, p.repo, out.Commits)
 	}
 	if lacking, ok := errors.AsType[*store.MissingError](err); ok {
 		return out, fmt.Errorf("the repository to push from lacks the object %s", lacking.Hash)

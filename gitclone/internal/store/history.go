@@ -182,6 +182,8 @@ func (h *History) Haves(first []plumbing.Hash, shared Set) []plumbing.Hash {
 // Outgoing is what a push has to send.
 type Outgoing struct {
 	Objects []plumbing.Hash
+	// Commits are the commits among them.
+	Commits []plumbing.Hash
 	// Shallows are the commits among them whose parents are not.
 	Shallows []plumbing.Hash
 	// Edge holds what they build on, and the wants that needed nothing.
@@ -230,6 +232,6 @@ func (h *History) Lacking(wants []plumbing.Hash) (out Outgoing, err error) {
 			out.Shallows = append(out.Shallows, hash)
 		}
 	}
-	out.Objects = objects.Sorted()
+	out.Objects, out.Commits = objects.Sorted(), commits.Sorted()
 	return out, nil
 }
