@@ -133,6 +133,9 @@ func parseHTTP(raw, prefix, rawPath string) (URL, error) {
 	if err != nil || strings.ContainsAny(raw, "?#") || splitPassword.MatchString(raw) {
 		return URL{}, errors.New("the HTTP URL is malformed or has a query; percent-encode any of / ? # % @ in a password")
 	}
+	if splitPassword.MatchString(prefix + rawPath) {
+		rawPath = strings.ReplaceAll(rawPath, "@", "%40") // or the URL, once stored without its user, would be refused
+	}
 	l := URL{scheme: u.Scheme, prefix: prefix, rawPath: rawPath}
 	if u.User != nil {
 		l.userinfo = func() *url.Userinfo { return u.User }

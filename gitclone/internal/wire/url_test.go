@@ -54,6 +54,7 @@ func FuzzURL(f *testing.F) {
 	for raw := range urls {
 		f.Add(raw, "../x")
 	}
+	f.Add("https://me@host:8443/a@b/r", "x")
 	f.Fuzz(func(t *testing.T, raw, relative string) {
 		l, err := ParseURL(raw)
 		if err != nil {
