@@ -52,11 +52,8 @@ func giteaServer(s *gitea.Server, base string, c gitclone.Config) cases.Server {
 		return r
 	}
 	return cases.Server{
-		Config: c, Base: base,
+		Config: c, Base: base, PlainNames: true,
 		Create: func(t *testing.T, name string) *gittest.Repo {
-			if strings.ContainsAny(name, ` '"`) {
-				t.Skip("Gitea allows no such name for a repository")
-			}
 			r := s.Create(t, name)
 			r.DropHooks(t) // with them the cases take many minutes; the tests beside the cases keep them
 			repositories.Store(name, r)

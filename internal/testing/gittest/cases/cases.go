@@ -35,12 +35,20 @@ type Server struct {
 	Refuse func(t *testing.T, name, words string) func() int
 	// Git, if set, runs the git program in a clone, or in a repository by name.
 	Git func(t *testing.T, where string, args ...string) string
+	// PlainNames says that no repository can have a space or a quote in its
+	// name, as on Gitea, so that the case of such a name does not apply.
+	PlainNames bool
 }
+
+const oddName = "odd characters in the path"
 
 // Run runs every case in parallel.
 func Run(t *testing.T, s Server) {
 	for _, table := range []map[string]func(*env){readCases, cloneCases, fetchCases, commitCases, editCases, oddCases, pushCases, baseCases, narrowCases} {
 		for name, run := range table {
+			if s.PlainNames && name == oddName {
+				continue
+			}
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)

@@ -60,7 +60,7 @@ var readCases = map[string]func(*env){
 		}
 		equal(e, "file", e.clone(gitclone.CloneOptions{Ref: "trunk"}).file("a"), "a")
 	},
-	"odd characters in the path": func(e *env) {
+	oddName: func(e *env) {
 		odd := e.another(` it's "é" $(x) a!b;#\c.git`)
 		odd.commit(change("main", "a", "a"))
 		c := odd.clone(gitclone.CloneOptions{})
