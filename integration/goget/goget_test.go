@@ -95,7 +95,7 @@ func TestGoGet(t *testing.T) {
 			cloudV1, cloudV2    = "github.com/gophercloud/gophercloud", "github.com/gophercloud/gophercloud/v2"
 		)
 		for pkg, own := range map[string][]string{
-			"sshx": {crypto}, "gitclone": {crypto, goGit}, "eyamlkeys": {pkcs7, yaml}, "secgroups": {cloudV2}, "machineconfig": {crypto, yaml},
+			"sshx": {crypto}, "gitclone": {crypto, goGit}, "eyamlkeys": {pkcs7, yaml}, "secgroups": {cloudV2, yaml}, "machineconfig": {crypto, yaml},
 		} {
 			s := fresh(t, viaProxy)
 			s.write("main.go", "package main\nimport _ \""+latchkey+"/"+pkg+"\"\nfunc main() {}\n")
