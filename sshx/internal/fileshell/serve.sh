@@ -20,8 +20,10 @@ owned() {
 	[ "${owner#*:}" = "$owner" ] || [ -n "$(find "$1" -prune -group "${owner#*:}")" ]
 }
 
-trap 'for t in $temps; do decode "$t"; rm -f "$p"; done' EXIT
-trap 'exit 1' HUP INT PIPE TERM
+# A cancelled call ends the input and sends a signal, so either trap can cut the other short.
+clean() { trap '' HUP INT PIPE TERM; for t in $temps; do decode "$t"; rm -f "$p"; done; temps=; }
+trap clean EXIT
+trap 'clean; exit 1' HUP INT PIPE TERM
 
 # A start-up file may have left the home folder, and sudo changes HOME.
 home=$HOME
