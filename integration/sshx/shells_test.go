@@ -229,6 +229,27 @@ func TestProFTPD(t *testing.T) {
 	}
 }
 
+// ProFTPD joins the parts of a request in one buffer for all sessions of a connection.
+func TestProFTPDKeepsCallsApart(t *testing.T) {
+	t.Parallel()
+	s := start(t, sshd.Options{Flavor: sshd.ProFTPD, HostKeys: oneKey})
+	client := dial(t, s.Addr, config(s, sshd.User))
+	var calls errgroup.Group
+	for _, name := range []string{"a", "b", "c", "d"} {
+		calls.Go(func() error {
+			content := strings.Repeat(name, 4<<20)
+			_, err := transfer.Upload(bounded(t), client, one(name, content), transfer.Options{})
+			if err == nil && read(s.Home(sshd.User)+"/"+name) != content {
+				err = fmt.Errorf("%s holds the bytes of another call", name)
+			}
+			return err
+		})
+	}
+	if err := calls.Wait(); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestSFTPThatSetsNoModes(t *testing.T) {
 	s := start(t, sshd.Options{HostKeys: oneKey, Config: []string{"ForceCommand internal-sftp -P setstat,fsetstat"}})
 	client := dial(t, s.Addr, config(s, sshd.User))

@@ -24,8 +24,6 @@ import (
 // not bytes, are what an SFTP transfer waits for.
 const inFlight = 64
 
-const packetSize = 32 << 10 // of pkg/sftp
-
 type sftpHost struct {
 	*sftp.Client
 	options  Options

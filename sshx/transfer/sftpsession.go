@@ -2,7 +2,6 @@ package transfer
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"math"
@@ -44,7 +43,7 @@ func openSFTP(ctx context.Context, c *sshx.Client, o Options) (*sftpHost, error)
 	}()
 
 	stop := context.AfterFunc(ctx, abort)
-	client, err := sftp.NewClientPipe(replies, &privateCreates{WriteCloser: requests})
+	client, err := sftp.NewClientPipe(replies, &requestWriter{WriteCloser: requests}, sftp.MaxPacket(packetSize))
 	stop()
 	if err != nil {
 		abort()
@@ -68,39 +67,4 @@ func openSFTP(ctx context.Context, c *sshx.Client, o Options) (*sftpHost, error)
 		return nil
 	}
 	return h, nil
-}
-
-// privateCreates adds mode 0600 to each request that creates a file. pkg/sftp
-// cannot send one, and a chmod comes too late: whoever opened the file in the
-// meantime keeps the right to read it.
-type privateCreates struct {
-	io.WriteCloser
-	left int // bytes still to come of the current packet
-}
-
-func (w *privateCreates) Write(p []byte) (int, error) {
-	if w.left > 0 {
-		w.left -= len(p)
-		return w.WriteCloser.Write(p)
-	}
-	const typeOpen, flagCreate, attrPermissions = 3, 0x08, 0x04
-	order := binary.BigEndian
-	if len(p) < 5 {
-		return 0, errors.New("pkg/sftp split a packet's header")
-	}
-	w.left = 4 + int(order.Uint32(p)) - len(p)
-	if p[4] != typeOpen {
-		return w.WriteCloser.Write(p)
-	}
-	// An open request ends with its flags and an empty set of attributes.
-	if w.left != 0 || order.Uint32(p[len(p)-4:]) != 0 {
-		return 0, errors.New("pkg/sftp sent an open request of an unknown shape")
-	}
-	if order.Uint32(p[len(p)-8:])&flagCreate == 0 {
-		return w.WriteCloser.Write(p)
-	}
-	packet := append(order.AppendUint32(nil, uint32(len(p))), p[4:len(p)-4]...)
-	packet = order.AppendUint32(order.AppendUint32(packet, attrPermissions), 0o600)
-	_, err := w.WriteCloser.Write(packet)
-	return len(p), err
 }
