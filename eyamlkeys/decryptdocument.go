@@ -17,6 +17,7 @@ type DecryptOptions struct {
 	// AsPuppet gives the strings that Puppet sees, so that the plain YAML backend
 	// answers every lookup as eyaml did. A secret outside a block then loses its
 	// final line ending, and one inside gains any spaces left after its token.
+	// A %{ that SetSecrets escaped stays escaped, as %{literal('%')}{.
 	AsPuppet bool
 }
 

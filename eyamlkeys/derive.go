@@ -1,6 +1,7 @@
 package eyamlkeys
 
 import (
+	"context"
 	"crypto"
 	"crypto/rsa"
 	"crypto/sha256"
@@ -91,18 +92,7 @@ func (k *Key) CertificateForDocument(document []byte) (*Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	values := d.values()
-	tried := allOrSample(values)
-	for _, f := range tried {
-		if _, id, err := k.open(f.envelope); err == nil {
-			return k.derive(id)
-		}
-	}
-	if len(tried) < len(values) {
-		return nil, fmt.Errorf("%w: the key opens none of the %d values that were tried, of %d; if it opens another, give that one to CertificateFor",
-			ErrWrongKey, len(tried), len(values))
-	}
-	return nil, fmt.Errorf("%w: the key opens no value in the document", ErrWrongKey)
+	return d.certificateInUse(context.Background(), k, nil)
 }
 
 // derive encodes the certificate itself, because what x509.CreateCertificate

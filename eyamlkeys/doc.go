@@ -21,7 +21,8 @@
 // has at most 16 MiB, and a value or document at most 32 MiB. A value has at
 // most 100 recipients and 16 levels of nesting. A document has at most a
 // million of the characters , : - ? [ { that can start a YAML node, and is read
-// as YAML to a depth of 10,000. Aliases are never expanded.
+// as YAML to a depth of 10,000. Aliases are never expanded. The name of a secret
+// has at most 100 segments and about 1,000 bytes.
 package eyamlkeys
 
 const (

@@ -133,8 +133,8 @@ func TestSetSecretLayouts(t *testing.T) {
 func TestSetSecretNamesStayText(t *testing.T) {
 	t.Parallel()
 	for name, spelled := range map[string]string{
-		"profile::db::password": "profile::db::password", "a.b": "a.b",
-		"no": `"no"`, "1": `"1"`, "a: b\nc": `"a: b\nc"`, "#é": `"#é"`, ":a": `":a"`, "a:": `"a:"`,
+		"profile::db::password": "profile::db::password",
+		"no":                    `"no"`, "1": `"1"`, "a: b\nc": `"a: b\nc"`, "#é": `"#é"`, ":a": `":a"`, "a:": `"a:"`,
 	} {
 		got := setSecret(t, "", name, "x", smallKey)
 		if wantData(t, got, smallKey, map[string]any{name: "x"}); !strings.HasPrefix(got, spelled+": ENC[") {
@@ -168,7 +168,7 @@ func TestSetSecretKeys(t *testing.T) {
 		t.Errorf("an alias of the right value: changed %v, %v", changed, err)
 	}
 	serial7 := must(oldKey.CertificateWith(eyamlkeys.CertificateOptions{Serial: big.NewInt(7)}))
-	for serial, o := range map[string]eyamlkeys.SetOptions{"-5": {Key: oldKey}, "1": {Key: smallKey}, "7": {To: serial7}} {
+	for serial, o := range map[string]eyamlkeys.SetOptions{"-5": {Key: oldKey}, "1": {Key: smallKey, To: smallKey.Certificate()}, "7": {To: serial7}} {
 		out, _, err := eyamlkeys.SetSecret(document, "d", nil, o)
 		if err != nil || must(eyamlkeys.Tokens(out))[2].Identities[0].Serial != serial {
 			t.Errorf("want serial %s, got %v and\n%s", serial, err, out)

@@ -3,6 +3,7 @@ package eyamlkeys
 import (
 	"bytes"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -12,15 +13,19 @@ import (
 // Encrypt returns plaintext as a one-line ENC[PKCS7,…] value, under AES-256-CBC.
 // Every call gives a different value.
 //
-// The bytes are encrypted as they are. Puppet removes a final line ending from
-// them and interpolates %{…}; [EncryptOptions.Verbatim] prevents both.
+// Puppet removes a final line ending from a secret and interpolates %{…} in it.
+// Encrypt refuses a plaintext that a lookup would alter in this way. For one of
+// those, call [Certificate.EncryptWith] with Verbatim or Raw.
 func (c *Certificate) Encrypt(plaintext []byte) (string, error) {
-	if !c.valid() {
-		return "", errNoCertificate
-	}
+	return c.EncryptWith(plaintext, EncryptOptions{})
+}
+
+// seal encrypts the bytes as they are.
+func (c *Certificate) seal(plaintext []byte) (string, error) {
 	if len(plaintext) > maxSecret {
 		return "", errSecretTooLarge
 	}
+
 	der, err := cms.Seal(c.public, c.id, plaintext)
 	if err != nil {
 		return "", fmt.Errorf("eyamlkeys: encrypting: %w", err)
@@ -45,6 +50,9 @@ type EncryptOptions struct {
 	// Verbatim adjusts the encrypted bytes, where needed, so that a Puppet lookup
 	// returns exactly the plaintext. [Key.Decrypt] returns the adjusted bytes.
 	Verbatim bool
+	// Raw encrypts the bytes as given, as "eyaml encrypt" does, even if a lookup
+	// would alter them. Use it for a secret that Puppet should interpolate.
+	Raw bool
 }
 
 // EncryptWith is Encrypt with options. With Existing and Key, it returns the
@@ -61,31 +69,75 @@ func (c *Certificate) EncryptWith(plaintext []byte, o EncryptOptions) (string, e
 	case o.Key != nil && !o.Key.Matches(c):
 		return "", errNotAPair
 	}
-	if o.Verbatim {
-		escaped, err := escapeInterpolation(plaintext)
-		if err != nil {
-			return "", err
-		}
-		plaintext = guardLineEnding(escaped, o.Block)
+
+	plaintext, err := o.bytesToEncrypt(plaintext)
+	if err != nil {
+		return "", err
 	}
-	var token string
-	if held, ok := c.holds(o.Existing, o.Key); ok && bytes.Equal(held, plaintext) {
-		// Verbatim counts on our own layout, and Puppet misses a token wrapped in a | block.
-		if head := strings.TrimSpace(o.Existing)[0]; !o.Verbatim && head != '|' && (head == '>') == o.Block {
-			return o.Existing, nil
-		}
-		m, _ := soleToken(o.Existing) // holds has read it
-		token = m.token()
-	} else {
-		var err error
-		if token, err = c.Encrypt(plaintext); err != nil {
-			return "", err
-		}
+
+	token, err := c.reuseOrSeal(plaintext, o)
+	if err != nil {
+		return "", err
+	}
+
+	if o.keepsLayout(token, plaintext) {
+		return o.Existing, nil
 	}
 	if o.Block {
-		return ">\n  " + strings.Join(pieces(token), "\n  ") + "\n", nil
+		return ">\n  " + strings.Join(wrapToken(token), "\n  ") + "\n", nil
 	}
 	return token, nil
+}
+
+func (o EncryptOptions) bytesToEncrypt(plaintext []byte) ([]byte, error) {
+	if o.Raw && o.Verbatim {
+		return nil, errors.New("eyamlkeys: Raw and Verbatim contradict each other; set one")
+	}
+	if o.Raw {
+		return plaintext, nil
+	}
+
+	escaped, err := escapeInterpolation(plaintext)
+	if err != nil {
+		return nil, err
+	}
+	guarded := guardLineEnding(escaped, o.Block)
+
+	const remedy = "set EncryptOptions.Verbatim for a lookup to return the secret as given, or Raw to encrypt these very bytes"
+	switch {
+	case o.Verbatim:
+		return guarded, nil
+	case len(escaped) != len(plaintext):
+		return nil, errors.New("eyamlkeys: Puppet would interpolate the %{…} in the secret; " + remedy)
+	case len(guarded) != len(plaintext):
+		return nil, errors.New("eyamlkeys: Puppet would remove the secret's final line ending; " + remedy)
+	}
+	return plaintext, nil
+}
+
+// reuseOrSeal returns the token of o.Existing if that holds plaintext, or a new one.
+func (c *Certificate) reuseOrSeal(plaintext []byte, o EncryptOptions) (string, error) {
+	held, ok := c.holds(o.Existing, o.Key)
+	if !ok || !bytes.Equal(held, plaintext) {
+		return c.seal(plaintext)
+	}
+
+	existing, err := soleToken(o.Existing)
+	return existing.token(), err
+}
+
+// keepsLayout reports whether o.Existing is token, in a layout that can stay.
+func (o EncryptOptions) keepsLayout(token string, plaintext []byte) bool {
+	existing, err := soleToken(o.Existing)
+	if err != nil || existing.token() != token {
+		return false
+	}
+
+	// The layout decides which line ending Puppet removes.
+	needsOurLayout := o.Verbatim || !o.Raw && bytes.HasSuffix(plaintext, []byte("\n"))
+	// Puppet misses a token that is wrapped in a | block.
+	header := strings.TrimSpace(o.Existing)[0]
+	return !needsOurLayout && header != '|' && (header == '>') == o.Block
 }
 
 // holds returns the plaintext of a value that needs no renewing for c, whose

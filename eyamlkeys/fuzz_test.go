@@ -34,7 +34,7 @@ func FuzzEnvelope(f *testing.F) {
 	f.Fuzz(func(t *testing.T, ber []byte) {
 		plaintext, err := smallKey.Decrypt(tokenOf(ber))
 		if err == nil {
-			wantPlaintext(t, smallKey, must(must(smallKey.CertificateFor(tokenOf(ber))).Encrypt(plaintext)), string(plaintext))
+			wantPlaintext(t, smallKey, must(must(smallKey.CertificateFor(tokenOf(ber))).EncryptWith(plaintext, raw)), string(plaintext))
 		} else if !errors.Is(err, eyamlkeys.ErrWrongKey) && !errors.Is(err, eyamlkeys.ErrMalformed) &&
 			!errors.Is(err, eyamlkeys.ErrUnsupported) && !errors.Is(err, eyamlkeys.ErrTooLarge) {
 			t.Errorf("an error of no kind: %v", err)
@@ -47,6 +47,7 @@ func FuzzEnvelope(f *testing.F) {
 func FuzzDocument(f *testing.F) {
 	for _, seed := range []string{
 		"k: $\n", "a: &x !!str > # $\n  ^\nk: *x\n", `{"k": "\/\x41\"$", b: ['''$']}`, "# $\r\n? $\r\n: |+\r\n  é $\r\n\r\n",
+		"m:\n  l:\n  - $\n  n:\n", "m: {l: [1], n: {c: ~}}",
 		"---\nk:\n...\n---\n- ^\n", "a: [$]\n# ENC[GPG,x", "<<: {k: ~}\nb: \"^\\\n  \"",
 	} {
 		f.Add(seed)
@@ -64,7 +65,7 @@ func FuzzDocument(f *testing.F) {
 				t.Errorf("a second SetSecret on %q: changed %v, %v", out, changed, err)
 			}
 		}
-		many := secrets("a", "y\n", "b", "z", "k", "x")
+		many := secrets("a", "y\n", "b", "z", "k", "x", "m.a", "x\n", "m.l.0", "x", "m.n.b", "y")
 		if out, _, err := eyamlkeys.SetSecrets(t.Context(), document, many, withSmallKey); err == nil {
 			if _, changed, err := eyamlkeys.SetSecrets(t.Context(), out, many, withSmallKey); changed != nil || err != nil {
 				t.Errorf("a second SetSecrets on %q: changed %v, %v", out, changed, err)

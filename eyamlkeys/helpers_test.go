@@ -42,8 +42,10 @@ func fixture(name string) []byte { return must(os.ReadFile("testdata/" + name)) 
 
 func keys(k ...*eyamlkeys.Key) []*eyamlkeys.Key { return k }
 
+var raw = eyamlkeys.EncryptOptions{Raw: true}
+
 func encrypt(k *eyamlkeys.Key, secret string) string {
-	return must(k.Certificate().Encrypt([]byte(secret)))
+	return must(k.Certificate().EncryptWith([]byte(secret), raw))
 }
 
 func payload(token string) string {

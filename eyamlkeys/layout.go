@@ -6,8 +6,8 @@ import (
 	"github.com/latchkey/latchkey/eyamlkeys/internal/yamlsrc"
 )
 
-// pieces cuts a token into lines as eyaml does.
-func pieces(token string) []string {
+// wrapToken cuts a token into lines as eyaml does.
+func wrapToken(token string) []string {
 	const width = 60
 	var lines []string
 	for ; token != ""; token = token[min(width, len(token)):] {

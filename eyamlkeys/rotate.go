@@ -24,9 +24,9 @@ type RotateOptions struct {
 // returned.
 //
 // A token in a comment is rotated if a key opens it, so that it outlives the old
-// key, and is skipped otherwise. Tokens of other schemes, placeholders and
-// tokens in mapping keys are skipped. Read [Report.Skipped] before destroying
-// the old key.
+// key, and is skipped otherwise. Tokens of other schemes, placeholders, tokens in
+// mapping keys and any DEC::PKCS7[…]! that "eyaml edit" left behind are skipped.
+// Read [Report.Skipped] before destroying the old key.
 //
 // A token that the new key opens is still renewed if it names another identity
 // than o.To, has a second recipient, or is not AES-256-CBC.
@@ -56,7 +56,7 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 		if opener.Matches(o.To) && f.envelope.SealedFor(o.To.id) {
 			return nil
 		}
-		token, err := o.To.Encrypt(plaintext)
+		token, err := o.To.seal(plaintext)
 		if err == nil {
 			renewed[i] = refill(d.text[f.start:f.end], f.head, f.style, token)
 		}

@@ -269,3 +269,23 @@ func TestSavedForms(t *testing.T) {
 		wantError(t, err, "save it as UTF-8")
 	}
 }
+
+func TestLeftoverPlaintextIsReported(t *testing.T) {
+	t.Parallel()
+	document := "a: DEC::PKCS7[hunter2]!\nb: " + values["eyaml"] + "\nc: >\n  DEC(3)::GPG[hunter2]!\n" +
+		"# DEC::PKCS7[hunter2]!\nDEC::PKCS7[hunter2]!: 1\nd: DECIMAL[1]\n"
+	template := document + "<% if x %>\n"
+
+	for _, document := range []string{document, template} {
+		_, report := rotate(t, document, oldToNew)
+		if diff := cmp.Diff([]int{1, 4, 5, 6}, lines(report.Skipped)); diff != "" || len(report.Changed) != 1 {
+			t.Errorf("Rotate: %+v, %s", report, diff)
+		}
+
+		tokens := must(eyamlkeys.Tokens([]byte(document)))
+		if len(tokens) != 5 || strings.Contains(fmt.Sprintf("%+v", tokens), "hunter2") {
+			t.Fatalf("Tokens = %+v", tokens)
+		}
+		wantError(t, tokens[0].Err, "in the clear")
+	}
+}

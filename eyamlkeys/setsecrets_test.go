@@ -158,7 +158,6 @@ func TestAKeyIsTriedOnFewValues(t *testing.T) {
 	}
 	own := "k: " + must(ours.Encrypt([]byte("x"))) + "\n"
 	for _, c := range []struct{ document, name, serial string }{
-		{"a:\n" + half.String(), "new", "1"},
 		{"a:\n" + half.String() + own, "new", "0"},
 		{"a:\n" + half.String() + own + "b:\n" + half.String(), "k", "0"},
 	} {
@@ -170,6 +169,30 @@ func TestAKeyIsTriedOnFewValues(t *testing.T) {
 			if token.Name == c.name && token.Identities[0].Serial != c.serial {
 				t.Errorf("%s has %v, want serial %s", c.name, token.Identities, c.serial)
 			}
+		}
+	}
+}
+
+func TestSetSecretsRefusesAKeyThatOpensNothing(t *testing.T) {
+	t.Parallel()
+	foreign := encrypt(oldKey, "good")
+	set := secrets("a", "x")
+
+	for _, document := range []string{"a: " + foreign, "b: " + foreign, "a: ENC[GPG,AAAA]"} {
+		out, _, err := eyamlkeys.SetSecrets(t.Context(), []byte(document), set, withSmallKey)
+		if !errors.Is(err, eyamlkeys.ErrWrongKey) || out != nil {
+			t.Errorf("%.20q: got %q, %v", document, out, err)
+		}
+
+		o := eyamlkeys.SetOptions{Key: smallKey, To: smallKey.Certificate()}
+		if _, _, err := eyamlkeys.SetSecrets(t.Context(), []byte(document), set, o); err != nil {
+			t.Errorf("%.20q, with To: %v", document, err)
+		}
+	}
+
+	for _, document := range []string{"# " + foreign, "a: ENC[PKCS7,...]", "a: DEC::PKCS7[x]!"} {
+		if _, _, err := eyamlkeys.SetSecrets(t.Context(), []byte(document), set, withSmallKey); err != nil {
+			t.Errorf("%.20q has no secrets, yet: %v", document, err)
 		}
 	}
 }

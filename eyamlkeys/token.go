@@ -20,6 +20,7 @@ const (
 var (
 	errPlaceholder = fmt.Errorf("%w: it is a placeholder, with no encrypted data", ErrMalformed)
 	errUnclosed    = fmt.Errorf("%w: it is cut off before its ], or has a character that is not base64", ErrMalformed)
+	errDecrypted   = fmt.Errorf("%w: it is a secret in the clear, as \"eyaml edit\" writes them; encrypt it, and change it if it was committed", ErrMalformed)
 	errScheme      = fmt.Errorf("%w: its scheme is not PKCS7; use eyaml with that scheme's plugin", ErrUnsupported)
 )
 
@@ -35,8 +36,16 @@ type match struct {
 // encryptedData tells a broken token from an example such as ENC[PKCS7,...].
 var encryptedData = regexp.MustCompile(`^ENC\[[^\[\]]*[A-Za-z0-9+/]{24}`)
 
-// scanToken reads the token whose ENC[ is at s[start].
+// decryptedOpen is how "eyaml edit" and "eyaml decrypt" start a plaintext.
+var decryptedOpen = regexp.MustCompile(`^DEC(?:\(\d+\))?::(\w{1,32})\[`)
+
+// scanToken reads the token that starts at s[start].
 func scanToken(s string, start int, in yamlsrc.Style) match {
+	if !strings.HasPrefix(s[start:], tokenOpen) {
+		opening := decryptedOpen.FindStringSubmatch(s[start:])
+		return match{start: start, end: start + len(opening[0]), scheme: strings.ToUpper(opening[1]), err: errDecrypted}
+	}
+
 	m := match{start: start, end: start + len(tokenOpen), head: len(tokenOpen)}
 	var seen []byte
 	closed := false

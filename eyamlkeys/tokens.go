@@ -46,8 +46,9 @@ const (
 )
 
 // Tokens lists, in order, everything in a document that starts with ENC[. It
-// needs no key. A token that cannot be read is listed with its Err set. Text
-// that is not valid YAML is read as [Rotate] describes.
+// needs no key. A token that cannot be read is listed with its Err set, and so
+// is a secret that "eyaml edit" left in the clear, as DEC::PKCS7[…]!. Text that
+// is not valid YAML is read as [Rotate] describes.
 func Tokens(document []byte) ([]Token, error) {
 	d, err := readDocument(document)
 	if err != nil {
@@ -73,7 +74,8 @@ type found struct {
 
 // optional reports whether a document's meaning survives skipping the token.
 func (f *found) optional() bool {
-	return f.Place != InValue || errors.Is(f.Err, errScheme) || errors.Is(f.Err, errPlaceholder)
+	notEncrypted := errors.Is(f.Err, errPlaceholder) || errors.Is(f.Err, errDecrypted)
+	return f.Place != InValue || notEncrypted || errors.Is(f.Err, errScheme)
 }
 
 type hieradata struct {
@@ -117,17 +119,42 @@ func (d *hieradata) values() []*found {
 	return slices.DeleteFunc(slices.Clone(d.found), func(f *found) bool { return f.Err != nil || f.Place != InValue })
 }
 
-// openings yields the offset of each ENC[ in s.
-func openings(s string) iter.Seq[int] {
+// tokenStarts yields the offset of each ENC[ and each DEC::SCHEME[ in s.
+func tokenStarts(s string) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for from := 0; ; {
-			i := strings.Index(s[from:], tokenOpen)
-			if i < 0 || !yield(from+i) {
+			i := strings.IndexByte(s[from:], '[')
+			if i < 0 {
 				return
 			}
-			from += i + len(tokenOpen)
+			upToBracket := s[from : from+i+1]
+
+			if start := openingIn(upToBracket); start >= 0 && !yield(from+start) {
+				return
+			}
+			from += len(upToBracket)
 		}
 	}
+}
+
+// openingIn returns where the token opening that s ends with starts, or -1.
+func openingIn(s string) int {
+	if strings.HasSuffix(s, tokenOpen) {
+		return len(s) - len(tokenOpen)
+	}
+
+	start := strings.LastIndex(s, "DEC")
+	if start < 0 || !decryptedOpen.MatchString(s[start:]) {
+		return -1
+	}
+	return start
+}
+
+func hasToken(s string) bool {
+	for range tokenStarts(s) {
+		return true
+	}
+	return false
 }
 
 func (d *hieradata) add(m match, place Place, in yamlsrc.Style) *found {
@@ -153,7 +180,7 @@ func (d *hieradata) findInNode(at *yamlsrc.Locator, n *yaml.Node, place Place, n
 				place = InKey
 			}
 			if root {
-				if name = child.Value; strings.Contains(name, tokenOpen) {
+				if name = child.Value; hasToken(name) {
 					name = ""
 				}
 			}
@@ -173,7 +200,7 @@ func (d *hieradata) findInNode(at *yamlsrc.Locator, n *yaml.Node, place Place, n
 			d.add(match{start: start, end: start, scheme: pkcs7Scheme, err: err}, place, yamlsrc.Bare).Name = name
 		}
 	}
-	if !strings.Contains(n.Value, tokenOpen) {
+	if !hasToken(n.Value) {
 		return nil
 	}
 	s, ok := at.Scalar(n)
@@ -181,7 +208,7 @@ func (d *hieradata) findInNode(at *yamlsrc.Locator, n *yaml.Node, place Place, n
 		return fmt.Errorf("eyamlkeys: %w", yamlsrc.CannotEdit(n))
 	}
 	a := s.Align(d.text)
-	for start := range openings(n.Value) {
+	for start := range tokenStarts(n.Value) {
 		m := scanToken(n.Value, start, yamlsrc.Bare)
 		if m.err != nil {
 			m.end = start + len(tokenOpen) // or it could overlap the next
@@ -200,7 +227,7 @@ func (d *hieradata) findElsewhere() {
 		inScalar[f.start] = true
 	}
 	commented, previous := false, 0
-	for start := range openings(d.text) {
+	for start := range tokenStarts(d.text) {
 		if i := strings.LastIndexAny(d.text[previous:start], "\r\n"); i >= 0 || previous == 0 {
 			commented = strings.HasPrefix(strings.TrimLeft(d.text[previous+i+1:], " \t"), "#")
 		}

@@ -232,12 +232,40 @@ func TestEncryptWithKeepsNoLayoutThatPuppetMisreads(t *testing.T) {
 		secret, want string
 	}{
 		{eyamlkeys.EncryptOptions{Existing: ">-" + lines, Block: true, Verbatim: true}, "x\n", ">" + lines},
-		{eyamlkeys.EncryptOptions{Existing: "|" + lines}, "x\n", token},
-		{eyamlkeys.EncryptOptions{Existing: ">-" + lines, Block: true}, "x\n", ">-" + lines},
+		{eyamlkeys.EncryptOptions{Existing: "|" + lines, Raw: true}, "x\n", token},
+		{eyamlkeys.EncryptOptions{Existing: ">-" + lines, Block: true}, "x\n", ">" + lines},
+		{eyamlkeys.EncryptOptions{Existing: ">-" + lines, Block: true, Raw: true}, "x\n", ">-" + lines},
 	} {
 		c.o.Key = smallKey
 		if got := must(smallKey.Certificate().EncryptWith([]byte(c.secret), c.o)); got != c.want {
 			t.Errorf("for\n%s\ngot\n%s\nwant\n%s", c.o.Existing, got, c.want)
 		}
 	}
+}
+
+func TestEncryptRefusesWhatALookupWouldAlter(t *testing.T) {
+	t.Parallel()
+	c := smallKey.Certificate()
+
+	for secret, words := range map[string]string{
+		"hunter2%{q}r": "would interpolate",
+		"hunter2\n":    "final line ending",
+		"hunter2\r":    "final line ending",
+	} {
+		_, err := c.Encrypt([]byte(secret))
+		wantError(t, err, words)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("the error shows the secret: %v", err)
+		}
+		wantPlaintext(t, smallKey, must(c.EncryptWith([]byte(secret), raw)), secret)
+	}
+
+	for _, secret := range []string{"100%", "}%{open", "a\nb"} {
+		wantPlaintext(t, smallKey, must(c.Encrypt([]byte(secret))), secret)
+	}
+	block := must(c.EncryptWith([]byte("x\n"), eyamlkeys.EncryptOptions{Block: true}))
+	wantPlaintext(t, smallKey, block, "x\n")
+
+	_, err := c.EncryptWith(nil, eyamlkeys.EncryptOptions{Raw: true, Verbatim: true})
+	wantError(t, err, "contradict")
 }

@@ -73,6 +73,74 @@ func TestSecretsReachPuppetAsGiven(t *testing.T) {
 	}
 }
 
+func TestNestedSecretsReachPuppet(t *testing.T) {
+	t.Parallel()
+	k := must(eyamlkeys.GenerateKey())
+	const document = `---
+db:
+  user: admin
+  password: old # why
+
+  # The replicas
+  replicas:
+  - host: a
+    password: old
+  - host: b
+  -
+  tokens: [old, {name: ci}]
+flow: {a: old, b: {c: kept}, d: ~}
+empty:
+base: &base
+  user: shared
+  password: shared
+merged:
+  <<: *base
+mergedflow: {<<: *base}
+uids:
+  1001: old
+  "1002": old
+  010: old
+  :symbol: old
+a.b: old
+hosts:
+  web.example.com:
+    notes: |+
+      kept
+
+last:
+  z: kept`
+	want := map[string]string{
+		"db.user": "admin", "db.replicas.1.host": "b", "db.tokens.1.name": "ci", "flow.b.c": "kept", "base.password": "shared",
+		"merged.user": "shared", "mergedflow.user": "shared", `hosts."web.example.com".notes`: "kept\n\n", "last.z": "kept",
+	}
+
+	secrets := map[string][]byte{}
+	for i, name := range []string{
+		"db.password", "db.new", "db.replicas.0.password", "db.replicas.1.password", "db.replicas.2.password",
+		"db.tokens.0", "db.tokens.1.token", "flow.a", "flow.b.new", "flow.d.new", "flow.new.deep", "empty.a.b",
+		"merged.password", "mergedflow.password", "uids.1001", `uids."1002"`, "uids.8", "uids.1003", "uids.symbol", "uids.on",
+		`"a.b"`, `'c.d'.e`, `"a".b`, `hosts."web.example.com".key`, "last. spaced ", "profile::new.a.b", "profile::new.a.c",
+	} {
+		want[name] = fmt.Sprint("secret %{", i, []string{"}", "}\n"}[i%2])
+		secrets[name] = []byte(want[name])
+	}
+
+	s := siteFor(t, k, k.Certificate())
+	for _, newline := range []string{"\n", "\r\n"} {
+		saved := strings.ReplaceAll(document, "\n", newline)
+		out, _, err := eyamlkeys.SetSecrets(t.Context(), []byte(saved), secrets, eyamlkeys.SetOptions{Key: k})
+		if err != nil {
+			t.Fatal(err)
+		}
+		s.wantLookups(eyamlBackend, out, want)
+
+		got := s.puppet(eyamlBackend, out, "lookup", "--render-as", "json", "db.password")
+		if got != `"secret %{0}"`+"\n" {
+			t.Errorf("puppet lookup printed %q", got)
+		}
+	}
+}
+
 func TestSecretsReachPuppetFromFilesSavedOnWindows(t *testing.T) {
 	t.Parallel()
 	k := must(eyamlkeys.GenerateKey())
@@ -90,7 +158,9 @@ func TestSecretsReachPuppetFromFilesSavedOnWindows(t *testing.T) {
 func TestPuppetSeesTheSameAfterRotationAndDecryption(t *testing.T) {
 	t.Parallel()
 	oldKey, newKey := must(eyamlkeys.GenerateKey()), must(eyamlkeys.GenerateKeySize(3072))
-	token := func(secret string) string { return must(oldKey.Certificate().Encrypt([]byte(secret))) }
+	token := func(secret string) string {
+		return must(oldKey.Certificate().EncryptWith([]byte(secret), eyamlkeys.EncryptOptions{Raw: true}))
+	}
 	wrapped := func(secret, between string) string {
 		return strings.Join(regexp.MustCompile(".{1,60}").FindAllString(token(secret), -1), between)
 	}
@@ -143,7 +213,7 @@ func TestPuppetSeesTheSameAfterRotationAndDecryption(t *testing.T) {
 func TestRubyReadsTheNamesThatWeWrite(t *testing.T) {
 	t.Parallel()
 	o := eyamlkeys.SetOptions{Key: must(eyamlkeys.GenerateKey())}
-	names := []string{"a::b", "on", "No", "null", "1_000", "1:30", "2026-01-01", ":a", "a: b", "é\n", "<<", "a.b/c-d"}
+	names := []string{"a::b", "on", "No", "null", "1_000", "1:30", "2026-01-01", ":a", "a: b", "é\n", "<<", "a/c-d"}
 	var document []byte
 	for _, name := range names {
 		var err error

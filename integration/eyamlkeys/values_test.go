@@ -89,7 +89,7 @@ func TestOpenSSLBothWays(t *testing.T) {
 	s := siteFor(t, k, k.Certificate())
 	for _, size := range []int{0, 16, 10_000, 1 << 20} {
 		secret := strings.Repeat("\x00\xff\r\n", size/4)
-		ours := strings.Trim(strings.TrimPrefix(must(k.Certificate().Encrypt([]byte(secret))), "ENC[PKCS7,"), "]")
+		ours := strings.Trim(strings.TrimPrefix(must(k.Certificate().EncryptWith([]byte(secret), eyamlkeys.EncryptOptions{Raw: true})), "ENC[PKCS7,"), "]")
 		s.write("ours", must(base64.StdEncoding.DecodeString(ours)))
 		if got := s.run("openssl", "smime", "-decrypt", "-inform", "DER", "-in", "ours", "-inkey", privatePath, "-recip", publicPath); got != secret {
 			t.Errorf("openssl reads %d bytes as %.100q", size, got)

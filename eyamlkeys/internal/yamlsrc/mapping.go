@@ -2,116 +2,102 @@ package yamlsrc
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// A Mapping is the top level of the first YAML document, the only one that
-// Puppet reads.
-type Mapping struct {
-	text    string
-	roots   []*yaml.Node // the first is the mapping
-	flow    bool         // it is written in braces
-	indent  string       // of its keys
-	newline string
-
-	values map[string]int // the index in the mapping's content
-	again  map[string]int // the line that sets a name once more
-	merged map[string]bool
+// A keyIndex holds the keys of one mapping, as Ruby reads them.
+type keyIndex struct {
+	values    map[Key]*yaml.Node
+	redefined map[Key]int        // the line that sets a key a second time
+	merged    map[Key]*yaml.Node // the values that << brings in
 }
 
-// Top is the mapping of a parsed text. An empty text has an empty one.
-func Top(text string, roots []*yaml.Node) (*Mapping, error) {
-	if len(roots) == 0 {
-		roots = []*yaml.Node{{Tag: "!!null"}}
+// indexKeys goes from the last key to the first. Ruby lets a later << override
+// an earlier key, against the YAML rule.
+func indexKeys(mapping *yaml.Node) *keyIndex {
+	index := &keyIndex{
+		values:    map[Key]*yaml.Node{},
+		redefined: map[Key]int{},
+		merged:    map[Key]*yaml.Node{},
 	}
-	root := roots[0]
-	if root.Tag == "!!null" && root.Value == "" {
-		root.Kind, root.Tag = yaml.MappingNode, "!!map"
-	}
-	if root.Kind != yaml.MappingNode {
-		return nil, errors.New("the document is not hieradata: its top level must be a mapping of keys to values")
-	}
-	m := &Mapping{text: text, roots: roots, flow: root.Style&yaml.FlowStyle != 0, newline: "\n"}
-	if strings.HasPrefix(text[LineEnd(text, 0):], "\r\n") {
-		m.newline = "\r\n"
-	}
-	if len(root.Content) > 0 {
-		m.indent = strings.Repeat(" ", root.Content[0].Column-1)
-	}
-	m.index(root.Content)
-	return m, nil
-}
+	laterLine := map[Key]int{}
+	visited := map[*yaml.Node]bool{}
 
-// index goes from the last key to the first. Ruby lets a later << override an
-// earlier key, against the YAML rule.
-func (m *Mapping) index(content []*yaml.Node) {
-	m.values, m.again, m.merged = map[string]int{}, map[string]int{}, map[string]bool{}
-	later, seen := map[string]int{}, map[*yaml.Node]bool{}
-	for i := len(content) - 2; i >= 0; i -= 2 {
-		key := content[i]
-		if name, ok := nameOf(key); ok {
-			m.values[name], m.again[name], later[name] = i+1, later[name], key.Line
+	for i := len(mapping.Content) - 2; i >= 0; i -= 2 {
+		keyNode := mapping.Content[i]
+		value := mapping.Content[i+1]
+
+		if keyNode.Tag == "!!merge" {
+			eachMergedKey(value, visited, func(key Key, merged *yaml.Node) {
+				index.merged[key] = cmp.Or(index.merged[key], merged)
+				laterLine[key] = keyNode.Line
+			})
+			continue
 		}
-		if key.Tag == "!!merge" {
-			supplied(content[i+1], seen, func(name string) { m.merged[name], later[name] = true, key.Line })
+
+		if key, ok := keyOf(keyNode); ok {
+			index.values[key] = value
+			index.redefined[key] = laterLine[key]
+			laterLine[key] = keyNode.Line
 		}
 	}
+	return index
 }
 
-// nameOf knows that Puppet turns a Ruby symbol, :name, into a string.
-func nameOf(key *yaml.Node) (string, bool) {
-	key = cmp.Or(key.Alias, key)
-	if key.Style == 0 && strings.HasPrefix(key.Value, ":") {
-		return key.Value[1:], true
+// Ruby reads YAML 1.1, where these are booleans.
+var rubyBoolean = regexp.MustCompile(`(?i)^(yes|no|on|off)$`)
+
+// keyOf reports false for a key that no lookup can name, such as a boolean.
+func keyOf(n *yaml.Node) (Key, bool) {
+	n = resolveAlias(n)
+	plain := n.Style == 0
+
+	switch {
+	case n.Kind != yaml.ScalarNode:
+		return Key{}, false
+	case plain && strings.HasPrefix(n.Value, ":"):
+		// Puppet turns a Ruby symbol, :name, into a string.
+		return Key{Name: n.Value[1:]}, true
+	case plain && rubyBoolean.MatchString(n.Value):
+		return Key{}, false
+	case n.Tag == "!!int":
+		number, err := strconv.ParseInt(n.Value, 0, 64)
+		return Key{Name: strconv.FormatInt(number, 10), Integer: true}, err == nil
 	}
-	return key.Value, key.Kind == yaml.ScalarNode && (key.Tag == "!!str" || key.Tag == "!!merge" || key.Style&yaml.TaggedStyle != 0)
+	return Key{Name: n.Value}, n.Tag == "!!str" || n.Style&yaml.TaggedStyle != 0
 }
 
-// supplied yields the names that merging n with << brings in.
-func supplied(n *yaml.Node, seen map[*yaml.Node]bool, yield func(name string)) {
-	if n = cmp.Or(n.Alias, n); seen[n] {
+// eachMergedKey yields what merging n with << brings in, the winning values first.
+func eachMergedKey(n *yaml.Node, visited map[*yaml.Node]bool, yield func(Key, *yaml.Node)) {
+	n = resolveAlias(n)
+	if visited[n] {
 		return
 	}
-	seen[n] = true
+	visited[n] = true
+
 	if n.Kind != yaml.MappingNode {
 		for _, item := range n.Content {
-			supplied(item, seen, yield)
+			eachMergedKey(item, visited, yield)
 		}
 		return
 	}
-	for pair := range slices.Chunk(n.Content, 2) {
-		if name, ok := nameOf(pair[0]); ok {
-			yield(name)
-		}
+
+	for _, pair := range slices.Backward(slices.Collect(slices.Chunk(n.Content, 2))) {
 		if pair[0].Tag == "!!merge" {
-			supplied(pair[1], seen, yield)
+			eachMergedKey(pair[1], visited, yield)
+		} else if key, ok := keyOf(pair[0]); ok {
+			yield(key, pair[1])
 		}
 	}
 }
 
-// Value is the scalar or alias under name, or nil if there is no such key. It
-// fails where setting the name would lose something, or have no effect.
-func (m *Mapping) Value(name string) (*yaml.Node, error) {
-	value := m.value(name)
-	switch {
-	case value == nil:
-		return nil, nil
-	case m.again[name] != 0:
-		return nil, fmt.Errorf("the hiera key is set on line %d and again on line %d; remove one", value.Line, m.again[name])
-	case cmp.Or(value.Alias, value).Kind != yaml.ScalarNode:
-		return nil, fmt.Errorf("line %d: the hiera key holds a list or mapping, which a secret would overwrite; remove it first", value.Line)
-	}
-	return value, nil
-}
+func resolveAlias(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }
 
-func (m *Mapping) value(name string) *yaml.Node {
-	if i, ok := m.values[name]; ok {
-		return m.roots[0].Content[i]
-	}
-	return nil
-}
+func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Tag == "!!null" }
+
+func isFlow(n *yaml.Node) bool { return n.Style&yaml.FlowStyle != 0 }

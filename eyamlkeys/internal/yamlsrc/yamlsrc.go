@@ -2,8 +2,8 @@
 // there. Writing a parsed tree back out would lose the file's layout.
 //
 // [Parse] reads the text as Ruby does. A [Locator] gives each [Scalar] its place,
-// [Splice] applies edits, and [Means] checks the result. A [Mapping] does all of
-// that for the keys at the top of a document.
+// [Splice] applies edits, and [Means] checks the result. A [Document] does all of
+// that for values that are named by a [Path].
 package yamlsrc
 
 import (
@@ -95,6 +95,9 @@ func Means(text string, want []*yaml.Node) bool {
 }
 
 func sameTree(a, b *yaml.Node) bool {
-	return a.Kind == b.Kind && a.Tag == b.Tag && a.Value == b.Value && a.Anchor == b.Anchor &&
-		slices.EqualFunc(a.Content, b.Content, sameTree)
+	return sameNode(a, b) && slices.EqualFunc(a.Content, b.Content, sameTree)
+}
+
+func sameNode(a, b *yaml.Node) bool {
+	return a.Kind == b.Kind && a.Tag == b.Tag && a.Value == b.Value && a.Anchor == b.Anchor
 }

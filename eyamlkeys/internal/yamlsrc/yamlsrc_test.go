@@ -7,18 +7,20 @@ import (
 	"github.com/latchkey/latchkey/eyamlkeys/internal/yamlsrc"
 )
 
-func top(t *testing.T, text string) *yamlsrc.Mapping {
+func top(t *testing.T, text string) *yamlsrc.Document {
 	t.Helper()
 	roots, err := yamlsrc.Parse(text)
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, err := yamlsrc.Top(text, roots)
+	m, err := yamlsrc.NewDocument(text, roots)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return m
 }
+
+func path(name string) yamlsrc.Path { return yamlsrc.Path{{Key: yamlsrc.Key{Name: name}}} }
 
 func TestAValueIsFoundInEverySpelling(t *testing.T) {
 	for text, want := range map[string]string{
@@ -52,7 +54,7 @@ func TestValueRefusesWhatSettingWouldLose(t *testing.T) {
 		"k: 1\nj: 2\n:k: 3\n":                  "line 1 and again on line 3",
 		"a: &a {k: 1}\n<<: *a\nk: 2\n<<: *a\n": "line 3 and again on line 4",
 	} {
-		if _, err := top(t, text).Value("k"); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		if _, err := top(t, text).Value(path("k")); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -66,7 +68,7 @@ func TestSet(t *testing.T) {
 		return []string{"xy"}, nil
 	}
 	got, err := top(t, " b: 1 # why\r\n a: '2'\r\n").Set([]yamlsrc.Assignment{
-		{Name: "a", Lines: lines}, {Name: "b", Block: true, Lines: lines}, {Name: "no", Lines: lines},
+		{Path: path("a"), Lines: lines}, {Path: path("b"), Block: true, Lines: lines}, {Path: path("no"), Lines: lines},
 	})
 	if want := " b: > # why\r\n   x\r\n   y\r\n a: 'xy'\r\n \"no\": xy\r\n"; err != nil || got != want {
 		t.Errorf("got %q, %v; want %q", got, err, want)
