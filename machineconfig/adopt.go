@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latchkey/latchkey/machineconfig/internal/authkeys"
+	"github.com/latchkey/latchkey/internal/authkeys"
 	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
 	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"

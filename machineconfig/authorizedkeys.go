@@ -3,7 +3,7 @@ package machineconfig
 import (
 	"fmt"
 
-	"github.com/latchkey/latchkey/machineconfig/internal/authkeys"
+	"github.com/latchkey/latchkey/internal/authkeys"
 )
 
 // A Key is one line of the nodes' authorized_keys files.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/latchkey/latchkey/machineconfig/internal/authkeys"
+	"github.com/latchkey/latchkey/internal/authkeys"
 	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
 	"github.com/latchkey/latchkey/machineconfig/internal/rhcos"
 	"github.com/latchkey/latchkey/machineconfig/internal/schema"

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/latchkey/latchkey/machineconfig/internal/authkeys"
+	"github.com/latchkey/latchkey/internal/authkeys"
 )
 
 func key(fill string) (line, fingerprint string) {
