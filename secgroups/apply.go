@@ -13,22 +13,27 @@ func (r *run) createGroups(ctx context.Context, steps []step) error {
 	for _, s := range steps {
 		bodies = append(bodies, s.group)
 	}
+
 	made, err := r.CreateGroups(ctx, bodies)
 	if err != nil {
 		return err
 	}
+
 	for _, g := range made {
 		if g.ID != "" && g.In(r.Project) {
-			r.created[g.Name], r.done.GroupIDs[g.Name] = g, g.ID
+			r.created[g.Name] = g
+			r.done.GroupIDs[g.Name] = g.ID
 		}
 		r.done.List = append(r.done.List, Change{Action: CreateGroup, Group: g.Name, GroupID: g.ID})
 	}
+
 	for _, s := range steps {
 		if _, ok := r.created[s.Group]; !ok {
 			// Going on would create it again in every round.
 			return fmt.Errorf("the cloud did not create %q under that name in project %s", s.Group, r.Project)
 		}
 	}
+
 	return nil
 }
 
@@ -68,10 +73,12 @@ func (r *run) addTags(ctx context.Context, steps []step) error {
 	for _, s := range steps {
 		tags = append(tags, s.Detail)
 	}
+
 	err := r.SetTags(ctx, steps[0].GroupID, tags)
 	if err == nil {
 		r.record(steps...)
 	}
+
 	return err
 }
 
@@ -80,23 +87,28 @@ func (r *run) addRules(ctx context.Context, steps []step) error {
 	for i, s := range steps {
 		bodies[i] = newRuleRequest(s.rule(), s.GroupID, r.Project)
 	}
+
 	made, err := r.CreateRules(ctx, bodies)
 	if err != nil {
 		return err
 	}
+
 	ids := make(map[ruleKey]string, len(made))
 	for _, w := range made {
 		if rule, ok := readRule(w); ok {
 			ids[rule.key()] = w.ID
 		}
 	}
+
 	for _, s := range steps {
-		if s.RuleID = ids[s.rule().key()]; s.RuleID != "" {
+		s.RuleID = ids[s.rule().key()]
+		if s.RuleID != "" {
 			r.record(s)
 		} else if err == nil {
 			err = fmt.Errorf("the cloud stored something other than %v; look at the group, where nothing was pruned", s.Rule)
 		}
 	}
+
 	return err
 }
 

@@ -56,18 +56,22 @@ func (c *Client) editPorts(ctx context.Context, a Attachment, action Action) (Ch
 	if err := a.validate(); err != nil {
 		return Changes{}, named(err)
 	}
+
 	s, err := c.session()
 	if err != nil {
 		return Changes{}, named(err)
 	}
+
 	e := &portEdit{session: s, action: action}
 	if err := e.findGroups(ctx, a); err != nil {
 		return e.done, named(err)
 	}
+
 	ports, err := e.findPorts(ctx, a)
 	if err != nil {
 		return e.done, named(err)
 	}
+
 	for _, p := range ports {
 		if a.DryRun {
 			changes, _ := e.pending(p)
@@ -76,6 +80,7 @@ func (c *Client) editPorts(ctx context.Context, a Attachment, action Action) (Ch
 			return e.done, named(fmt.Errorf("port %s: %s: %w", word(p.ID), action, err))
 		}
 	}
+
 	return e.done, nil
 }
 
@@ -86,6 +91,7 @@ func (a Attachment) validate() error {
 	case len(a.GroupNames)+len(a.GroupIDs) == 0:
 		return invalid("the attachment names no group")
 	}
+
 	for _, s := range slices.Concat(a.PortIDs, a.GroupNames, a.GroupIDs) {
 		if s == "" {
 			return invalid("the attachment lists an empty name or ID")
@@ -94,6 +100,7 @@ func (a Attachment) validate() error {
 			return err
 		}
 	}
+
 	return checkText("the server's ID", a.ServerID)
 }
 
@@ -114,31 +121,38 @@ func (e *portEdit) findGroups(ctx context.Context, a Attachment) error {
 	if err := e.lookUpForeign(ctx, x, a.GroupIDs); err != nil {
 		return err
 	}
+
 	add := func(name, id string) error {
 		g, err := x.need(name, id)
 		if err != nil {
 			return e.tolerate(err)
 		}
+
 		if e.action == AttachGroup {
 			if ok, err := e.MayUse(ctx, g); !ok {
 				return cmp.Or(err, notFound("group %s is neither in project %s nor shared with it", word(id), e.Project))
 			}
 		}
+
 		if !slices.ContainsFunc(e.groups, func(other neutron.Group) bool { return other.ID == g.ID }) {
 			e.groups = append(e.groups, g)
 		}
+
 		return nil
 	}
+
 	for _, name := range a.GroupNames {
 		if err := add(name, ""); err != nil {
 			return err
 		}
 	}
+
 	for _, id := range a.GroupIDs {
 		if err := add("", id); err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -148,13 +162,16 @@ func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []neutron
 		ports, err = e.Ports(ctx, a.PortIDs)
 	} else {
 		owner = "server " + word(a.ServerID)
-		if ports, err = e.ServerPorts(ctx, a.ServerID); err == nil && len(ports) == 0 {
+		ports, err = e.ServerPorts(ctx, a.ServerID)
+		if err == nil && len(ports) == 0 {
 			return nil, e.tolerate(notFound("%s has no ports in project %s; give its ID, not its name", owner, e.Project))
 		}
 	}
+
 	if err != nil {
 		return nil, err
 	}
+
 	for _, id := range a.PortIDs {
 		if !slices.ContainsFunc(ports, func(p neutron.Port) bool { return p.ID == id }) {
 			if err := e.tolerate(notFound("%s has no port %q", owner, id)); err != nil {
@@ -162,10 +179,12 @@ func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []neutron
 			}
 		}
 	}
+
 	chosen := len(a.PortIDs) > 0
 	if chosen {
 		ports = slices.DeleteFunc(ports, func(p neutron.Port) bool { return !slices.Contains(a.PortIDs, p.ID) })
 	}
+
 	filtered := slices.DeleteFunc(slices.Clone(ports), neutron.Port.Unfiltered)
 	for _, p := range ports {
 		if p.Unfiltered() && e.action == AttachGroup {
@@ -176,6 +195,7 @@ func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []neutron
 			e.done.Notes = append(e.done.Notes, err.Error())
 		}
 	}
+
 	return filtered, nil
 }
 
@@ -193,11 +213,13 @@ func (e *portEdit) pending(p neutron.Port) (changes []Change, after []string) {
 		}
 		changes = append(changes, Change{Action: e.action, Group: g.Name, GroupID: g.ID, PortID: p.ID})
 	}
+
 	return changes, after
 }
 
 func (e *portEdit) edit(ctx context.Context, p neutron.Port) error {
-	id, start := p.ID, len(e.done.List)
+	id := p.ID
+	start := len(e.done.List)
 	record := func(changes []Change) {
 		for _, c := range changes {
 			if !slices.ContainsFunc(e.done.List[start:], func(d Change) bool { return d.GroupID == c.GroupID }) {
@@ -205,6 +227,7 @@ func (e *portEdit) edit(ctx context.Context, p neutron.Port) error {
 			}
 		}
 	}
+
 	retry := e.Backoff()
 	changes, after := e.pending(p)
 	for len(changes) > 0 {
@@ -219,14 +242,17 @@ func (e *portEdit) edit(ctx context.Context, p neutron.Port) error {
 
 		// If-Match does not stop a writer that overlaps ours inside Neutron.
 		var err error
-		if p, err = e.Port(ctx, id); err != nil {
+		p, err = e.Port(ctx, id)
+		if err != nil {
 			return e.tolerate(portGone(err))
 		}
+
 		sent := changes
 		changes, after = e.pending(p)
 		if neutron.Unsure(failure) && len(changes) == 0 {
 			record(sent)
 		}
+
 		if failure == nil && len(changes) > 0 {
 			// The pause makes this read stale at worst, which If-Match then catches.
 			if err := retry.Wait(ctx, errors.New("something else keeps undoing the change")); err != nil {
@@ -234,9 +260,11 @@ func (e *portEdit) edit(ctx context.Context, p neutron.Port) error {
 			}
 		}
 	}
+
 	if len(after) == 0 && len(e.done.List) > start {
 		e.done.Notes = append(e.done.Notes, fmt.Sprintf("port %s now has no group, and admits nothing", word(p.ID)))
 	}
+
 	return nil
 }
 

@@ -55,6 +55,7 @@ func (c Change) String() string {
 	case DetachGroup:
 		return fmt.Sprintf("- port %s: group %s", word(c.PortID), group)
 	}
+
 	return fmt.Sprintf("%s %s", c.Action, group)
 }
 
@@ -85,8 +86,10 @@ func lines[T any](items []T, notes []string) string {
 	for _, item := range items {
 		fmt.Fprintln(&b, item)
 	}
+
 	for _, note := range notes {
 		fmt.Fprintln(&b, "note:", note)
 	}
+
 	return strings.TrimSuffix(b.String(), "\n")
 }

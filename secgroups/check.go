@@ -38,27 +38,34 @@ func (c *Client) check(ctx context.Context, host string, want []Rule) (report Re
 	if err := checkText("the host", host); err != nil {
 		return report, err
 	}
-	if want, err = canonicalRules(want); err != nil {
+
+	want, err = canonicalRules(want)
+	if err != nil {
 		return report, err
 	}
+
 	s, err := c.session()
 	if err != nil {
 		return report, err
 	}
+
 	ports, err := s.portsOf(ctx, host)
 	if err != nil {
 		return report, err
 	}
+
 	if len(ports) == 0 {
 		for _, w := range want {
 			report.Findings = append(report.Findings, Finding{Want: w, Outcome: NoPorts})
 		}
 		return report, nil
 	}
+
 	k, err := s.newChecker(ctx, ports)
 	if err != nil {
 		return report, err
 	}
+
 	for _, p := range ports {
 		for i, w := range want {
 			f, err := k.find(ctx, p, w)
@@ -68,6 +75,7 @@ func (c *Client) check(ctx context.Context, host string, want []Rule) (report Re
 			report.Findings = append(report.Findings, f)
 		}
 	}
+
 	report.Notes = k.notes
 	return report, nil
 }
@@ -87,20 +95,24 @@ func (s *session) newChecker(ctx context.Context, ports []neutron.Port) (*checke
 	if err != nil {
 		return nil, err
 	}
+
 	var attached []string
 	for _, p := range ports {
 		attached = append(attached, p.Groups...)
 	}
+
 	attached = slices.Compact(slices.Sorted(slices.Values(attached)))
 	if err := s.lookUpForeign(ctx, x, attached); err != nil {
 		return nil, err
 	}
+
 	k := &checker{session: s, index: x, groups: x.sorted(), grants: map[string][]*grant{}, remotes: map[[2]string][]netip.Prefix{}}
 	for _, id := range attached {
 		if _, ok := x.byID[id]; !ok {
 			k.notes = append(k.notes, fmt.Sprintf("group %s is attached but cannot be read, and is left out", word(id)))
 		}
 	}
+
 	for _, g := range k.groups {
 		stored, unknown := understood(g)
 		sortRules(stored)
@@ -111,12 +123,14 @@ func (s *session) newChecker(ctx context.Context, ports []neutron.Port) (*checke
 			}
 			k.grants[g.ID] = append(k.grants[g.ID], gr)
 		}
+
 		for _, id := range unknown {
 			if slices.Contains(attached, g.ID) {
 				k.notes = append(k.notes, unknownRuleNote(g, id))
 			}
 		}
 	}
+
 	return k, nil
 }
 
@@ -126,6 +140,7 @@ func (k *checker) find(ctx context.Context, p neutron.Port, w Rule) (Finding, er
 	if err != nil || p.Unfiltered() {
 		return f, err
 	}
+
 	want := packets(w.key())
 	var onPort []*grant
 	stateless := false
@@ -133,34 +148,44 @@ func (k *checker) find(ctx context.Context, p neutron.Port, w Rule) (Finding, er
 		onPort = append(onPort, k.grants[id]...)
 		stateless = stateless || k.index.byID[id].Stateless()
 	}
-	if f.By, err = k.admit(ctx, onPort, want); err != nil {
+
+	f.By, err = k.admit(ctx, onPort, want)
+	if err != nil {
 		return f, err
 	}
+
 	if f.By != nil {
 		f.Outcome = Admitted
 		if back, answered := replies(want); stateless && answered {
 			var by []Match
-			if by, err = k.admit(ctx, onPort, back); by == nil {
+			by, err = k.admit(ctx, onPort, back)
+			if by == nil {
 				f.Outcome = NoReplies
 			}
 		}
+
 		return f, err
 	}
+
 	f.Outcome = NoRule
 	for _, g := range k.groups {
 		if slices.Contains(p.Groups, g.ID) {
 			continue
 		}
+
 		by, err := k.admit(ctx, slices.Concat(onPort, k.grants[g.ID]), want)
 		if err != nil {
 			return f, err
 		}
+
 		for _, m := range by {
 			if m.GroupID == g.ID {
-				f.Outcome, f.By = NotAttached, append(f.By, m)
+				f.Outcome = NotAttached
+				f.By = append(f.By, m)
 			}
 		}
 	}
+
 	return f, nil
 }
 
@@ -170,22 +195,26 @@ func (k *checker) admit(ctx context.Context, grants []*grant, want ruleKey) ([]M
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+
 	used := cover(grants, want)
 	if used == nil && want.prefix.IsValid() {
 		for _, g := range grants {
 			if g.applies(want) && (g.addressGroupID != "" || g.groupID != "") {
 				var err error
-				if g.networks, err = k.networks(ctx, g.groupID, g.addressGroupID); err != nil {
+				g.networks, err = k.networks(ctx, g.groupID, g.addressGroupID)
+				if err != nil {
 					return nil, err
 				}
 			}
 		}
 		used = cover(grants, want)
 	}
+
 	var matches []Match
 	for _, g := range used {
 		matches = append(matches, g.match)
 	}
+
 	return matches, nil
 }
 
@@ -195,6 +224,7 @@ func (k *checker) networks(ctx context.Context, groupID, addressGroupID string) 
 	if known, ok := k.remotes[id]; ok {
 		return known, nil
 	}
+
 	var addresses []string
 	var readable bool
 	if groupID != "" {
@@ -202,15 +232,18 @@ func (k *checker) networks(ctx context.Context, groupID, addressGroupID string) 
 	} else if addresses, readable, err = k.AddressGroup(ctx, addressGroupID); !readable {
 		k.notes = append(k.notes, fmt.Sprintf("address group %s cannot be read, and is left out", word(addressGroupID)))
 	}
+
 	if err != nil {
 		return nil, err
 	}
+
 	var networks []netip.Prefix
 	for _, a := range addresses {
 		if p, err := parseSource(a); err == nil {
 			networks = append(networks, p)
 		}
 	}
+
 	k.remotes[id] = networks
 	return networks, nil
 }

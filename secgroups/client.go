@@ -59,13 +59,15 @@ type Scope struct {
 
 // String describes the scope in one line, to show before the first write.
 func (s Scope) String() string {
-	project, region := word(s.ProjectID), ""
+	project := word(s.ProjectID)
+	region := ""
 	if s.Project != "" {
 		project = fmt.Sprintf("%s (%s)", word(s.Project), project)
 	}
 	if s.Region != "" {
 		region = " in region " + word(s.Region)
 	}
+
 	return fmt.Sprintf("project %s%s at %s", project, region, word(s.Endpoint))
 }
 
@@ -76,10 +78,12 @@ func (c *Client) Scope() (Scope, error) {
 	if err != nil {
 		return Scope{}, named(err)
 	}
+
 	scope := Scope{ProjectID: s.Project, Region: c.login.Region, Endpoint: s.Endpoint()}
 	if id, name := c.tokenProject(); id == s.Project {
 		scope.Project = name
 	}
+
 	return scope, nil
 }
 
@@ -93,14 +97,17 @@ func (c *Client) session() (*session, error) {
 	if c.network().ProviderClient == nil {
 		return nil, invalid("the network client has no ProviderClient; without logins, an empty one will do")
 	}
+
 	project := c.options.ProjectID
 	if project == "" {
 		project, _ = c.tokenProject()
 	}
+
 	api, err := neutron.New(neutron.Config{Network: c.network(), Project: project, Logger: c.options.Logger, Pause: c.sleep})
 	if err != nil || project == "" {
 		return nil, cmp.Or(asInvalid(err), invalid("the token's project is not known; set Options.ProjectID, or log in to a project with Keystone v3"))
 	}
+
 	return &session{api}, nil
 }
 

@@ -34,14 +34,17 @@ func cover(grants []*grant, want ruleKey) []*grant {
 		if found == nil {
 			return nil
 		}
+
 		at = want.last + 1
 		for _, g := range found {
 			at = min(at, g.last+1)
 			if !seen[g] {
-				used, seen[g] = append(used, g), true
+				used = append(used, g)
+				seen[g] = true
 			}
 		}
 	}
+
 	return used
 }
 
@@ -56,6 +59,7 @@ func coverRemote(grants []*grant, want ruleKey) []*grant {
 	if !target.IsValid() {
 		target = everyone(want.family)
 	}
+
 	var pieces []piece
 	for _, g := range grants {
 		if !want.prefix.IsValid() && g.groupID == want.groupID && g.addressGroupID == want.addressGroupID {
@@ -69,6 +73,7 @@ func coverRemote(grants []*grant, want ruleKey) []*grant {
 			}
 		}
 	}
+
 	slices.SortStableFunc(pieces, func(a, b piece) int {
 		if c := a.Addr().Compare(b.Addr()); c != 0 {
 			return c
@@ -79,12 +84,14 @@ func coverRemote(grants []*grant, want ruleKey) []*grant {
 	next := target.Addr()
 	for _, p := range pieces {
 		if p.Contains(next) {
-			used, next = append(used, p.grant), lastAddr(p.Prefix).Next()
+			used = append(used, p.grant)
+			next = lastAddr(p.Prefix).Next()
 			if !target.Contains(next) {
 				return used
 			}
 		}
 	}
+
 	return nil
 }
 
@@ -123,5 +130,6 @@ func replies(want ruleKey) (ruleKey, bool) {
 		want.span = span{reply << 8, reply << 8}
 		return want, asks
 	}
+
 	return want, true
 }

@@ -65,16 +65,19 @@ func Login(ctx context.Context, c Credentials, o Options) (*Client, error) {
 }
 
 func (c Credentials) settings() (s clouds.Settings, err error) {
-	if s.Login, err = c.login(); err != nil {
+	s.Login, err = c.login()
+	if err != nil {
 		return s, err
 	}
 	if _, err := keystone.TokensURL(c.AuthURL); err != nil {
 		return s, asInvalid(err)
 	}
+
 	via, ok := keystone.Interface(cmp.Or(c.Interface, "public"))
 	if !ok {
 		return s, invalid("the interface must be public, internal or admin")
 	}
+
 	s.Endpoint = keystone.Choice{URL: c.Endpoint, Region: c.Region, Interfaces: []string{via}}
 	s.TLS.CA = text.Decode(c.CABundle)
 	if c.ClientCertificate != nil {
@@ -82,8 +85,10 @@ func (c Credentials) settings() (s clouds.Settings, err error) {
 		if err != nil {
 			return s, fmt.Errorf("getting the client certificate: %w", err)
 		}
-		s.TLS.Certificate, s.TLS.Key = text.Decode(chain), text.Decode(key)
+		s.TLS.Certificate = text.Decode(chain)
+		s.TLS.Key = text.Decode(key)
 	}
+
 	return s, nil
 }
 
@@ -98,15 +103,20 @@ func (c Credentials) login() (l keystone.Login, err error) {
 	}
 	l.ProjectDomain = cmp.Or(keystone.Ref{ID: c.ProjectDomainID, Name: c.ProjectDomain}, domain, l.UserDomain)
 
-	secret, what := c.Password, "password"
+	secret := c.Password
+	what := "password"
 	if c.Token != nil {
-		secret, what = c.Token, "token"
+		secret = c.Token
+		what = "token"
 	}
+
 	if secret != nil {
-		if l.Secret, err = secret(); err != nil {
+		l.Secret, err = secret()
+		if err != nil {
 			return l, fmt.Errorf("getting the %s: %w", what, err)
 		}
 	}
+
 	switch hasUser := !l.User.IsZero(); {
 	case l.Secret == "":
 		return l, invalid("the credentials have no %s", what)
@@ -123,5 +133,6 @@ func (c Credentials) login() (l keystone.Login, err error) {
 	default:
 		return l, invalid("the credentials need a user and a project, or else an application credential alone")
 	}
+
 	return l, nil
 }

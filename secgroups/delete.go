@@ -25,14 +25,17 @@ func (c *Client) delete(ctx context.Context, groups []Group, done *Changes) erro
 			return fmt.Errorf("group %d: %w", i+1, err)
 		}
 	}
+
 	s, err := c.session()
 	if err != nil || len(groups) == 0 {
 		return err
 	}
+
 	x, err := s.allGroups(ctx)
 	if err != nil {
 		return err
 	}
+
 	var doomed []string
 	for _, g := range groups {
 		have, ok, err := x.find(g.Name, g.ID)
@@ -46,9 +49,11 @@ func (c *Client) delete(ctx context.Context, groups []Group, done *Changes) erro
 			doomed = append(doomed, have.ID)
 		}
 	}
+
 	if err := s.refuseInUse(ctx, x, doomed); err != nil {
 		return err
 	}
+
 	for _, id := range doomed {
 		g := x.byID[id]
 		deleted, err := s.deleteGroup(ctx, id)
@@ -57,10 +62,12 @@ func (c *Client) delete(ctx context.Context, groups []Group, done *Changes) erro
 		} else if err != nil {
 			return fmt.Errorf("deleting group %s: %w", label(g.Name, id), err)
 		}
+
 		if deleted {
 			done.List = append(done.List, Change{Action: DeleteGroup, Group: g.Name, GroupID: id})
 		}
 	}
+
 	return nil
 }
 
@@ -69,28 +76,34 @@ func (s *session) refuseInUse(ctx context.Context, x *index, doomed []string) er
 	if err != nil {
 		return err
 	}
+
 	// This listing adds other projects' rules, where the caller may see them.
 	rules, err := s.RulesFrom(ctx, doomed)
 	if err != nil {
 		return err
 	}
+
 	referrers := map[string]map[string]bool{}
 	for _, id := range doomed {
 		referrers[id] = map[string]bool{}
 	}
+
 	note := func(r neutron.Rule, groupID string) {
 		if referrers[r.RemoteGroupID] != nil && referrers[groupID] == nil {
 			referrers[r.RemoteGroupID][label(x.byID[groupID].Name, groupID)] = true
 		}
 	}
+
 	for _, r := range rules {
 		note(r, r.GroupID)
 	}
+
 	for _, g := range x.byID {
 		for _, r := range g.Rules {
 			note(r, g.ID)
 		}
 	}
+
 	var refusals []error
 	for _, id := range doomed {
 		e := &InUseError{Name: x.byID[id].Name, ID: id, Groups: slices.Sorted(maps.Keys(referrers[id]))}
@@ -99,6 +112,7 @@ func (s *session) refuseInUse(ctx context.Context, x *index, doomed []string) er
 			refusals = append(refusals, e)
 		}
 	}
+
 	return errors.Join(refusals...)
 }
 
@@ -119,17 +133,20 @@ func describePort(p neutron.Port) string {
 	if p.DeviceID != "" {
 		s += " of server " + word(p.DeviceID)
 	}
+
 	return s
 }
 
 func (s *session) deleteGroup(ctx context.Context, id string) (deleted bool, err error) {
 	for retry := s.Backoff(); ; {
-		if deleted, err = s.DeleteGroup(ctx, id); !neutron.Unsure(err) {
+		deleted, err = s.DeleteGroup(ctx, id)
+		if !neutron.Unsure(err) {
 			return deleted, err
 		}
 		if err := retry.Wait(ctx, err); err != nil {
 			return false, err
 		}
+
 		x := s.newIndex()
 		if err := s.lookUp(ctx, x, "id", []string{id}); err != nil {
 			return false, err

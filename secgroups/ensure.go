@@ -20,10 +20,12 @@ func (c *Client) Plan(ctx context.Context, groups ...Group) (Changes, error) {
 	if err != nil {
 		return Changes{}, named(err)
 	}
+
 	x, err := r.read(ctx)
 	if err != nil {
 		return Changes{}, named(err)
 	}
+
 	p, err := makePlan(r.want, x)
 	if err == nil {
 		err = r.foresee(ctx, p, x)
@@ -31,10 +33,12 @@ func (c *Client) Plan(ctx context.Context, groups ...Group) (Changes, error) {
 	if err != nil {
 		return Changes{}, named(err)
 	}
+
 	r.done = Changes{List: slices.Grow(r.done.List, p.size()), GroupIDs: p.groupIDs, Notes: p.notes}
 	for _, steps := range p.batches() {
 		r.record(steps...)
 	}
+
 	return r.done, nil
 }
 
@@ -73,10 +77,12 @@ func (c *Client) newRun(groups []Group) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	s, err := c.session()
 	if err != nil {
 		return nil, err
 	}
+
 	return &run{session: s, want: want, created: map[string]neutron.Group{}, retry: s.Backoff()}, nil
 }
 
@@ -94,16 +100,19 @@ func (r *run) read(ctx context.Context) (*index, error) {
 			ids = append(ids, g.ID)
 		}
 	}
+
 	x := r.newIndex()
 	if err := r.lookUp(ctx, x, "id", ids); err != nil {
 		return nil, err
 	}
+
 	settled := map[string]bool{"": true}
 	for _, g := range r.want {
 		if name := x.byID[g.ID].Name; g.ID != "" && (g.Name == "" || g.Name == name) {
 			settled[name] = true
 		}
 	}
+
 	for _, g := range r.want {
 		if g.ID == "" || !settled[g.Name] {
 			names = append(names, g.Name)
@@ -114,6 +123,7 @@ func (r *run) read(ctx context.Context) (*index, error) {
 			}
 		}
 	}
+
 	return x, r.lookUp(ctx, x, "name", names)
 }
 
@@ -143,13 +153,16 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 	if err := r.yieldTwins(ctx, x); err != nil {
 		return false, err
 	}
+
 	p, err := makePlan(r.want, x)
 	if _, twins := errors.AsType[*DuplicateError](err); twins && r.raced {
 		return false, stale{err} // their creators are about to withdraw them
 	} else if err != nil {
 		return false, err
 	}
-	r.done.GroupIDs, r.done.Notes = p.groupIDs, p.notes
+
+	r.done.GroupIDs = p.groupIDs
+	r.done.Notes = p.notes
 	r.settleDoubts(p, x)
 
 	progressed := p.size() < r.lastTodo
@@ -162,12 +175,14 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 	if r.atQuota != nil && !progressed {
 		return false, r.quotaError(ctx, r.atQuota, p)
 	}
+
 	r.atQuota = nil
 
 	if len(p.creates) > 0 {
 		// The next round's read shows their starting rules, and any twins.
 		return false, r.judge(r.createGroups(ctx, p.creates), p.creates)
 	}
+
 	err = r.apply(ctx, p)
 	return err == nil, err
 }
@@ -177,6 +192,7 @@ func (r *run) judge(err error, steps []step) error {
 	if err == nil {
 		return nil
 	}
+
 	err = fmt.Errorf("group %s: %s: %w", label(steps[0].Group, steps[0].GroupID), steps[0].Action, err)
 	namesRemoteID := slices.ContainsFunc(steps, func(s step) bool { return s.Rule.GroupID != "" })
 	switch afterFailedWrite(neutron.Refused(err).Type, neutron.Unsure(err), namesRemoteID) {
@@ -187,6 +203,7 @@ func (r *run) judge(err error, steps []step) error {
 	case seeIfStillNeeded:
 		r.atQuota = err
 	}
+
 	return stale{err}
 }
 
@@ -195,28 +212,34 @@ func (r *run) settleDoubts(p *plan, x *index) {
 	if len(r.inDoubt) == 0 {
 		return
 	}
+
 	identity := func(s step) string { return s.String() + s.RuleID }
 	pending := map[string]bool{}
 	for _, s := range slices.Concat(p.batches()...) {
 		pending[identity(s)] = true
 	}
+
 	ruleIDs := map[ruleKey]string{}
 	stored, _ := understood(x.byID[r.inDoubt[0].GroupID])
 	for _, rule := range stored {
 		ruleIDs[rule.key()] = rule.id
 	}
+
 	for _, s := range r.inDoubt {
 		if pending[identity(s)] {
 			continue
 		}
+
 		switch s.Action {
 		case CreateGroup:
 			s.GroupID = p.groupIDs[s.Group]
 		case AddRule:
 			s.RuleID = ruleIDs[s.rule().key()]
 		}
+
 		r.record(s)
 	}
+
 	r.inDoubt = nil
 }
 
@@ -229,20 +252,25 @@ func (r *run) yieldTwins(ctx context.Context, x *index) error {
 	for name, g := range r.created {
 		x.add(g) // a lagging replica may not list it yet
 		if _, _, err := x.find(name, ""); err != nil {
-			r.raced, twins = true, err
+			r.raced = true
+			twins = err
 			_, err := r.DeleteGroup(ctx, g.ID)
 			if neutron.Unsure(err) {
 				return stale{fmt.Errorf("%w; withdrawing ours: %w", twins, err)}
 			} else if err != nil {
 				return fmt.Errorf("%w; withdrawing ours: %w", twins, err)
 			}
+
 			r.done.List = slices.DeleteFunc(r.done.List, func(c Change) bool { return c.GroupID == g.ID })
 			delete(r.done.GroupIDs, name)
 		}
+
 		delete(r.created, name)
 	}
+
 	if twins != nil {
 		return stale{twins}
 	}
+
 	return nil
 }

@@ -90,6 +90,7 @@ func (e *InUseError) Error() string {
 	if reasons == nil {
 		reasons = []string{"a port has just taken it, or another project's port has it"}
 	}
+
 	return fmt.Sprintf("group %s is in use: %s", label(e.Name, e.ID), strings.Join(reasons, ", and "))
 }
 

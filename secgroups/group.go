@@ -56,7 +56,8 @@ func (g Group) label() string { return label(g.Name, g.ID) }
 // canonicalGroups validates groups, and returns copies with canonical rules.
 func canonicalGroups(groups []Group) ([]Group, error) {
 	out := make([]Group, len(groups))
-	names, ids := map[string]bool{}, map[string]bool{}
+	names := map[string]bool{}
+	ids := map[string]bool{}
 	for i, g := range groups {
 		if err := checkIdentity(g); err != nil {
 			return nil, fmt.Errorf("group %d: %w", i+1, err)
@@ -64,12 +65,16 @@ func canonicalGroups(groups []Group) ([]Group, error) {
 		if names[g.Name] || ids[g.ID] {
 			return nil, invalid("group %s is listed twice; merge its rules", g.label())
 		}
-		names[g.Name], ids[g.ID] = g.Name != "", g.ID != ""
+
+		names[g.Name] = g.Name != ""
+		ids[g.ID] = g.ID != ""
 		var err error
-		if out[i], err = g.canonical(); err != nil {
+		out[i], err = g.canonical()
+		if err != nil {
 			return nil, fmt.Errorf("group %s: %w", g.label(), err)
 		}
 	}
+
 	return out, nil
 }
 
@@ -77,10 +82,12 @@ func canonicalRules(rules []Rule) ([]Rule, error) {
 	out := make([]Rule, len(rules))
 	for i, r := range rules {
 		var err error
-		if out[i], err = r.canonical(); err != nil {
+		out[i], err = r.canonical()
+		if err != nil {
 			return nil, fmt.Errorf("rule %d: %w", i+1, err)
 		}
 	}
+
 	return out, nil
 }
 
@@ -101,6 +108,7 @@ func checkAttributes(g Group) error {
 	if len(slices.Compact(slices.Sorted(slices.Values(g.Tags)))) > maxTags {
 		return invalid("a group holds %d tags at most", maxTags)
 	}
+
 	for _, tag := range g.Tags {
 		if err := checkText("a tag", tag); err != nil {
 			return err
@@ -109,5 +117,6 @@ func checkAttributes(g Group) error {
 			return invalid("a tag is empty")
 		}
 	}
+
 	return checkText("the description", g.Description)
 }

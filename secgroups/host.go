@@ -18,6 +18,7 @@ func (s *session) portsOf(ctx context.Context, host string) ([]neutron.Port, err
 		}
 		return ports, err
 	}
+
 	ip = ip.Unmap().WithZone("")
 	ports, idle, err := s.PortsAt(ctx, ip)
 	switch {
@@ -28,9 +29,11 @@ func (s *session) portsOf(ctx context.Context, host string) ([]neutron.Port, err
 	case len(ports) == 0:
 		return nil, notFound("no port of project %s has the fixed or floating address %v", s.Project, ip)
 	}
+
 	var all []string
 	for _, p := range ports {
 		all = append(all, describePort(p))
 	}
+
 	return nil, invalid("%d ports have the address %v; give the ID of one: %s", len(ports), ip, strings.Join(all, ", "))
 }

@@ -53,6 +53,7 @@ func LoginFromEnv(ctx context.Context, o LoginOptions) (*Client, error) {
 	if s.Overridden != nil {
 		logs.Or(o.Logger).InfoContext(ctx, "secgroups: variables override clouds.yaml", "variables", s.Overridden)
 	}
+
 	return connect(ctx, s, http.ProxyFromEnvironment, Options{ProjectID: o.ProjectID, Logger: o.Logger})
 }
 
@@ -62,9 +63,11 @@ func readSettingsFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
+
 	if info, err := f.Stat(); err == nil && info.IsDir() {
 		return nil, clouds.ErrFolder
 	}
+
 	return io.ReadAll(io.LimitReader(f, clouds.MaxFileBytes+1))
 }
 
@@ -73,6 +76,7 @@ func connect(ctx context.Context, s clouds.Settings, proxy func(*http.Request) (
 	if err != nil {
 		return nil, named(err)
 	}
+
 	transport := &http.Transport{Proxy: proxy, TLSClientConfig: security, ForceAttemptHTTP2: true, IdleConnTimeout: 30 * time.Second}
 	provider := &gophercloud.ProviderClient{HTTPClient: http.Client{Transport: transport}}
 	identity := &keystone.Client{HTTP: &provider.HTTPClient, Log: logs.Or(o.Logger), Login: s.Login}
@@ -85,10 +89,12 @@ func connect(ctx context.Context, s clouds.Settings, proxy func(*http.Request) (
 	if err != nil {
 		return fail(loginError(err))
 	}
+
 	address, region, err := s.Endpoint.Pick(token)
 	if err != nil {
 		return fail(&marked{ErrNotFound, err})
 	}
+
 	provider.UseTokenLock()
 	provider.SetToken(token.ID)
 	if s.Login.Method != keystone.ExistingToken {
@@ -100,11 +106,13 @@ func connect(ctx context.Context, s clouds.Settings, proxy func(*http.Request) (
 			return loginError(err)
 		}
 	}
+
 	c := New(&gophercloud.ServiceClient{ProviderClient: provider, Type: "network", Endpoint: address}, o)
 	c.login = Scope{ProjectID: token.Project.ID, Project: token.Project.Name, Region: region}
 	if scope, err := c.Scope(); err == nil {
 		identity.Log.DebugContext(ctx, "secgroups: logged in", "scope", scope.String())
 	}
+
 	return c, nil
 }
 
@@ -118,10 +126,12 @@ func loginError(err error) error {
 func tlsConfig(t clouds.TLS) (*tls.Config, error) {
 	c := &tls.Config{InsecureSkipVerify: t.Insecure}
 	if len(t.CA) > 0 {
-		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(t.CA) {
+		c.RootCAs = x509.NewCertPool()
+		if !c.RootCAs.AppendCertsFromPEM(t.CA) {
 			return nil, invalid("the CA bundle (cacert) holds no PEM certificate")
 		}
 	}
+
 	if len(t.Certificate)+len(t.Key) > 0 {
 		pair, err := tls.X509KeyPair(t.Certificate, t.Key)
 		if err != nil {
@@ -129,5 +139,6 @@ func tlsConfig(t clouds.TLS) (*tls.Config, error) {
 		}
 		c.Certificates = []tls.Certificate{pair}
 	}
+
 	return c, nil
 }

@@ -44,6 +44,7 @@ func (x *index) find(name, id string) (g neutron.Group, ok bool, err error) {
 			id = ids[0]
 		}
 	}
+
 	g, ok = x.byID[id]
 	return g, ok, nil
 }
@@ -57,13 +58,15 @@ func (x *index) need(name, id string) (neutron.Group, error) {
 	case id != "":
 		return g, notFound("project %s has no group with the ID %q", x.project, id)
 	}
+
 	return g, notFound("project %s has no group named %q", x.project, name)
 }
 
 // nameRemote gives a rule's remote group by name, if that is unambiguous.
 func (x *index) nameRemote(r Rule) Rule {
 	if g, ok := x.byID[r.GroupID]; ok && g.Name != "" && slices.Equal(x.byName[g.Name], []string{g.ID}) {
-		r.Group, r.GroupID = g.Name, ""
+		r.Group = g.Name
+		r.GroupID = ""
 	}
 	return r
 }

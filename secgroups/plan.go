@@ -41,7 +41,8 @@ type step struct {
 // rule returns the rule as Neutron stores it.
 func (s step) rule() Rule {
 	if s.remoteID != "" {
-		s.Rule.Group, s.Rule.GroupID = "", s.remoteID
+		s.Rule.Group = ""
+		s.Rule.GroupID = s.remoteID
 	}
 	return s.Rule
 }
@@ -62,18 +63,24 @@ func (p *plan) size() (steps int) {
 func makePlan(want []Group, x *index) (*plan, error) {
 	p := &plan{groupIDs: map[string]string{}}
 	have := make([]neutron.Group, len(want))
+
 	// A rule's remote name means a group of this call before any other. The ID
 	// of one that is yet to be created is empty.
-	remotes, taken := map[string]string{}, map[string]bool{}
+	remotes := map[string]string{}
+	taken := map[string]bool{}
 	for i, g := range want {
 		var err error
-		if have[i], err = existing(g, x); err != nil {
+		have[i], err = existing(g, x)
+		if err != nil {
 			return nil, err
 		}
-		id, name := have[i].ID, cmp.Or(g.Name, have[i].Name)
+
+		id := have[i].ID
+		name := cmp.Or(g.Name, have[i].Name)
 		if taken[id] {
 			return nil, invalid("group %s is listed twice, by name and by ID; merge its rules", g.label())
 		}
+
 		taken[id] = id != ""
 		if _, ok := remotes[name]; !ok || g.Name != "" {
 			remotes[name] = id
@@ -82,6 +89,7 @@ func makePlan(want []Group, x *index) (*plan, error) {
 			}
 		}
 	}
+
 	for i, g := range want {
 		base := Change{Group: cmp.Or(g.Name, have[i].Name), GroupID: have[i].ID}
 		p.planAttributes(base, g, have[i], x.project)
@@ -89,6 +97,7 @@ func makePlan(want []Group, x *index) (*plan, error) {
 			return nil, fmt.Errorf("group %s: %w", g.label(), err)
 		}
 	}
+
 	return p, nil
 }
 
@@ -101,11 +110,13 @@ func existing(g Group, x *index) (neutron.Group, error) {
 		}
 		return have, err
 	}
+
 	have, err := x.need("", g.ID)
 	if others := x.byName[g.Name]; err == nil && g.Name != "" && g.Name != have.Name && len(others) > 0 {
 		err = fmt.Errorf("after renaming group %s, %w", label(have.Name, have.ID),
 			&DuplicateError{Name: g.Name, IDs: append([]string{have.ID}, others...)})
 	}
+
 	return have, err
 }
 
@@ -129,19 +140,24 @@ func (p *plan) planAttributes(base Change, want Group, have neutron.Group, proje
 		s.group.Name = want.Name
 		details = append(details, "renamed from "+word(have.Name))
 	}
+
 	if want.Description != "" && want.Description != have.Description {
 		s.group.Description = want.Description
 		details = append(details, "description "+quote(want.Description))
 	}
+
 	if want.Stateless && !have.Stateless() {
 		s.group.Stateful = new(false)
 		details = append(details, "stateless")
 	}
+
 	if have.ID == "" {
-		s.Action, s.group.ProjectID = CreateGroup, project
+		s.Action = CreateGroup
+		s.group.ProjectID = project
 		p.creates = append(p.creates, s)
 	} else if details != nil {
-		s.Action, s.Detail = UpdateGroup, strings.Join(details, ", ")
+		s.Action = UpdateGroup
+		s.Detail = strings.Join(details, ", ")
 		p.updates = append(p.updates, s)
 	}
 }
@@ -153,22 +169,28 @@ func (p *plan) planTags(base Change, want Group, have neutron.Group) error {
 		if slices.Contains(all, tag) {
 			continue
 		}
+
 		// On MariaDB, Neutron retries such a pair for minutes without answering.
 		for _, other := range all {
 			if strings.EqualFold(strings.TrimRight(tag, " "), strings.TrimRight(other, " ")) {
 				return invalid("tag %q differs from %q only in case or trailing spaces, and most clouds cannot store both; use one spelling", tag, other)
 			}
 		}
+
 		s := step{Change: base, tags: have.Tags}
-		s.Action, s.Detail = AddTag, tag
-		steps, all = append(steps, s), append(all, tag)
+		s.Action = AddTag
+		s.Detail = tag
+		steps = append(steps, s)
+		all = append(all, tag)
 	}
+
 	if steps != nil && len(all) > maxTags {
 		return invalid("the group would have %d tags, and holds %d at most", len(all), maxTags)
 	}
 	if steps != nil {
 		p.tags = append(p.tags, steps)
 	}
+
 	return nil
 }
 
@@ -182,6 +204,7 @@ func (p *plan) planRules(base Change, want Group, have neutron.Group, x *index, 
 			kept[r.key()] = r.id
 		}
 	}
+
 	for _, id := range unknown {
 		p.notes = append(p.notes, unknownRuleNote(have, id))
 	}
@@ -196,18 +219,22 @@ func (p *plan) planRules(base Change, want Group, have neutron.Group, x *index, 
 		if _, ok := kept[r.key()]; !ok && !wanted[r.key()] {
 			missing = append(missing, i)
 		}
+
 		wanted[r.key()] = true
 	}
+
 	if missing != nil {
 		adds := make([]step, len(missing))
 		for n, i := range missing {
 			adds[n].Change = base
-			adds[n].Action, adds[n].Rule = AddRule, want.Rules[i]
+			adds[n].Action = AddRule
+			adds[n].Rule = want.Rules[i]
 			if want.Rules[i].Group != "" {
 				r, _ := resolveRemote(want.Rules[i], x, remotes) // it resolved above
 				adds[n].remoteID = r.GroupID
 			}
 		}
+
 		p.adds = append(p.adds, adds)
 	}
 
@@ -219,15 +246,18 @@ func (p *plan) planRules(base Change, want Group, have neutron.Group, x *index, 
 	p.removes = slices.Grow(p.removes, len(doomed))
 	for _, r := range doomed {
 		s := step{Change: base}
-		s.Action, s.Rule = RemoveRule, x.nameRemote(r.Rule)
+		s.Action = RemoveRule
+		s.Rule = x.nameRemote(r.Rule)
 		if wanted[r.key()] {
 			s.Action = RemoveCopy
 		}
 		if have.ID != "" {
 			s.RuleID = r.id
 		}
+
 		p.removes = append(p.removes, s)
 	}
+
 	return nil
 }
 
@@ -237,6 +267,7 @@ func resolveRemote(r Rule, x *index, remotes map[string]string) (Rule, error) {
 	if r.Group == "" {
 		return r, nil
 	}
+
 	id, ok := remotes[r.Group]
 	if !ok {
 		g, err := x.need(r.Group, "")
@@ -245,8 +276,11 @@ func resolveRemote(r Rule, x *index, remotes map[string]string) (Rule, error) {
 		}
 		id = g.ID
 	}
+
 	if id != "" {
-		r.Group, r.GroupID = "", id
+		r.Group = ""
+		r.GroupID = id
 	}
+
 	return r, nil
 }

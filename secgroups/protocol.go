@@ -37,6 +37,7 @@ func canonicalProtocol(s string, family Family) (string, error) {
 	if s == "icmpv6" {
 		s = "ipv6-icmp"
 	}
+
 	// To Neutron, hopopt and 0 are different rules.
 	if _, known := protocolNumbers[s]; !known && s != protoAny && s != "hopopt" {
 		n, ok := decimal(s)
@@ -45,12 +46,14 @@ func canonicalProtocol(s string, family Family) (string, error) {
 		}
 		s = cmp.Or(protocolNames[n], s)
 	}
+
 	if family == IPv4 && strings.HasPrefix(s, "ipv6-") {
 		return "", invalid("protocol %s does not exist in IPv4", s)
 	}
 	if s == "ipv6-icmp" {
 		s = protoICMP
 	}
+
 	return s, nil
 }
 

@@ -24,23 +24,28 @@ func (c *Client) read(ctx context.Context, nameOrID string) (Group, error) {
 	if err := checkIdentity(Group{Name: nameOrID}); err != nil {
 		return Group{}, err
 	}
+
 	s, err := c.session()
 	if err != nil {
 		return Group{}, err
 	}
+
 	have, err := s.findOne(ctx, nameOrID)
 	if err != nil {
 		return Group{}, err
 	}
+
 	stored, unknown := understood(have)
 	sortRules(stored)
 	stored = slices.CompactFunc(stored, func(a, b storedRule) bool { return a.key() == b.key() })
 	x := s.newIndex()
 	if slices.ContainsFunc(stored, func(r storedRule) bool { return r.GroupID != "" && r.GroupID != have.ID }) {
-		if x, err = s.allGroups(ctx); err != nil {
+		x, err = s.allGroups(ctx)
+		if err != nil {
 			return Group{}, err
 		}
 	}
+
 	x.add(have)
 	g := Group{
 		ID: have.ID, Name: have.Name, Description: have.Description, Stateless: have.Stateless(),
@@ -49,6 +54,7 @@ func (c *Client) read(ctx context.Context, nameOrID string) (Group, error) {
 	for _, r := range stored {
 		g.Rules = append(g.Rules, x.nameRemote(r.Rule))
 	}
+
 	return g, nil
 }
 
@@ -59,17 +65,21 @@ func (s *session) findOne(ctx context.Context, nameOrID string) (neutron.Group, 
 			return neutron.Group{}, err
 		}
 	}
+
 	if _, ok := x.byID[nameOrID]; !ok {
 		if err := s.lookUp(ctx, x, "name", []string{nameOrID}); err != nil {
 			return neutron.Group{}, err
 		}
 	}
+
 	if g, ok := x.byID[nameOrID]; ok {
 		return g, nil
 	}
+
 	g, ok, err := x.find(nameOrID, "")
 	if !ok && err == nil {
 		err = notFound("project %s has no group with the name or ID %q", s.Project, nameOrID)
 	}
+
 	return g, err
 }

@@ -53,6 +53,7 @@ func (f Finding) String() string {
 		m.Rule.Description = ""
 		by = append(by, fmt.Sprintf("group %s (%v)", label(m.Group, m.GroupID), m.Rule))
 	}
+
 	rules := strings.Join(by, ", ")
 	why := string(f.Outcome)
 	switch f.Outcome {
@@ -69,6 +70,7 @@ func (f Finding) String() string {
 	case NoPorts:
 		return fmt.Sprintf("%v: the server has no ports in this project; give an ID or a bare IP address, not a name", f.Want)
 	}
+
 	return fmt.Sprintf("port %s: %v: %s", word(f.PortID), f.Want, why)
 }
 

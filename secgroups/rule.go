@@ -121,14 +121,17 @@ func (r Rule) canonical() (Rule, error) {
 	if err := r.settleRemote(); err != nil {
 		return r, err
 	}
+
 	protocol, err := canonicalProtocol(r.Protocol, r.Family)
 	if err != nil {
 		return r, err
 	}
+
 	r.Protocol = protocol
 	if r.LastPort == 0 {
 		r.LastPort = r.Port
 	}
+
 	isByte := func(n *int) bool { return n == nil || 0 <= *n && *n <= 255 }
 	switch {
 	case hasPorts(protocol) && (r.Port < 1 || r.Port > r.LastPort || r.LastPort > maxPort):
@@ -142,6 +145,7 @@ func (r Rule) canonical() (Rule, error) {
 	case !isByte(r.ICMPType) || !isByte(r.ICMPCode):
 		return r, invalid("an ICMP type or code lies within 0-255; leave it out to mean any")
 	}
+
 	return r, checkText("the description", r.Description)
 }
 
@@ -150,6 +154,7 @@ func (r *Rule) settleRemote() error {
 	if r.Prefix != (netip.Prefix{}) {
 		remotes++
 	}
+
 	for _, s := range [...]string{r.Group, r.GroupID, r.AddressGroupID} {
 		if s != "" {
 			remotes++
@@ -158,6 +163,7 @@ func (r *Rule) settleRemote() error {
 			return err
 		}
 	}
+
 	switch {
 	case remotes > 1:
 		return invalid("a rule has one remote end: a prefix, a group or an address group")
@@ -169,12 +175,14 @@ func (r *Rule) settleRemote() error {
 		}
 		return nil
 	}
+
 	if err := checkPrefix(r.Prefix); err != nil {
 		return err
 	}
 	if r.Family != 0 && r.Family != familyOf(r.Prefix) {
 		return invalid("the prefix is not of the rule's family")
 	}
+
 	r.Prefix, r.Family = r.Prefix.Masked(), familyOf(r.Prefix)
 	return nil
 }
@@ -223,6 +231,7 @@ func (r Rule) key() ruleKey {
 	case r.ICMPType != nil:
 		s = span{*r.ICMPType << 8, *r.ICMPType<<8 | 255}
 	}
+
 	return ruleKey{r.Egress, r.Family, r.Protocol, s, r.Prefix, r.Group, r.GroupID, r.AddressGroupID}
 }
 

@@ -11,6 +11,7 @@ func AdminAccess(from ...netip.Prefix) ([]Rule, error) {
 	if len(from) == 0 {
 		return nil, named(invalid("admin access needs at least one network"))
 	}
+
 	var rules []Rule
 	for i, p := range from {
 		if err := checkPrefix(p); err != nil {
@@ -18,6 +19,7 @@ func AdminAccess(from ...netip.Prefix) ([]Rule, error) {
 		}
 		rules = append(rules, SSH(p), Ping(p))
 	}
+
 	return rules, nil
 }
 
@@ -54,26 +56,33 @@ func (c Cluster) Groups() ([]Group, error) {
 	if c.Name == "" {
 		return nil, named(invalid("the cluster has no name"))
 	}
+
 	admin, err := AdminAccess(c.Admin...)
 	if err != nil {
 		return nil, err
 	}
+
 	var nodes, control, workers []Rule
 	for _, f := range []Family{IPv4, IPv6} {
 		nodes = append(nodes, Rule{Protocol: protoAny, Group: c.common(), Family: f})
 		if c.Bastion {
 			for _, r := range []Rule{SSH(everyone(f)), Ping(everyone(f))} {
-				r.Prefix, r.Group, r.Family = netip.Prefix{}, c.group(Bastion), f
+				r.Prefix = netip.Prefix{}
+				r.Group = c.group(Bastion)
+				r.Family = f
 				nodes = append(nodes, r)
 			}
 		}
 	}
+
 	for _, p := range c.API {
 		control = append(control, TCP(p, 6443, 6443))
 	}
+
 	for _, p := range c.NodePorts {
 		workers = append(workers, TCP(p, 30000, 32767), UDP(p, 30000, 32767))
 	}
+
 	groups := []Group{
 		{Name: c.common(), Rules: nodes},
 		{Name: c.group(ControlPlane), Rules: control},
@@ -84,9 +93,11 @@ func (c Cluster) Groups() ([]Group, error) {
 	} else {
 		groups[0].Rules = append(groups[0].Rules, admin...)
 	}
+
 	if _, err := canonicalGroups(groups); err != nil {
 		return nil, named(err)
 	}
+
 	return groups, nil
 }
 

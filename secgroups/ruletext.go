@@ -47,17 +47,21 @@ func parseSource(s string) (netip.Prefix, error) {
 	case !hasLength && addr.IsUnspecified():
 		return netip.Prefix{}, invalid("the bare address %v is ambiguous, and Neutron would match no one; everyone is %[1]v/0", addr)
 	}
+
 	bits := addr.BitLen()
 	if hasLength {
 		var ok bool
-		if bits, ok = decimal(length); !ok || bits > addr.BitLen() {
+		bits, ok = decimal(length)
+		if !ok || bits > addr.BitLen() {
 			return netip.Prefix{}, invalid("the prefix length must be a number from 0 to %d, not a netmask", addr.BitLen())
 		}
 	}
+
 	p := netip.PrefixFrom(addr, bits)
 	if err := checkPrefix(p); err != nil {
 		return netip.Prefix{}, err
 	}
+
 	return p.Masked(), nil
 }
 
@@ -65,10 +69,13 @@ func parseSource(s string) (netip.Prefix, error) {
 // the same description print the same, in every release.
 func (r Rule) String() string {
 	r, _ = r.canonical() // an invalid rule prints as it stands
-	direction, preposition := "ingress", "from"
+	direction := "ingress"
+	preposition := "from"
 	if r.Egress {
-		direction, preposition = "egress", "to"
+		direction = "egress"
+		preposition = "to"
 	}
+
 	b := []byte(direction + " " + word(r.Protocol))
 	if r.Port != 0 || r.LastPort != 0 {
 		b = fmt.Appendf(b, " %d", r.Port)
@@ -82,6 +89,7 @@ func (r Rule) String() string {
 	if r.ICMPCode != nil {
 		b = fmt.Appendf(b, " code %d", *r.ICMPCode)
 	}
+
 	switch {
 	case r.Group != "":
 		b = fmt.Appendf(b, " %s group %s ipv%d", preposition, word(r.Group), r.Family)
@@ -92,9 +100,11 @@ func (r Rule) String() string {
 	default:
 		b = fmt.Appendf(b, " %s %v", preposition, r.Prefix)
 	}
+
 	if r.Description != "" {
 		b = append(b, " "+quote(r.Description)...)
 	}
+
 	return string(b)
 }
 
@@ -118,6 +128,7 @@ func quote(s string) string {
 			b = append(b, string(c)...)
 		}
 	}
+
 	return string(append(b, '"'))
 }
 
@@ -166,9 +177,11 @@ func ParseRule(s string) (Rule, error) {
 }
 
 func parseRule(s string) (r Rule, err error) {
-	if s, err = cleanText(s); err != nil {
+	s, err = cleanText(s)
+	if err != nil {
 		return r, err
 	}
+
 	p := &ruleParser{rest: s}
 	ingress := p.accept("ingress")
 	egress := !ingress && p.accept("egress")
@@ -182,9 +195,12 @@ func parseRule(s string) (r Rule, err error) {
 	if p.accept("code") {
 		r.ICMPCode = new(p.number(p.next()))
 	}
-	if r.Egress = !ingress && p.accept("to"); !r.Egress && (egress || !p.accept("from")) {
+
+	r.Egress = !ingress && p.accept("to")
+	if !r.Egress && (egress || !p.accept("from")) {
 		p.fail(invalid(`a rule reads like "ingress tcp 22 from 192.0.2.0/24" or "egress any to ::/0"`))
 	}
+
 	p.remote(&r)
 	if strings.HasPrefix(p.rest, `"`) {
 		r.Description = p.next()
@@ -195,6 +211,7 @@ func parseRule(s string) (r Rule, err error) {
 	if p.err != nil {
 		return r, p.err
 	}
+
 	return r.canonical()
 }
 
@@ -221,6 +238,7 @@ func (p *ruleParser) next() string {
 		w, _ = strconv.Unquote(quoted)
 		end = len(quoted)
 	}
+
 	p.rest = strings.TrimSpace(p.rest[end:])
 	return w
 }
@@ -247,9 +265,13 @@ func (p *ruleParser) ports() (first, last int) {
 	if !isRange {
 		high = low
 	}
-	if first, last = p.number(low), p.number(high); first == 0 || last == 0 {
+
+	first = p.number(low)
+	last = p.number(high)
+	if first == 0 || last == 0 {
 		p.fail(invalid("there is no port 0; 1-65535 is every port, and ICMP takes \"type N\""))
 	}
+
 	return first, last
 }
 
@@ -266,6 +288,7 @@ func (p *ruleParser) remote(r *Rule) {
 		r.Prefix, err = parseSource(p.next())
 		p.fail(err)
 	}
+
 	if p.accept("ipv4") {
 		r.Family = IPv4
 	} else if p.accept("ipv6") {

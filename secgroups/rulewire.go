@@ -22,6 +22,7 @@ func readRule(w neutron.Rule) (Rule, bool) {
 	if !readRemote(w, &r) || !readRange(w, &r) {
 		return Rule{}, false
 	}
+
 	r, err := r.canonical()
 	r.Description = w.Description
 	return r, err == nil
@@ -40,6 +41,7 @@ func readRemote(w neutron.Rule, r *Rule) bool {
 	default:
 		return false
 	}
+
 	hasGroup := r.GroupID != "" || r.AddressGroupID != ""
 	if w.Prefix == "" {
 		if !hasGroup {
@@ -47,10 +49,12 @@ func readRemote(w neutron.Rule, r *Rule) bool {
 		}
 		return true
 	}
+
 	p, err := parseSource(string(w.Prefix))
 	if !hasGroup || p != everyone(r.Family) { // beside a group, /0 narrows nothing
 		r.Prefix = p
 	}
+
 	return err == nil
 }
 
@@ -65,25 +69,33 @@ func readRange(w neutron.Rule, r *Rule) bool {
 			bounds[i] = &n
 		}
 	}
-	low, high := bounds[0], bounds[1]
+
+	low := bounds[0]
+	high := bounds[1]
 	if low != nil && high != nil && *low <= 1 && *high == maxPort {
-		low, high = nil, nil
+		low = nil
+		high = nil
 	}
+
 	protocol, err := canonicalProtocol(r.Protocol, r.Family)
 	switch {
 	case err != nil:
 		return false
 	case protocol == protoICMP:
-		r.ICMPType, r.ICMPCode = low, high
+		r.ICMPType = low
+		r.ICMPCode = high
 	case low == nil && high == nil:
 		if hasPorts(protocol) {
-			r.Port, r.LastPort = 1, maxPort
+			r.Port = 1
+			r.LastPort = maxPort
 		}
 	case low == nil || high == nil || *high == 0:
 		return false
 	default:
-		r.Port, r.LastPort = *low, *high
+		r.Port = *low
+		r.LastPort = *high
 	}
+
 	return true
 }
 
@@ -101,9 +113,12 @@ func newRuleRequest(r Rule, groupID, project string) neutron.RuleRequest {
 	if r.Egress {
 		w.Direction = "egress"
 	}
+
 	if r.Port != 0 && (r.Port != 1 || r.LastPort != maxPort) {
-		w.Min, w.Max = &r.Port, &r.LastPort
+		w.Min = &r.Port
+		w.Max = &r.LastPort
 	}
+
 	switch number, hasNumber := protocolNumbers[r.Protocol]; {
 	case r.Protocol == protoAny:
 		w.Protocol = ""
@@ -112,5 +127,6 @@ func newRuleRequest(r Rule, groupID, project string) neutron.RuleRequest {
 	case hasNumber && r.Protocol != protoICMP && r.Protocol != protoTCP && r.Protocol != protoUDP:
 		w.Protocol = strconv.Itoa(number) // older releases know fewer names
 	}
+
 	return w
 }

@@ -24,6 +24,7 @@ func understood(g neutron.Group) (rules []storedRule, unknown []string) {
 			unknown = append(unknown, w.ID)
 		}
 	}
+
 	slices.Sort(unknown)
 	return rules, unknown
 }
@@ -38,10 +39,13 @@ func sortRules(rules []storedRule) {
 			}
 			return -1
 		}
+
 		if c := cmp.Or(strings.Compare(a.Protocol, b.Protocol), a.Port-b.Port); c != 0 {
 			return c
 		}
-		k, l := a.key(), b.key()
+
+		k := a.key()
+		l := b.key()
 		return cmp.Or(k.first-l.first, k.last-l.last, int(k.family-l.family), k.prefix.Compare(l.prefix),
 			strings.Compare(k.groupID, l.groupID), strings.Compare(k.addressGroupID, l.addressGroupID), strings.Compare(a.id, b.id))
 	})

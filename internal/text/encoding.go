@@ -37,10 +37,13 @@ func Open(data []byte) ([]byte, Encoding, error) {
 		if !bytes.HasPrefix(data, []byte(mark)) {
 			continue
 		}
-		decoded, e := Decode(data), Encoding{marked}
+
+		decoded := Decode(data)
+		e := Encoding{marked}
 		if !bytes.Equal(e.Restore(decoded), data) {
 			return nil, Encoding{}, errors.New("its encoding is damaged; save it as UTF-8")
 		}
+
 		return decoded, e, nil
 	}
 	return data, Encoding{}, nil

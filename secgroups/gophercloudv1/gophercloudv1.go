@@ -30,10 +30,12 @@ func New(network *v1.ServiceClient, o secgroups.Options) *secgroups.Client {
 	if network.ProviderClient == nil {
 		return secgroups.New(&v2.ServiceClient{}, o)
 	}
+
 	old := network.ProviderClient
 	if o.ProjectID == "" {
 		o.ProjectID = project(old)
 	}
+
 	provider := &v2.ProviderClient{HTTPClient: old.HTTPClient}
 	provider.UserAgent.Prepend(old.UserAgent.Join())
 	provider.UseTokenLock()
@@ -52,9 +54,11 @@ func New(network *v1.ServiceClient, o secgroups.Options) *secgroups.Client {
 				}
 			}
 		}
+
 		provider.SetToken(old.Token())
 		return nil
 	}
+
 	return secgroups.New(&v2.ServiceClient{
 		ProviderClient: provider,
 		Endpoint:       network.Endpoint,

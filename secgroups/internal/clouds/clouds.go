@@ -59,7 +59,9 @@ func Resolve(src Sources) (Settings, error) {
 		name, text, _ := strings.Cut(strings.TrimSuffix(variable, "\r"), "=")
 		in.env[name] = text
 	}
-	switch in.Cloud = cmp.Or(in.Cloud, in.env["OS_CLOUD"]); {
+
+	in.Cloud = cmp.Or(in.Cloud, in.env["OS_CLOUD"])
+	switch {
 	case in.Cloud == "" && in.File != "":
 		return Settings{}, fmt.Errorf("name the cloud to take from %s, or set OS_CLOUD", in.File)
 	case in.Cloud == "" && in.env["OS_AUTH_URL"] == "":
@@ -72,17 +74,21 @@ func Resolve(src Sources) (Settings, error) {
 		}
 		return in.settle(in.everyVariable())
 	}
+
 	entry, err := in.entry("")
 	if err != nil {
 		return Settings{}, err
 	}
+
 	s, err := in.settle(entry)
 	if given := in.givenFile(); errors.Is(err, errIncomplete) && given != "" {
 		// The command does not look beside a file that it was given, and so would fail.
-		if entry, err = in.entry(filepath.Join(filepath.Dir(given), "secure.yaml")); err == nil {
+		entry, err = in.entry(filepath.Join(filepath.Dir(given), "secure.yaml"))
+		if err == nil {
 			return in.settle(entry)
 		}
 	}
+
 	return s, err
 }
 
@@ -99,6 +105,7 @@ func (in input) settle(entry table) (s Settings, err error) {
 	if err != nil {
 		return s, err
 	}
+
 	s.Login = c.login()
 	s.Endpoint = c.endpoint()
 	s.TLS = c.tls(strings.HasPrefix(s.Login.URL, "https:"))
@@ -106,5 +113,6 @@ func (in input) settle(entry table) (s Settings, err error) {
 	if c.err != nil {
 		return Settings{}, c.err
 	}
+
 	return s, nil
 }

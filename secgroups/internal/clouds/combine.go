@@ -32,19 +32,24 @@ func (in input) combine(entry table) (*config, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	top, err := values.over(entry)
 	if err != nil {
 		return nil, err
 	}
+
 	c := &config{input: in, entry: entry, top: top, auth: table{}}
 	maps.Copy(c.auth, top["auth"].table)
+
 	// The command always has a value for these two, which hides the file's.
-	top["region_name"], top["default_domain"] = region, str(cmp.Or(in.env["OS_DEFAULT_DOMAIN"], "default"))
+	top["region_name"] = region
+	top["default_domain"] = str(cmp.Or(in.env["OS_DEFAULT_DOMAIN"], "default"))
 	for _, name := range variables {
 		if text := cmp.Or(c.variable(name), c.variable(strings.Replace(name, "project", "tenant", 1))); text != "" {
 			top[name] = str(text)
 		}
 	}
+
 	return c, nil
 }
 
@@ -68,6 +73,7 @@ func chooseRegion(entry table, wanted string) (name value, values table, err err
 		listed.text, _, _ = strings.Cut(listed.text, ",")
 		regions = []value{listed}
 	}
+
 	for i, r := range regions {
 		if r.kind == mapping {
 			extra := slices.ContainsFunc(slices.Collect(maps.Keys(r.table)), func(key string) bool { return key != "name" && key != "values" })
@@ -76,14 +82,17 @@ func chooseRegion(entry table, wanted string) (name value, values table, err err
 			}
 			r, values = r.table["name"], r.table["values"].table
 		}
+
 		if wanted == "" || wanted == r.text {
 			if named := entry["region_name"]; wanted == "" && named.kind == plain && named.text != "" && len(entry["regions"].list) > 0 && named.text != r.text {
 				return name, nil, fmt.Errorf("region_name is %q, but the openstack command takes %q, the first of regions; remove one of the two settings, or set OS_REGION_NAME", named.text, r.text)
 			}
 			return r, values, nil
 		}
+
 		values = nil
 	}
+
 	return str(wanted), nil, nil // the command refuses a region that the entry does not list
 }
 
@@ -117,10 +126,12 @@ func (c *config) outer(names ...string) string {
 			found = append(found, c.text(name, t[name]))
 		}
 	}
+
 	text := cmp.Or(found...)
 	if own := c.auth[names[0]].text; own != "" && own != text && text == c.variable(names[0]) {
 		c.overridden = append(c.overridden, "OS_"+strings.ToUpper(names[0]))
 	}
+
 	return text
 }
 
@@ -145,16 +156,19 @@ func (c *config) expand(name string, v value) string {
 		if match == "{{" || match == "}}" {
 			return match[:1]
 		}
+
 		field := match[1 : len(match)-1]
 		found := c.top[field]
 		if inAuth, ok := strings.CutPrefix(field, "auth["); ok {
 			inAuth = strings.TrimSuffix(inAuth, "]")
 			found = str(c.inner(inAuth))
 		}
+
 		if found.text == "" || isSecret(field) {
 			c.fail("%s has the placeholder %.40q, and there is no such setting to put there", name, match)
 			return ""
 		}
+
 		return c.text(field, found)
 	})
 }

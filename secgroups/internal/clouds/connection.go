@@ -20,11 +20,13 @@ func (c *config) endpoint() keystone.Choice {
 	if choice.URL != "" {
 		return choice
 	}
+
 	for _, name := range []string{"network_endpoint_type", "network_interface", "endpoint_type", "interface"} {
 		for _, v := range append([]value{{kind: plain, text: c.top[name].text}}, c.top[name].list...) {
 			if v.text == "" {
 				continue
 			}
+
 			known, ok := keystone.Interface(c.expand(name, v))
 			if !ok {
 				c.fail("%s must be public, internal or admin", name)
@@ -32,29 +34,34 @@ func (c *config) endpoint() keystone.Choice {
 			if wanted, _ := keystone.Interface(c.variable("interface")); name == "endpoint_type" && wanted != "" && wanted != known {
 				c.fail("OS_INTERFACE is %.40q, but the openstack command obeys the entry's endpoint_type; rename that to interface", wanted)
 			}
+
 			choice.Interfaces = append(choice.Interfaces, known)
 		}
 		if choice.Interfaces != nil {
 			return choice
 		}
 	}
+
 	// The command does not know OS_ENDPOINT_TYPE, and fails on a cloud without a public endpoint.
 	choice.Interfaces = []string{"public"}
 	if spare, ok := keystone.Interface(c.variable("endpoint_type")); ok && spare != "public" {
 		choice.Interfaces = append(choice.Interfaces, spare)
 	}
+
 	return choice
 }
 
 // tls takes whether the login itself goes over TLS.
 func (c *config) tls(secure bool) (t TLS) {
-	verify, insecure := c.top["verify"], c.top["insecure"]
+	verify := c.top["verify"]
+	insecure := c.top["insecure"]
 	t.Insecure = verify.kind == boolean && !verify.isTrue() ||
 		insecure.kind == boolean && insecure.isTrue() || strings.EqualFold(insecure.text, "true")
 	if c.Cloud == "" {
 		// The command has only a flag for this, and fails where it is needed.
 		t.Insecure, _ = strconv.ParseBool(c.variable("insecure"))
 	}
+
 	bundle := cmp.Or(c.env["REQUESTS_CA_BUNDLE"], c.env["CURL_CA_BUNDLE"])
 	switch ca := c.setting("cacert"); {
 	case t.Insecure:
@@ -70,9 +77,12 @@ func (c *config) tls(secure bool) (t TLS) {
 	case bundle != "" && secure:
 		t.CA = c.read("REQUESTS_CA_BUNDLE or CURL_CA_BUNDLE", bundle)
 	}
+
 	if cert := c.setting("cert"); cert != "" {
-		t.Certificate, t.Key = c.read("cert", cert), c.read("key", cmp.Or(c.setting("key"), cert))
+		t.Certificate = c.read("cert", cert)
+		t.Key = c.read("key", cmp.Or(c.setting("key"), cert))
 	}
+
 	return t
 }
 
@@ -81,9 +91,11 @@ func (c *config) read(setting, path string) []byte {
 		c.fail("%s holds PEM text; give the path of a file", setting)
 		return nil
 	}
+
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		path = filepath.Join(c.Home, rest)
 	}
+
 	data, err := c.ReadFile(path)
 	switch {
 	case err != nil:
@@ -93,5 +105,6 @@ func (c *config) read(setting, path string) []byte {
 	case len(data) == 0:
 		c.fail("the file in %s is empty", setting)
 	}
+
 	return text.Decode(data)
 }

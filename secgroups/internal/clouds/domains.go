@@ -32,18 +32,24 @@ func sameDomain(a, b keystone.Ref) bool {
 
 // domains settles in which domains the user's and the project's names are.
 func (c *config) domains(l *keystone.Login, authType string) {
-	user, project := c.domain("user_domain"), c.domain("project_domain")
+	user := c.domain("user_domain")
+	project := c.domain("project_domain")
 	if !l.Project.IsZero() {
-		user, project = fill(user, l.Domain), fill(project, l.Domain)
+		user = fill(user, l.Domain)
+		project = fill(project, l.Domain)
 	}
+
 	named := project
 	if c.top["identity_api_version"].text == "3" && methods[authType] == keystone.Password {
 		fallback := keystone.Ref{ID: c.top["default_domain"].text}
-		user, project = cmp.Or(user, fallback), cmp.Or(project, fallback)
+		user = cmp.Or(user, fallback)
+		project = cmp.Or(project, fallback)
 	}
+
 	if authType == "password" || authType == "token" {
 		fallback := keystone.Ref{ID: c.outer("default_domain_id"), Name: c.outer("default_domain_name")}
-		user, project = fill(user, fallback), fill(project, fallback)
+		user = fill(user, fallback)
+		project = fill(project, fallback)
 	}
 
 	// Without a domain the command fails. We take the user's, or else the default.
@@ -51,6 +57,7 @@ func (c *config) domains(l *keystone.Login, authType string) {
 	if c.Cloud == "" {
 		fromOpenrc.ID = c.variable("default_domain")
 	}
+
 	l.UserDomain = cmp.Or(user, l.Domain, fromOpenrc, defaultDomain)
 	l.ProjectDomain = cmp.Or(project, fromOpenrc, l.UserDomain)
 	if l.Project.ID != "" || l.Project.Name == "" || project.IsZero() || !named.IsZero() && sameDomain(project, named) {
@@ -64,6 +71,7 @@ func (c *config) domains(l *keystone.Login, authType string) {
 	if c.Cloud == "" {
 		documented = cmp.Or(fromOpenrc, c.domain("user_domain"))
 	}
+
 	documented = cmp.Or(named, documented, defaultDomain)
 	if !sameDomain(project, documented) && (!named.IsZero() || !sameDomain(project, l.UserDomain)) {
 		setting := "project_domain_name (OS_PROJECT_DOMAIN_NAME)"

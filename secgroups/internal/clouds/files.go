@@ -18,12 +18,15 @@ func (in input) folders() []string {
 		}
 		return filepath.Join(append(parts, "openstack")...)
 	}
+
 	var user, site string
 	switch in.GOOS {
 	case "windows":
-		user, site = under(in.env["LOCALAPPDATA"], "OpenStack"), under(in.env["ProgramData"], "OpenStack")
+		user = under(in.env["LOCALAPPDATA"], "OpenStack")
+		site = under(in.env["ProgramData"], "OpenStack")
 	case "darwin":
-		user, site = under(in.Home, "Library", "Application Support"), under("/Library/Application Support")
+		user = under(in.Home, "Library", "Application Support")
+		site = under("/Library/Application Support")
 	default:
 		user = cmp.Or(under(in.env["XDG_CONFIG_HOME"]), under(in.Home, ".config"))
 		// The command takes a list of several for the name of one folder, and finds nothing there.
@@ -31,6 +34,7 @@ func (in input) folders() []string {
 			site = under(dirs)
 		}
 	}
+
 	all := []string{".", user, under(cmp.Or(in.env["SNAP_REAL_HOME"], in.Home), ".config"), site, "/etc/openstack"}
 	return slices.Compact(slices.DeleteFunc(all, func(folder string) bool { return folder == "" }))
 }
@@ -44,6 +48,7 @@ func (in input) first(name, preferred string) (path string, content value, err e
 			paths = append(paths, filepath.Join(folder, name+suffix))
 		}
 	}
+
 	for _, path := range slices.DeleteFunc(paths, func(path string) bool { return path == "" }) {
 		data, err := in.ReadFile(path)
 		switch {
@@ -58,6 +63,7 @@ func (in input) first(name, preferred string) (path string, content value, err e
 			return path, content, err
 		}
 	}
+
 	return "", value{}, nil
 }
 
@@ -68,12 +74,15 @@ func (in input) entry(secure string) (table, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	_, secrets, err := in.first("secure", cmp.Or(secure, in.env["OS_CLIENT_SECURE_FILE"]))
 	if err != nil {
 		return nil, err
 	}
+
 	known := main.table["clouds"].table
-	own, secret := known[in.Cloud], secrets.table["clouds"].table[in.Cloud]
+	own := known[in.Cloud]
+	secret := secrets.table["clouds"].table[in.Cloud]
 	switch {
 	case own.kind == mapping || secret.kind == mapping:
 	case path == "":
@@ -85,6 +94,7 @@ func (in input) entry(secure string) (table, error) {
 		names := slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(name string) bool { return known[name].kind != mapping })
 		return nil, fmt.Errorf("cloud %q was not found in %s, which has %.40q", in.Cloud, path, names[:min(len(names), 20)])
 	}
+
 	entry, err := own.table.over(nil)
 	if err == nil {
 		entry, err = secret.table.over(entry)
@@ -92,6 +102,7 @@ func (in input) entry(secure string) (table, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	profile, err := in.profile(entry)
 	if err != nil {
 		return nil, err
@@ -99,6 +110,7 @@ func (in input) entry(secure string) (table, error) {
 	if _, named := entry["region_name"]; named {
 		delete(profile, "regions")
 	}
+
 	return entry.over(profile)
 }
 
@@ -118,6 +130,7 @@ func (in input) profile(entry table) (table, error) {
 	if name == "" {
 		return nil, nil
 	}
+
 	_, public, err := in.first("clouds-public", "")
 	if err != nil {
 		return nil, err
@@ -131,6 +144,7 @@ func (in input) profile(entry table) (table, error) {
 	if cmp.Or(entry["auth"].table["auth_url"].text, entry["auth_url"].text, in.env["OS_AUTH_URL"]) == "" {
 		return nil, fmt.Errorf("profile %q is in no clouds-public.yaml, and the openstack command's own profiles are not read; add auth_url to the entry", name)
 	}
+
 	profile := table{}
 	namesDomain, known := builtIn[name]
 	if known {
@@ -139,6 +153,7 @@ func (in input) profile(entry table) (table, error) {
 	if namesDomain {
 		profile["auth"] = value{kind: mapping, table: table{"user_domain_name": str("Default"), "project_domain_name": str("Default")}}
 	}
+
 	return profile, nil
 }
 

@@ -26,6 +26,7 @@ func (c *config) login() (l keystone.Login) {
 	if c.top["auth_url"].text == "" {
 		l.URL = c.expand("auth_url", c.auth["auth_url"])
 	}
+
 	switch _, err := keystone.TokensURL(l.URL); {
 	case l.URL == "" && c.top["auth"].kind != mapping:
 		c.fail("%w no auth section in its entry", errIncomplete)
@@ -45,14 +46,18 @@ func (c *config) login() (l keystone.Login) {
 		keystone.ExistingToken:         c.inner("auth_token", "token"),
 	}
 	var err error
-	if l.Method, err = chooseMethod(methods[authType], secrets, l.User, l.Credential); err != nil {
+	l.Method, err = chooseMethod(methods[authType], secrets, l.User, l.Credential)
+	if err != nil {
 		c.fail("%w", err)
 	}
-	l.Secret, l.AsIs = secrets[l.Method], l.Method != methods[authType]
+
+	l.Secret = secrets[l.Method]
+	l.AsIs = l.Method != methods[authType]
 	// An entry's own password still works beside one that another cloud's openrc left behind.
 	if own := c.auth["password"].text; l.Method == keystone.Password && own != l.Secret {
 		l.SpareSecret = own
 	}
+
 	c.scope(&l)
 	c.domains(&l, cmp.Or(authType, "password"))
 	return l
@@ -75,6 +80,7 @@ func (c *config) refuseOtherLogins(authType string) {
 	if old := c.top["auth_plugin"].text; old != "" && methods[old] == "" {
 		c.fail("auth_plugin %.40q is not supported; use the auth_type password, token or v3applicationcredential", old)
 	}
+
 	for _, name := range []string{"identity_provider", "protocol", "auth_methods"} {
 		if c.auth[name].kind != null {
 			c.fail("%s belongs to a kind of login that is not supported; use a password, a token or an application credential", name)
@@ -94,6 +100,7 @@ func chooseMethod(named keystone.Method, secrets map[keystone.Method]string, use
 		}
 		return secrets[m] != ""
 	}
+
 	lacks := func(what string) error { return fmt.Errorf("%w %s", errIncomplete, what) }
 	switch {
 	case whole(named):
@@ -102,14 +109,17 @@ func chooseMethod(named keystone.Method, secrets map[keystone.Method]string, use
 		// The command would ask for it. Another secret might be another project's.
 		return "", lacks("no password for its user; set OS_PASSWORD")
 	}
+
 	for _, m := range []keystone.Method{keystone.Password, keystone.ApplicationCredential, keystone.ExistingToken} {
 		if whole(m) {
 			return m, nil
 		}
 	}
+
 	if secrets[keystone.Password]+secrets[keystone.ApplicationCredential] != "" {
 		return "", lacks("a secret, but no username, user ID or application credential ID")
 	}
+
 	return "", lacks("no password, application credential or token; set OS_PASSWORD")
 }
 
@@ -118,10 +128,12 @@ func (c *config) scope(l *keystone.Login) {
 	if own := c.auth["project_name"].text; own != "" && l.Project.ID != "" && c.auth["project_id"].kind == null && l.Project.ID == c.variable("project_id") {
 		c.overridden = append(c.overridden, "OS_PROJECT_ID")
 	}
+
 	l.TrustID = c.outer("trust_id")
 	if c.auth["trust_id"].text != "" {
 		l.Project = keystone.Ref{} // the command refuses both at once, and a trust has its own project
 	}
+
 	l.Domain = c.domain("domain")
 	if system := c.outer("system_scope"); system == "all" {
 		l.System = true

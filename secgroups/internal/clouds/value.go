@@ -61,19 +61,23 @@ var lineNumber = regexp.MustCompile(`line \d+`)
 // parse reads a file. Parts that nobody asks for may have any shape.
 func parse(path string, data []byte) (value, error) {
 	var root yaml.Node
-	if data = text.Decode(data); strings.HasSuffix(path, "json") && len(bytes.TrimSpace(data)) > 0 {
+	data = text.Decode(data)
+	if strings.HasSuffix(path, "json") && len(bytes.TrimSpace(data)) > 0 {
 		return parseJSON(path, data)
 	}
+
 	if err := yaml.Unmarshal(data, &root); err != nil {
 		// The parser quotes the text that it stumbles on, which may be a password.
 		return value{}, fmt.Errorf("%s cannot be read at %s; check its layout, and quote any password",
 			path, cmp.Or(lineNumber.FindString(err.Error()), "its start or at a value that begins with *"))
 	}
+
 	r := reader{seen: map[*yaml.Node]value{}}
 	v := r.read(&root)
 	if r.merged > maxMerged {
 		return value{}, fmt.Errorf("%s merges more than %d entries with <<", path, maxMerged)
 	}
+
 	return v, nil
 }
 
@@ -96,7 +100,8 @@ func (r *reader) read(n *yaml.Node) (v value) {
 	case yaml.MappingNode:
 		v = value{kind: mapping, table: r.readTable(n)}
 	case yaml.ScalarNode:
-		switch v = str(n.Value); {
+		v = str(n.Value)
+		switch {
 		case n.Tag == "!!null":
 			v = value{}
 		case n.Style != 0 && n.Tag != "!!bool":
@@ -106,28 +111,36 @@ func (r *reader) read(n *yaml.Node) (v value) {
 			v.kind = respelled
 		}
 	}
-	if v.line = n.Line; n.Anchor != "" {
+
+	v.line = n.Line
+	if n.Anchor != "" {
 		r.seen[n] = v
 	}
+
 	return v
 }
 
 // readTable lets the last of two equal keys count, as Python does.
 func (r *reader) readTable(n *yaml.Node) table {
-	own, all := table{}, table{}
+	own := table{}
+	all := table{}
 	for pair := range slices.Chunk(n.Content, 2) {
-		key, v := r.read(pair[0]), r.read(pair[1])
+		key := r.read(pair[0])
+		v := r.read(pair[1])
 		if pair[0].Tag != "!!merge" {
 			own[key.text] = v
 			continue
 		}
+
 		for _, from := range slices.Backward(append([]value{v}, v.list...)) {
-			if r.merged += len(from.table) + 1; r.merged > maxMerged {
+			r.merged += len(from.table) + 1
+			if r.merged > maxMerged {
 				return nil
 			}
 			maps.Copy(all, from.table)
 		}
 	}
+
 	maps.Copy(all, own)
 	return all
 }
@@ -143,6 +156,7 @@ func parseJSON(path string, data []byte) (value, error) {
 		}
 		return value{}, fmt.Errorf("%s is not JSON at line %d", path, 1+bytes.Count(data[:offset], []byte("\n")))
 	}
+
 	return fromJSON(root), nil
 }
 
@@ -173,12 +187,14 @@ func (t table) over(base table) (table, error) {
 	if auth := t["auth"]; auth.kind != mapping && auth.kind != null {
 		return nil, fmt.Errorf("auth at line %d is not a section of settings; check its layout", auth.line)
 	}
+
 	out, err := t.overFlat(base)
 	if err == nil && t["auth"].kind == mapping {
 		var auth table
 		auth, err = t["auth"].table.overFlat(base["auth"].table)
 		out["auth"] = value{kind: mapping, table: auth}
 	}
+
 	return out, err
 }
 
@@ -189,11 +205,14 @@ func (t table) overFlat(base table) (table, error) {
 		if strings.HasSuffix(key, "endpoint-type") {
 			continue // the command looks for this old name before it mends hyphens
 		}
+
 		name := strings.ReplaceAll(key, "-", "_")
 		if other, twice := t[name]; twice && other.text != t[key].text {
 			return nil, fmt.Errorf("%q and %q are one setting, and differ; remove one", key, name)
 		}
+
 		out[name] = t[key]
 	}
+
 	return out, nil
 }

@@ -40,6 +40,7 @@ func (c Choice) Pick(t Token) (address, region string, err error) {
 	if c.URL != "" {
 		return strings.NewReplacer("%(project_id)s", t.Project.ID, "%(user_id)s", t.User.ID).Replace(c.URL), c.Region, nil
 	}
+
 	for _, wanted := range c.Interfaces {
 		var urls, regions []string
 		for _, s := range t.Catalog {
@@ -48,10 +49,12 @@ func (c Choice) Pick(t Token) (address, region string, err error) {
 			}
 			for _, e := range s.Endpoints {
 				if e.URL != "" && e.Interface == wanted && slices.Contains([]string{"", e.Region, e.RegionID}, c.Region) {
-					urls, regions = append(urls, e.URL), append(regions, cmp.Or(e.RegionID, e.Region))
+					urls = append(urls, e.URL)
+					regions = append(regions, cmp.Or(e.RegionID, e.Region))
 				}
 			}
 		}
+
 		// The catalog's order is arbitrary, and each region has groups of its own.
 		if all := slices.Compact(slices.Sorted(slices.Values(regions))); c.Region == "" && len(all) > 1 {
 			return "", "", fmt.Errorf("no region is named, and the cloud has several; choose one of %q", all)
@@ -60,6 +63,7 @@ func (c Choice) Pick(t Token) (address, region string, err error) {
 			return urls[0], regions[0], nil
 		}
 	}
+
 	return "", "", fmt.Errorf("the catalog has no %s %s endpoint in region %q; check the region, and that the login names a project",
 		strings.Join(c.Interfaces, " or "), strings.TrimSpace(cmp.Or(c.ServiceType, "network")+" "+c.ServiceName), c.Region)
 }

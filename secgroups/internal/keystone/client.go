@@ -37,12 +37,15 @@ func (c *Client) First(ctx context.Context) (Token, error) {
 	if l.Method == ExistingToken && !l.Scoped() {
 		return c.unscopedToken(ctx)
 	}
+
 	token, err := c.Again(ctx)
 	if errors.Is(err, ErrRefused) && l.SpareSecret != "" {
 		c.Log.InfoContext(ctx, "secgroups: trying the secret in the file", "cause", "the one in the environment was refused")
-		l.Secret, l.SpareSecret = l.SpareSecret, ""
+		l.Secret = l.SpareSecret
+		l.SpareSecret = ""
 		token, err = c.Again(ctx)
 	}
+
 	return token, err
 }
 
@@ -62,6 +65,7 @@ func (c *Client) unscopedToken(ctx context.Context) (Token, error) {
 	if !c.Login.AsIs {
 		exchanged, _ = c.Again(ctx) // what fails here fails below too, unless the token works as it is
 	}
+
 	own, err := c.send(ctx, http.MethodGet, nil, http.Header{"X-Auth-Token": {c.Login.Secret}, "X-Subject-Token": {c.Login.Secret}})
 	own.ID = c.Login.Secret
 	switch {
@@ -71,6 +75,7 @@ func (c *Client) unscopedToken(ctx context.Context) (Token, error) {
 		return Token{}, fmt.Errorf("the token is for project %q, and the openstack command would work in %q; set project_id or OS_PROJECT_ID",
 			own.Project.ID, exchanged.Project.ID)
 	}
+
 	return exchanged, nil
 }
 
@@ -79,10 +84,12 @@ func (c *Client) send(ctx context.Context, method string, body []byte, header ht
 	if err != nil {
 		return Token{}, err
 	}
+
 	r, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
 		return Token{}, err
 	}
+
 	r.Header = header
 	r.Header.Set("Accept", "application/json")
 	start := time.Now()
@@ -91,7 +98,9 @@ func (c *Client) send(ctx context.Context, method string, body []byte, header ht
 		return Token{}, err
 	}
 	defer reply.Body.Close()
+
 	c.Log.DebugContext(ctx, "secgroups: login", "url", r.URL.Redacted(), "method", c.Login.Method, "status", reply.StatusCode, "took", time.Since(start))
+
 	// Keystone's own words are left out, as they may quote the request.
 	switch status := reply.StatusCode; {
 	case status == http.StatusUnauthorized && c.Login.Method == ApplicationCredential && c.Login.Scoped():
@@ -101,15 +110,18 @@ func (c *Client) send(ctx context.Context, method string, body []byte, header ht
 	case status >= http.StatusMultipleChoices:
 		return Token{}, fmt.Errorf("the identity service answered %d %s", status, http.StatusText(status))
 	}
+
 	data, err := io.ReadAll(http.MaxBytesReader(nil, reply.Body, maxReplyBytes))
 	if err != nil {
 		return Token{}, fmt.Errorf("reading the identity service's reply: %w", err)
 	}
+
 	var parsed struct{ Token *Token }
 	id := reply.Header.Get("X-Subject-Token")
 	if json.Unmarshal(data, &parsed) != nil || parsed.Token == nil || id == "" && method == http.MethodPost {
 		return Token{}, errors.New("the reply holds no token; is the auth_url Keystone's?")
 	}
+
 	parsed.Token.ID = id
 	return *parsed.Token, nil
 }

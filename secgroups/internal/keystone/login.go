@@ -65,7 +65,11 @@ func TokensURL(authURL string) (string, error) {
 	case strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/v2.0"):
 		return "", fmt.Errorf("the cloud's auth_url names Keystone v2.0, which is not supported; end it in /v3")
 	}
-	u.Path, u.RawPath, u.RawQuery, u.Fragment = versionSuffix.ReplaceAllString(u.Path, "")+"/v3/auth/tokens", "", "", ""
+
+	u.Path = versionSuffix.ReplaceAllString(u.Path, "") + "/v3/auth/tokens"
+	u.RawPath = ""
+	u.RawQuery = ""
+	u.Fragment = ""
 	return u.String(), nil
 }
 
@@ -105,16 +109,20 @@ func (l Login) request() (r request) {
 	r.Identity.Methods = []Method{l.Method}
 	switch user := l.User.in(l.UserDomain); l.Method {
 	case Password:
-		if r.Identity.Password = (&entity{User: user}); user != nil {
+		r.Identity.Password = (&entity{User: user})
+		if user != nil {
 			user.Password = l.Secret
 		}
 	case ApplicationCredential:
-		if r.Identity.Credential = (&entity{ID: l.Credential.ID, Secret: l.Secret}); l.Credential.ID == "" {
-			r.Identity.Credential.Name, r.Identity.Credential.User = l.Credential.Name, user
+		r.Identity.Credential = (&entity{ID: l.Credential.ID, Secret: l.Secret})
+		if l.Credential.ID == "" {
+			r.Identity.Credential.Name = l.Credential.Name
+			r.Identity.Credential.User = user
 		}
 	case ExistingToken:
 		r.Identity.Token = &entity{ID: l.Secret}
 	}
+
 	switch {
 	case !l.Project.IsZero():
 		r.Scope = map[string]*entity{"project": l.Project.in(l.ProjectDomain)}
@@ -125,5 +133,6 @@ func (l Login) request() (r request) {
 	case l.System:
 		r.Scope = map[string]*entity{"system": {All: true}}
 	}
+
 	return r
 }

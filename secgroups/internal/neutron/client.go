@@ -53,6 +53,7 @@ func New(c Config) (*Client, error) {
 	if c.Pause == nil {
 		c.Pause = pause.For
 	}
+
 	u.User = nil
 	return &Client{Project: c.Project, network: c.Network, base: base, shown: u.String(), log: logs.Or(c.Logger), pause: c.Pause}, nil
 }

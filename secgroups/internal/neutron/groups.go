@@ -37,11 +37,13 @@ func (c *Client) MayUse(ctx context.Context, g Group) (bool, error) {
 	if g.In(c.Project) || g.Shared {
 		return true, nil
 	}
+
 	// An administrator who works for another project has to read who it is shared with.
 	all, err := list[sharing](ctx, c, "rbac-policies", url.Values{"object_id": {g.ID}})
 	if hidden(err) {
 		return false, nil
 	}
+
 	return slices.ContainsFunc(all, func(s sharing) bool {
 		targets := []string{s.TargetTenant, s.TargetProject}
 		return s.ObjectID == g.ID && s.Action == "access_as_shared" && (slices.Contains(targets, c.Project) || slices.Contains(targets, "*"))
@@ -55,6 +57,7 @@ func (c *Client) CreateGroups(ctx context.Context, groups []GroupRequest) ([]Gro
 			method: http.MethodPost, path: groupsPath, body: map[string][]GroupRequest{"security_groups": groups},
 		}, "security_groups")
 	}
+
 	// A project's default may be stateless, and a cloud without the field refuses it.
 	explicit := slices.Clone(groups)
 	for i := range explicit {
@@ -62,10 +65,12 @@ func (c *Client) CreateGroups(ctx context.Context, groups []GroupRequest) ([]Gro
 			explicit[i].Stateful = new(true)
 		}
 	}
+
 	made, err := create(explicit)
 	if Refused(err).StatusCode == http.StatusBadRequest && !slices.Equal(explicit, groups) {
 		return create(groups)
 	}
+
 	return made, err
 }
 

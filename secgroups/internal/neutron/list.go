@@ -31,6 +31,7 @@ func list[T identified](ctx context.Context, c *Client, path string, filter url.
 			err = fmt.Errorf("listing %s: %w", strings.ReplaceAll(path, "-", " "), err)
 		}
 	}()
+
 	// When the marker's item is deleted, Neutron starts again from the top.
 	byID := map[string]T{}
 	query := maps.Clone(filter)
@@ -42,19 +43,23 @@ func list[T identified](ctx context.Context, c *Client, path string, filter url.
 		} else if Refused(err).StatusCode == http.StatusNotFound && !query.Has("marker") {
 			err = fmt.Errorf("%w; is the endpoint (the client's ResourceBase) Neutron's, ending in /v2.0/, with security groups on?", err)
 		}
+
 		if err != nil {
 			return nil, err
 		}
+
 		page, reply, err := member[[]T](body, name)
 		if err != nil {
 			return nil, err
 		}
+
 		for _, item := range page {
 			if item.id() == "" {
 				return nil, fmt.Errorf("an item in the reply has no ID")
 			}
 			byID[item.id()] = item
 		}
+
 		next, err := nextPage(reply[name+"_links"])
 		if err != nil {
 			return nil, err
@@ -62,6 +67,7 @@ func list[T identified](ctx context.Context, c *Client, path string, filter url.
 		if next == nil {
 			return sortedByID(byID), nil
 		}
+
 		// Only the position is taken from the link. Its host may be wrong
 		// behind a proxy, and must not be sent the token.
 		for _, k := range []string{"marker", "limit"} {
@@ -70,6 +76,7 @@ func list[T identified](ctx context.Context, c *Client, path string, filter url.
 			}
 		}
 	}
+
 	return nil, fmt.Errorf("the list is past the limit of %d pages", maxPages)
 }
 
@@ -82,6 +89,7 @@ func nextPage(raw json.RawMessage) (url.Values, error) {
 	if raw != nil && json.Unmarshal(raw, &links) != nil {
 		return nil, fmt.Errorf("the links to further pages cannot be read")
 	}
+
 	for _, link := range links {
 		if link.Rel == "next" {
 			u, err := url.Parse(link.Href)
@@ -91,6 +99,7 @@ func nextPage(raw json.RawMessage) (url.Values, error) {
 			return u.Query(), nil
 		}
 	}
+
 	return nil, nil
 }
 
@@ -100,22 +109,28 @@ func listWhere[T identified](ctx context.Context, c *Client, path string, filter
 	values = slices.Compact(slices.Sorted(slices.Values(values)))
 	byID := map[string]T{}
 	for len(values) > 0 {
-		n, size := 0, 0
+		n := 0
+		size := 0
 		for ; n < len(values); n++ {
-			if size += len(field) + len(url.QueryEscape(values[n])) + 2; n > 0 && size > maxQueryBytes {
+			size += len(field) + len(url.QueryEscape(values[n])) + 2
+			if n > 0 && size > maxQueryBytes {
 				break
 			}
 		}
+
 		query := url.Values{field: values[:n]}
 		maps.Copy(query, filter)
 		items, err := list[T](ctx, c, path, query)
 		if err != nil {
 			return nil, err
 		}
+
 		for _, item := range items {
 			byID[item.id()] = item
 		}
+
 		values = values[n:]
 	}
+
 	return sortedByID(byID), nil
 }

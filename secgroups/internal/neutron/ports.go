@@ -42,18 +42,22 @@ func (c *Client) PortsAt(ctx context.Context, ip netip.Addr) (ports []Port, idle
 	if err != nil {
 		return nil, false, err
 	}
+
 	floating, err := list[floatingIP](ctx, c, "floatingips", url.Values{"floating_ip_address": {ip.String()}})
 	if err != nil && !hidden(err) { // a cloud without routers has none
 		return nil, false, err
 	}
+
 	var ids []string
 	for _, f := range floating {
 		if same(f.IP) && !slices.ContainsFunc(ports, func(p Port) bool { return p.ID == f.PortID }) {
-			if idle = f.PortID == ""; !idle {
+			idle = f.PortID == ""
+			if !idle {
 				ids = append(ids, f.PortID)
 			}
 		}
 	}
+
 	behind, err := c.Ports(ctx, ids)
 	return append(ports, behind...), idle, err
 }
@@ -75,6 +79,7 @@ func (c *Client) MemberAddresses(ctx context.Context, groupID string) (addresses
 			}
 		}
 	}
+
 	return addresses, err
 }
 

@@ -37,6 +37,7 @@ func (e Refusal) Error() string {
 	if e.RetryAfter > 0 {
 		s += fmt.Sprintf(" (retry after %v)", e.RetryAfter.Round(time.Second))
 	}
+
 	return s
 }
 
@@ -76,6 +77,7 @@ func readRefusal(reply *http.Response, token string) Refusal {
 		}
 		return text.Printable(strings.Join(strings.Fields(s[:min(len(s), maxMessageBytes)]), " "))
 	}
+
 	e := Refusal{
 		StatusCode: reply.StatusCode,
 		Type:       clean(body.NeutronError.Type),
@@ -88,5 +90,6 @@ func readRefusal(reply *http.Response, token string) Refusal {
 	} else if date, err := http.ParseTime(after); err == nil {
 		e.RetryAfter = time.Until(date)
 	}
+
 	return e
 }

@@ -46,7 +46,8 @@ func itemPath(collection, id string) string { return collection + "/" + url.Path
 func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 	retry := c.Backoff()
 	for logins := 0; ; {
-		token, start := c.network.Token(), time.Now()
+		token := c.network.Token()
+		start := time.Now()
 		body, err := c.send(ctx, r, token)
 		c.log.DebugContext(ctx, "secgroups: request", "method", r.method, "url", c.Endpoint()+r.path,
 			"bytes", len(body), "took", time.Since(start), "error", err)
@@ -79,10 +80,12 @@ func (c *Client) send(ctx context.Context, r request, token string) ([]byte, err
 	if len(r.query) > 0 {
 		address += "?" + r.query.Encode()
 	}
+
 	options := &gophercloud.RequestOpts{JSONBody: r.body, OkCodes: everyStatus, KeepResponseBody: true}
 	if r.ifMatch != "" {
 		options.MoreHeaders = map[string]string{"If-Match": r.ifMatch}
 	}
+
 	reply, err := once.Request(ctx, r.method, address, options)
 	if err != nil {
 		if e, ok := errors.AsType[*url.Error](err); ok {
@@ -91,12 +94,14 @@ func (c *Client) send(ctx context.Context, r request, token string) ([]byte, err
 		return nil, lostError{err}
 	}
 	defer reply.Body.Close()
+
 	if reply.StatusCode >= http.StatusMultipleChoices {
 		return nil, readRefusal(reply, token)
 	}
 	if reply.Request != nil && reply.Request.Method != r.method {
 		return nil, fmt.Errorf("a redirect turned the %s into a %s; correct the network endpoint", r.method, reply.Request.Method)
 	}
+
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxReplyBytes+1))
 	if err != nil {
 		return nil, lostError{fmt.Errorf("the reply from Neutron broke off: %w", err)}
@@ -104,10 +109,12 @@ func (c *Client) send(ctx context.Context, r request, token string) ([]byte, err
 	if err := new(budget).spend(body); err != nil {
 		return nil, err
 	}
+
 	if bytes.HasPrefix(body, []byte("{")) && !json.Valid(body) {
 		// Without a Content-Length, this is the only sign of a cut connection.
 		return nil, lostError{errors.New("the reply from Neutron is not whole JSON")}
 	}
+
 	return body, nil
 }
 
@@ -122,6 +129,7 @@ func (b *budget) spend(body []byte) error {
 	if b.bytes > maxReplyBytes || b.objects > maxReplyObjects {
 		return fmt.Errorf("the reply from Neutron is past the limit of %d MiB or %d objects", maxReplyBytes>>20, maxReplyObjects)
 	}
+
 	return nil
 }
 

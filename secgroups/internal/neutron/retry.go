@@ -36,6 +36,7 @@ func (b *Backoff) Wait(ctx context.Context, cause error) error {
 	if errors.Is(cause, ctx.Err()) || !worthRetrying(cause, b.failures) {
 		return cause
 	}
+
 	// The jitter parts callers that collided.
 	pause := firstPause << (b.failures - 1)
 	pause = max(pause/2+rand.N(pause), Refused(cause).RetryAfter)
@@ -43,6 +44,7 @@ func (b *Backoff) Wait(ctx context.Context, cause error) error {
 	if err := b.client.pause(ctx, pause); err != nil {
 		return fmt.Errorf("%w, while waiting to retry after: %w", err, cause)
 	}
+
 	return nil
 }
 

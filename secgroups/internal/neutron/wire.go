@@ -91,6 +91,7 @@ func (s *Scalar) UnmarshalJSON(data []byte) error {
 	case data[0] == '"':
 		err = json.Unmarshal(data, (*string)(s))
 	}
+
 	*s = Scalar(strings.ToLower(strings.TrimSpace(string(*s))))
 	return err
 }
