@@ -3,6 +3,7 @@ package secgroups
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/latchkey/latchkey/secgroups/internal/neutron"
@@ -22,6 +23,7 @@ func (r *run) createGroups(ctx context.Context, steps []step) error {
 	for _, g := range made {
 		if g.ID != "" && g.In(r.Project) {
 			r.created[g.Name] = g
+			r.ours[g.Name] = g.ID
 			r.done.GroupIDs[g.Name] = g.ID
 		}
 		r.done.List = append(r.done.List, Change{Action: CreateGroup, Group: g.Name, GroupID: g.ID})
@@ -44,15 +46,20 @@ func (r *run) apply(ctx context.Context, p *plan) error {
 		write   func(context.Context, []step) error
 	}{
 		{slices.Collect(slices.Chunk(p.updates, 1)), r.updateGroup},
-		{p.tags, r.addTags},
+		{p.tags, r.setTags},
 		{p.adds, r.addRules},
 		{slices.Collect(slices.Chunk(p.removes, 1)), r.removeRule},
 	} {
 		for _, steps := range phase.batches {
 			if err := phase.write(ctx, steps); err != nil {
-				return r.judge(err, steps)
+				return r.classify(err, steps)
 			}
-			r.lastTodo -= len(steps)
+
+			for _, s := range steps {
+				r.sent[s.id()]++
+			}
+
+			r.lastPlanSize -= len(steps)
 			r.retry.Reset()
 		}
 	}
@@ -68,13 +75,8 @@ func (r *run) updateGroup(ctx context.Context, steps []step) error {
 	return err
 }
 
-func (r *run) addTags(ctx context.Context, steps []step) error {
-	tags := slices.Clone(steps[0].tags)
-	for _, s := range steps {
-		tags = append(tags, s.Detail)
-	}
-
-	err := r.SetTags(ctx, steps[0].GroupID, tags)
+func (r *run) setTags(ctx context.Context, steps []step) error {
+	err := r.SetTags(ctx, steps[0].GroupID, steps[0].tags)
 	if err == nil {
 		r.record(steps...)
 	}
@@ -113,9 +115,18 @@ func (r *run) addRules(ctx context.Context, steps []step) error {
 }
 
 func (r *run) removeRule(ctx context.Context, steps []step) error {
-	removed, err := r.DeleteRule(ctx, steps[0].RuleID)
+	id := steps[0].RuleID
+	removed, err := r.DeleteRule(ctx, id)
 	if removed {
 		r.record(steps...)
 	}
+
+	// One rule that is not ours to remove must not keep the others open.
+	status := neutron.Refused(err).StatusCode
+	if status == http.StatusForbidden || status == http.StatusNotFound {
+		r.refusals[id] = err
+		return nil
+	}
+
 	return err
 }

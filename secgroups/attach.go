@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 
 	"github.com/latchkey/latchkey/secgroups/internal/neutron"
@@ -23,6 +22,7 @@ type Attachment struct {
 	GroupIDs []string
 
 	// DryRun returns the changes that the call would make, and sends only GETs.
+	// Stateless and stateful groups on one port, which Neutron refuses, are [ErrInvalid].
 	DryRun bool
 }
 
@@ -49,6 +49,7 @@ type portEdit struct {
 	*session
 	action Action
 	groups []neutron.Group
+	known  *index
 	done   Changes
 }
 
@@ -62,7 +63,7 @@ func (c *Client) editPorts(ctx context.Context, a Attachment, action Action) (Ch
 		return Changes{}, named(err)
 	}
 
-	e := &portEdit{session: s, action: action}
+	e := &portEdit{session: s, action: action, known: s.newIndex()}
 	if err := e.findGroups(ctx, a); err != nil {
 		return e.done, named(err)
 	}
@@ -72,11 +73,13 @@ func (c *Client) editPorts(ctx context.Context, a Attachment, action Action) (Ch
 		return e.done, named(err)
 	}
 
+	edit := e.edit
+	if a.DryRun {
+		edit = e.plan
+	}
+
 	for _, p := range ports {
-		if a.DryRun {
-			changes, _ := e.pending(p)
-			e.done.List = append(e.done.List, changes...)
-		} else if err := e.edit(ctx, p); err != nil {
+		if err := edit(ctx, p); err != nil {
 			return e.done, named(fmt.Errorf("port %s: %s: %w", word(p.ID), action, err))
 		}
 	}
@@ -114,16 +117,16 @@ func (e *portEdit) tolerate(err error) error {
 }
 
 func (e *portEdit) findGroups(ctx context.Context, a Attachment) error {
-	x := e.newIndex()
-	if err := e.lookUp(ctx, x, "name", a.GroupNames); err != nil {
+	known := e.known
+	if err := e.lookUp(ctx, known, "name", a.GroupNames); err != nil {
 		return err
 	}
-	if err := e.lookUpForeign(ctx, x, a.GroupIDs); err != nil {
+	if err := e.lookUpForeign(ctx, known, a.GroupIDs); err != nil {
 		return err
 	}
 
 	add := func(name, id string) error {
-		g, err := x.need(name, id)
+		g, err := known.need(name, id)
 		if err != nil {
 			return e.tolerate(err)
 		}
@@ -164,7 +167,10 @@ func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []neutron
 		owner = "server " + word(a.ServerID)
 		ports, err = e.ServerPorts(ctx, a.ServerID)
 		if err == nil && len(ports) == 0 {
-			return nil, e.tolerate(notFound("%s has no ports in project %s; give its ID, not its name", owner, e.Project))
+			if err := e.tolerate(notFound("%s has no ports in project %s; give its ID, not its name", owner, e.Project)); err != nil {
+				return nil, err
+			}
+			return nil, e.verifyDetached(ctx, a.PortIDs, "is not a port of "+owner)
 		}
 	}
 
@@ -172,12 +178,18 @@ func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []neutron
 		return nil, err
 	}
 
+	var missing []string
 	for _, id := range a.PortIDs {
 		if !slices.ContainsFunc(ports, func(p neutron.Port) bool { return p.ID == id }) {
 			if err := e.tolerate(notFound("%s has no port %q", owner, id)); err != nil {
 				return nil, err
 			}
+			missing = append(missing, id)
 		}
+	}
+
+	if err := e.verifyDetached(ctx, missing, "is not a port of "+owner); err != nil {
+		return nil, err
 	}
 
 	chosen := len(a.PortIDs) > 0
@@ -185,9 +197,9 @@ func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []neutron
 		ports = slices.DeleteFunc(ports, func(p neutron.Port) bool { return !slices.Contains(a.PortIDs, p.ID) })
 	}
 
-	filtered := slices.DeleteFunc(slices.Clone(ports), neutron.Port.Unfiltered)
+	filtered := slices.DeleteFunc(slices.Clone(ports), neutron.Port.SecurityOff)
 	for _, p := range ports {
-		if p.Unfiltered() && e.action == AttachGroup {
+		if p.SecurityOff() && e.action == AttachGroup {
 			err := fmt.Errorf("port %s takes no groups, and admits everything: %w", word(p.ID), ErrPortSecurityOff)
 			if chosen || len(filtered) == 0 {
 				return nil, err
@@ -197,80 +209,4 @@ func (e *portEdit) findPorts(ctx context.Context, a Attachment) (ports []neutron
 	}
 
 	return filtered, nil
-}
-
-// pending returns the changes that p still needs, and its groups after them.
-func (e *portEdit) pending(p neutron.Port) (changes []Change, after []string) {
-	after = slices.Clone(p.Groups)
-	for _, g := range e.groups {
-		switch has := slices.Contains(after, g.ID); {
-		case !has && e.action == AttachGroup:
-			after = append(after, g.ID)
-		case has && e.action == DetachGroup:
-			after = slices.DeleteFunc(after, func(id string) bool { return id == g.ID })
-		default:
-			continue
-		}
-		changes = append(changes, Change{Action: e.action, Group: g.Name, GroupID: g.ID, PortID: p.ID})
-	}
-
-	return changes, after
-}
-
-func (e *portEdit) edit(ctx context.Context, p neutron.Port) error {
-	id := p.ID
-	start := len(e.done.List)
-	record := func(changes []Change) {
-		for _, c := range changes {
-			if !slices.ContainsFunc(e.done.List[start:], func(d Change) bool { return d.GroupID == c.GroupID }) {
-				e.done.List = append(e.done.List, c)
-			}
-		}
-	}
-
-	retry := e.Backoff()
-	changes, after := e.pending(p)
-	for len(changes) > 0 {
-		failure := e.SetGroups(ctx, p, after)
-		if failure == nil {
-			record(changes)
-		} else if !neutron.Unsure(failure) && neutron.Refused(failure).StatusCode != http.StatusPreconditionFailed {
-			return e.tolerate(portGone(failure))
-		} else if err := retry.Wait(ctx, failure); err != nil {
-			return err
-		}
-
-		// If-Match does not stop a writer that overlaps ours inside Neutron.
-		var err error
-		p, err = e.Port(ctx, id)
-		if err != nil {
-			return e.tolerate(portGone(err))
-		}
-
-		sent := changes
-		changes, after = e.pending(p)
-		if neutron.Unsure(failure) && len(changes) == 0 {
-			record(sent)
-		}
-
-		if failure == nil && len(changes) > 0 {
-			// The pause makes this read stale at worst, which If-Match then catches.
-			if err := retry.Wait(ctx, errors.New("something else keeps undoing the change")); err != nil {
-				return err
-			}
-		}
-	}
-
-	if len(after) == 0 && len(e.done.List) > start {
-		e.done.Notes = append(e.done.Notes, fmt.Sprintf("port %s now has no group, and admits nothing", word(p.ID)))
-	}
-
-	return nil
-}
-
-func portGone(err error) error {
-	if neutron.Refused(err).Type == "PortNotFound" {
-		return notFound("%v", err)
-	}
-	return err
 }

@@ -14,6 +14,7 @@ const (
 	UpdateGroup Action = "update group" // Detail
 	DeleteGroup Action = "delete group"
 	AddTag      Action = "add tag"      // Detail
+	RemoveTag   Action = "remove tag"   // Detail
 	AddRule     Action = "add rule"     // Rule, and RuleID once it exists
 	RemoveRule  Action = "remove rule"  // Rule, RuleID
 	RemoveCopy  Action = "remove copy"  // Rule, RuleID; an equal rule stays
@@ -44,6 +45,8 @@ func (c Change) String() string {
 		return "- group " + group
 	case AddTag:
 		return fmt.Sprintf("+ %s: tag %s", group, word(c.Detail))
+	case RemoveTag:
+		return fmt.Sprintf("- %s: tag %s", group, word(c.Detail))
 	case AddRule:
 		return fmt.Sprintf("+ %s: %v", group, c.Rule)
 	case RemoveRule:

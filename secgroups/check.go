@@ -1,10 +1,11 @@
 package secgroups
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
@@ -17,66 +18,72 @@ import (
 // different networks, is [ErrInvalid], and the error lists them.
 //
 // A wider rule counts, and so do several that add up. A rule with a remote group
-// counts for that group, and for its ports' fixed addresses and allowed address
-// pairs. One with an address group counts for the addresses in it.
+// counts for that group and for its ports' fixed addresses. One with an address
+// group counts for the addresses in it. Traffic from a whole group stands for any
+// member that it may get, so only a rule for that group or for everyone admits it.
+//
+// An answer is definite only if it holds on both OVN and the ML2 agents, and
+// whatever the caller cannot see. Otherwise it is [Unknown], with the reason.
 //
 // Check reads configuration and sends no packets. It knows nothing of routes,
-// address translation, other firewalls, or whether anything listens. A rule that it
-// does not understand, such as a vendor's deny rule, is left out with a note.
+// address translation, other firewalls, or whether anything listens.
 func (c *Client) Check(ctx context.Context, host string, want ...Rule) (Report, error) {
 	report, err := c.check(ctx, host, want)
 	if err != nil {
 		return Report{}, named(err)
 	}
+
 	return report, nil
 }
 
-func (c *Client) check(ctx context.Context, host string, want []Rule) (report Report, err error) {
+func (c *Client) check(ctx context.Context, host string, want []Rule) (Report, error) {
 	if host == "" || len(want) == 0 {
-		return report, invalid("a check needs a server's ID, a port's ID or an address, and at least one rule")
+		return Report{}, invalid("a check needs a server's ID, a port's ID or an address, and at least one rule")
 	}
 	if err := checkText("the host", host); err != nil {
-		return report, err
+		return Report{}, err
 	}
 
-	want, err = canonicalRules(want)
+	want, err := canonicalRules(want)
 	if err != nil {
-		return report, err
+		return Report{}, err
 	}
 
 	s, err := c.session()
 	if err != nil {
-		return report, err
+		return Report{}, err
 	}
 
 	ports, err := s.portsOf(ctx, host)
 	if err != nil {
-		return report, err
+		return Report{}, err
 	}
 
+	var report Report
 	if len(ports) == 0 {
-		for _, w := range want {
-			report.Findings = append(report.Findings, Finding{Want: w, Outcome: NoPorts})
+		for _, rule := range want {
+			report.Findings = append(report.Findings, Finding{Want: rule, Outcome: NoPorts})
 		}
 		return report, nil
 	}
 
-	k, err := s.newChecker(ctx, ports)
+	checker, err := s.newChecker(ctx, ports)
 	if err != nil {
-		return report, err
+		return Report{}, err
 	}
 
-	for _, p := range ports {
-		for i, w := range want {
-			f, err := k.find(ctx, p, w)
+	for _, port := range ports {
+		for i, rule := range want {
+			finding, err := checker.find(ctx, port, rule)
 			if err != nil {
-				return report, fmt.Errorf("rule %d: %w", i+1, err)
+				return Report{}, fmt.Errorf("rule %d: %w", i+1, err)
 			}
-			report.Findings = append(report.Findings, f)
+			report.Findings = append(report.Findings, finding)
 		}
 	}
 
-	report.Notes = k.notes
+	report.Notes = checker.notes
+
 	return report, nil
 }
 
@@ -85,165 +92,164 @@ type checker struct {
 	*session
 	index   *index
 	groups  []neutron.Group
-	grants  map[string][]*grant // by group ID
-	remotes map[[2]string][]netip.Prefix
+	filters map[string]filter // by group ID
+	remotes map[remoteID]remoteEnd
 	notes   []string
 }
 
 func (s *session) newChecker(ctx context.Context, ports []neutron.Port) (*checker, error) {
-	x, err := s.allGroups(ctx)
+	known, err := s.allGroups(ctx)
 	if err != nil {
 		return nil, err
 	}
 
 	var attached []string
-	for _, p := range ports {
-		attached = append(attached, p.Groups...)
+	for _, port := range ports {
+		attached = append(attached, port.Groups...)
 	}
 
-	attached = slices.Compact(slices.Sorted(slices.Values(attached)))
-	if err := s.lookUpForeign(ctx, x, attached); err != nil {
+	attached = distinct(attached)
+	if err := s.lookUpForeign(ctx, known, attached); err != nil {
 		return nil, err
 	}
 
-	k := &checker{session: s, index: x, groups: x.sorted(), grants: map[string][]*grant{}, remotes: map[[2]string][]netip.Prefix{}}
+	c := &checker{session: s, index: known, groups: known.sorted(), filters: map[string]filter{}, remotes: map[remoteID]remoteEnd{}}
+	for _, g := range c.groups {
+		c.filters[g.ID] = newFilter(g, known)
+	}
+
 	for _, id := range attached {
-		if _, ok := x.byID[id]; !ok {
-			k.notes = append(k.notes, fmt.Sprintf("group %s is attached but cannot be read, and is left out", word(id)))
+		if _, ok := known.byID[id]; !ok {
+			c.filters[id] = unreadableFilter(id)
 		}
+		c.notes = append(c.notes, c.filters[id].notes...)
 	}
 
-	for _, g := range k.groups {
-		stored, unknown := understood(g)
-		sortRules(stored)
-		for _, r := range stored {
-			gr := &grant{ruleKey: r.key(), match: Match{Group: g.Name, GroupID: g.ID, Rule: x.nameRemote(r.Rule), RuleID: r.id}}
-			if r.Prefix.IsValid() {
-				gr.networks = []netip.Prefix{r.Prefix}
-			}
-			k.grants[g.ID] = append(k.grants[g.ID], gr)
-		}
-
-		for _, id := range unknown {
-			if slices.Contains(attached, g.ID) {
-				k.notes = append(k.notes, unknownRuleNote(g, id))
-			}
-		}
-	}
-
-	return k, nil
+	return c, nil
 }
 
-func (k *checker) find(ctx context.Context, p neutron.Port, w Rule) (Finding, error) {
-	f := Finding{PortID: p.ID, Want: w, Outcome: Unfiltered}
-	w, err := resolveRemote(w, k.index, nil)
-	if err != nil || p.Unfiltered() {
-		return f, err
-	}
-
-	want := packets(w.key())
-	var onPort []*grant
-	stateless := false
-	for _, id := range slices.Sorted(slices.Values(p.Groups)) {
-		onPort = append(onPort, k.grants[id]...)
-		stateless = stateless || k.index.byID[id].Stateless()
-	}
-
-	f.By, err = k.admit(ctx, onPort, want)
+func (c *checker) find(ctx context.Context, port neutron.Port, rule Rule) (Finding, error) {
+	resolved, err := resolveRemote(rule, c.index, nil)
 	if err != nil {
-		return f, err
+		return Finding{}, err
 	}
 
-	if f.By != nil {
-		f.Outcome = Admitted
-		if back, answered := replies(want); stateless && answered {
-			var by []Match
-			by, err = k.admit(ctx, onPort, back)
-			if by == nil {
-				f.Outcome = NoReplies
-			}
+	want := packets(resolved.key())
+
+	unfiltered, reason := portFiltering(port)
+	if unfiltered {
+		return Finding{PortID: port.ID, Want: rule, Outcome: Unfiltered, Reason: reason}, nil
+	}
+
+	finding, err := c.throughGroups(ctx, port.Groups, want)
+	if err != nil {
+		return Finding{}, err
+	}
+
+	blocked := finding.Outcome == NoRule || finding.Outcome == NoReplies
+	switch {
+	case blocked && reason != "":
+		finding = Finding{Outcome: Unknown, Reason: reason}
+	case finding.Outcome == NoRule:
+		finding.By, err = c.wouldAdmit(ctx, port, want)
+		if finding.By != nil {
+			finding.Outcome = NotAttached
 		}
-
-		return f, err
 	}
 
-	f.Outcome = NoRule
-	for _, g := range k.groups {
-		if slices.Contains(p.Groups, g.ID) {
+	finding.PortID = port.ID
+	finding.Want = rule
+
+	return finding, err
+}
+
+// portFiltering reports whether no back end applies groups to the port, and why.
+// A reason with false means that some back ends do not.
+func portFiltering(port neutron.Port) (unfiltered bool, reason string) {
+	sriov := slices.Contains([]string{"direct", "direct-physical", "macvtap"}, port.VNICType)
+
+	switch {
+	case port.SecurityOff():
+		return true, "port security is off"
+	case strings.HasPrefix(port.DeviceOwner, "network:"):
+		return true, "the port belongs to the network itself"
+	case sriov && bytes.Contains(port.Profile, []byte("switchdev")):
+		return false, "only some back ends filter an SR-IOV port that is offloaded"
+	case sriov:
+		return true, "the port uses SR-IOV"
+	case port.VNICType != "" && port.VNICType != "normal":
+		return false, "only some back ends filter a port of type " + word(port.VNICType)
+	}
+
+	return false, ""
+}
+
+// throughGroups decides for a port that has these groups. It never returns NotAttached.
+func (c *checker) throughGroups(ctx context.Context, groupIDs []string, want ruleKey) (Finding, error) {
+	combined := filter{possible: backEndRules}
+	stateless := false
+	for _, id := range distinct(groupIDs) {
+		combined = combined.with(c.filters[id])
+		stateless = stateless || c.index.byID[id].Stateless()
+	}
+
+	finding, err := c.throughFilter(ctx, combined, want)
+	replyTraffic, hasReplies := replies(want)
+	if err != nil || finding.Outcome != Admitted || !stateless || !hasReplies {
+		return finding, err
+	}
+
+	back, err := c.throughFilter(ctx, combined, replyTraffic)
+	switch back.Outcome {
+	case NoRule:
+		finding.Outcome = NoReplies
+	case Unknown:
+		finding.Outcome = Unknown
+		finding.Reason = "the groups are stateless, and for the replies " + back.Reason
+	}
+
+	return finding, err
+}
+
+// throughFilter returns Admitted, NoRule or Unknown for traffic in one direction.
+// It reads who is in a remote group only if the answer depends on that.
+func (c *checker) throughFilter(ctx context.Context, f filter, want ruleKey) (Finding, error) {
+	if err := ctx.Err(); err != nil {
+		return Finding{}, err
+	}
+
+	if cover(f.certain, want) == nil {
+		members, err := c.members(ctx, f.certain, want)
+		if err != nil {
+			return Finding{}, err
+		}
+		f = f.with(members)
+	}
+
+	return f.decide(want), nil
+}
+
+// wouldAdmit returns the rules of each group that the port could take, and that
+// would then certainly admit want.
+func (c *checker) wouldAdmit(ctx context.Context, port neutron.Port, want ruleKey) ([]Match, error) {
+	var matches []Match
+	for _, g := range c.groups {
+		groupIDs := append(slices.Clone(port.Groups), g.ID)
+		if slices.Contains(port.Groups, g.ID) || c.index.checkStatefulness(groupIDs) != nil {
 			continue
 		}
 
-		by, err := k.admit(ctx, slices.Concat(onPort, k.grants[g.ID]), want)
+		finding, err := c.throughGroups(ctx, groupIDs, want)
 		if err != nil {
-			return f, err
+			return nil, err
 		}
 
-		for _, m := range by {
-			if m.GroupID == g.ID {
-				f.Outcome = NotAttached
-				f.By = append(f.By, m)
+		for _, m := range finding.By {
+			if finding.Outcome == Admitted && m.GroupID == g.ID {
+				matches = append(matches, m)
 			}
 		}
-	}
-
-	return f, nil
-}
-
-// admit returns the rules that admit want. It reads who is in a remote group
-// only if the answer depends on that.
-func (k *checker) admit(ctx context.Context, grants []*grant, want ruleKey) ([]Match, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-
-	used := cover(grants, want)
-	if used == nil && want.prefix.IsValid() {
-		for _, g := range grants {
-			if g.applies(want) && (g.addressGroupID != "" || g.groupID != "") {
-				var err error
-				g.networks, err = k.networks(ctx, g.groupID, g.addressGroupID)
-				if err != nil {
-					return nil, err
-				}
-			}
-		}
-		used = cover(grants, want)
-	}
-
-	var matches []Match
-	for _, g := range used {
-		matches = append(matches, g.match)
 	}
 
 	return matches, nil
-}
-
-// networks returns the addresses in a remote group or an address group.
-func (k *checker) networks(ctx context.Context, groupID, addressGroupID string) (_ []netip.Prefix, err error) {
-	id := [2]string{groupID, addressGroupID}
-	if known, ok := k.remotes[id]; ok {
-		return known, nil
-	}
-
-	var addresses []string
-	var readable bool
-	if groupID != "" {
-		addresses, err = k.MemberAddresses(ctx, groupID)
-	} else if addresses, readable, err = k.AddressGroup(ctx, addressGroupID); !readable {
-		k.notes = append(k.notes, fmt.Sprintf("address group %s cannot be read, and is left out", word(addressGroupID)))
-	}
-
-	if err != nil {
-		return nil, err
-	}
-
-	var networks []netip.Prefix
-	for _, a := range addresses {
-		if p, err := parseSource(a); err == nil {
-			networks = append(networks, p)
-		}
-	}
-
-	k.remotes[id] = networks
-	return networks, nil
 }

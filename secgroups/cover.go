@@ -5,12 +5,14 @@ import (
 	"slices"
 )
 
-// A grant is a stored rule as Check weighs it.
+// A grant is a stored rule as Check evaluates it.
 type grant struct {
 	ruleKey
 	match Match
 	// networks are the addresses that the remote end is known to hold.
 	networks []netip.Prefix
+	// uncertainty says why the grant may not hold. It is empty if it does.
+	uncertainty string
 }
 
 // applies reports whether g admits any of want's traffic, whoever sends it.

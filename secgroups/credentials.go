@@ -23,14 +23,13 @@ type Credentials struct {
 	// Endpoint is Neutron's URL, to use in place of the catalog's.
 	Endpoint string
 
-	// User and Project are names in Domain. Empty means the default domain.
-	User, Project, Domain string
+	// User and Project are names, each in its domain.
+	User, Project string
 	// UserID and ProjectID take the place of the names, and need no domain.
 	UserID, ProjectID string
-	// UserDomain or its ID takes the place of Domain for the user.
+	// UserDomain or its ID is the user's domain. Empty means the default domain.
 	UserDomain, UserDomainID string
-	// ProjectDomain or its ID takes the place of Domain for the project. Without
-	// any of the three, the project is in the user's domain.
+	// ProjectDomain or its ID is the project's domain. Empty means the user's domain.
 	ProjectDomain, ProjectDomainID string
 	// TrustID takes the place of the project.
 	TrustID string
@@ -93,15 +92,15 @@ func (c Credentials) settings() (s clouds.Settings, err error) {
 }
 
 func (c Credentials) login() (l keystone.Login, err error) {
-	domain := keystone.Ref{Name: c.Domain}
+
 	l = keystone.Login{
 		URL: c.AuthURL, AsIs: true, TrustID: c.TrustID,
 		User:       keystone.Ref{ID: c.UserID, Name: c.User},
-		UserDomain: cmp.Or(keystone.Ref{ID: c.UserDomainID, Name: c.UserDomain}, domain, keystone.Ref{ID: "default"}),
+		UserDomain: cmp.Or(keystone.Ref{ID: c.UserDomainID, Name: c.UserDomain}, keystone.Ref{ID: "default"}),
 		Project:    keystone.Ref{ID: c.ProjectID, Name: c.Project},
 		Credential: keystone.Ref{ID: c.ApplicationCredentialID, Name: c.ApplicationCredentialName},
 	}
-	l.ProjectDomain = cmp.Or(keystone.Ref{ID: c.ProjectDomainID, Name: c.ProjectDomain}, domain, l.UserDomain)
+	l.ProjectDomain = cmp.Or(keystone.Ref{ID: c.ProjectDomainID, Name: c.ProjectDomain}, l.UserDomain)
 
 	secret := c.Password
 	what := "password"
@@ -117,7 +116,11 @@ func (c Credentials) login() (l keystone.Login, err error) {
 		}
 	}
 
-	switch hasUser := !l.User.IsZero(); {
+	hasUser := !l.User.IsZero()
+	credentialByID := l.Credential.ID != "" && !hasUser
+	credentialByName := l.Credential.ID == "" && l.Credential.Name != "" && hasUser
+
+	switch {
 	case l.Secret == "":
 		return l, invalid("the credentials have no %s", what)
 	case c.TrustID != "" && !l.Project.IsZero():
@@ -128,7 +131,7 @@ func (c Credentials) login() (l keystone.Login, err error) {
 		l.Method = keystone.ExistingToken
 	case l.Credential.IsZero() && hasUser && l.Scoped():
 		l.Method = keystone.Password
-	case l.Credential.ID != "" && !hasUser && !l.Scoped() && c.Domain == "", l.Credential.ID == "" && l.Credential.Name != "" && hasUser && !l.Scoped():
+	case (credentialByID || credentialByName) && !l.Scoped():
 		l.Method = keystone.ApplicationCredential
 	default:
 		return l, invalid("the credentials need a user and a project, or else an application credential alone")

@@ -113,3 +113,20 @@ func TestLoginDoesNotGuessAmongRegions(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestSecretsDoNotFollowARedirect(t *testing.T) {
+	other := cases.NewProxy(t, startStandIn(t, neutrontest.Options{}).URL)
+	front := httptest.NewServer(http.RedirectHandler(other.URL+"/v3/auth/tokens", http.StatusTemporaryRedirect))
+	defer front.Close()
+
+	_, loginErr := secgroups.Login(t.Context(), credentials(front.URL, neutrontest.Password), secgroups.Options{})
+	_, readErr := secgroups.New(networkAt(front.URL), secgroups.Options{ProjectID: "p"}).Read(t.Context(), "g")
+	for _, err := range []error{loginErr, readErr} {
+		if err == nil || !strings.Contains(err.Error(), "another server") {
+			t.Errorf("got %v, want an error about the redirect", err)
+		}
+	}
+	if got := other.Requests(); len(got) != 0 {
+		t.Errorf("the other server got %v", got)
+	}
+}

@@ -7,12 +7,17 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 // Delete deletes the groups, each found by its ID or else its Name. One that
 // does not exist is no error. If a port has any of them, or a rule in a group
 // that stays refers to one, it deletes none and returns an [*InUseError] for each.
+// Neutron alone would silently drop such a rule, so delete groups that refer to each
+// other in one call. Only an administrator sees other projects' rules.
+//
+// Delete reads the groups back, and one that is still there is [ErrNotApplied].
 func (c *Client) Delete(ctx context.Context, groups ...Group) (Changes, error) {
 	var done Changes
 	err := c.delete(ctx, groups, &done)
@@ -31,35 +36,36 @@ func (c *Client) delete(ctx context.Context, groups []Group, done *Changes) erro
 		return err
 	}
 
-	x, err := s.allGroups(ctx)
+	known, err := s.allGroups(ctx)
 	if err != nil {
 		return err
 	}
 
-	var doomed []string
+	var unwanted []string
 	for _, g := range groups {
-		have, ok, err := x.find(g.Name, g.ID)
+		have, ok, err := known.find(g.Name, g.ID)
 		if err != nil {
 			return err
 		}
 		if have.Name == "default" {
 			return errors.New("group default cannot be deleted, as Neutron would create it again; prune it instead")
 		}
-		if ok && !slices.Contains(doomed, have.ID) {
-			doomed = append(doomed, have.ID)
+		if ok && !slices.Contains(unwanted, have.ID) {
+			unwanted = append(unwanted, have.ID)
 		}
 	}
 
-	if err := s.refuseInUse(ctx, x, doomed); err != nil {
+	if err := s.refuseInUse(ctx, known, unwanted); err != nil {
 		return err
 	}
 
-	for _, id := range doomed {
-		g := x.byID[id]
+	for _, id := range unwanted {
+		g := known.byID[id]
 		deleted, err := s.deleteGroup(ctx, id)
 		if neutron.Refused(err).Type == "SecurityGroupInUse" {
 			return &InUseError{Name: g.Name, ID: id}
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("deleting group %s: %w", label(g.Name, id), err)
 		}
 
@@ -68,29 +74,56 @@ func (c *Client) delete(ctx context.Context, groups []Group, done *Changes) erro
 		}
 	}
 
-	return nil
+	return s.verifyDeleted(ctx, unwanted, done)
 }
 
-func (s *session) refuseInUse(ctx context.Context, x *index, doomed []string) error {
-	ports, err := s.Members(ctx, doomed)
+// verifyDeleted reads the groups back. It reads twice, to allow for a replica that lags.
+func (s *session) verifyDeleted(ctx context.Context, ids []string, done *Changes) error {
+	retry := s.Backoff()
+	for reads := 1; ; reads++ {
+		known := s.newIndex()
+		if err := s.lookUp(ctx, known, "id", ids); err != nil {
+			return err
+		}
+
+		var failure error
+		for _, id := range ids {
+			if g, ok := known.byID[id]; ok {
+				failure = errors.Join(failure, errs.Newf(ErrNotApplied, "group %s is still there after its deletion; the cloud's policy may forbid deleting it", label(g.Name, id)))
+			}
+		}
+
+		if failure == nil || reads == maxSends {
+			done.List = slices.DeleteFunc(done.List, func(c Change) bool { return known.byID[c.GroupID].ID != "" })
+			return failure
+		}
+
+		if err := retry.Wait(ctx, failure); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) refuseInUse(ctx context.Context, known *index, unwanted []string) error {
+	ports, err := s.Members(ctx, unwanted)
 	if err != nil {
 		return err
 	}
 
 	// This listing adds other projects' rules, where the caller may see them.
-	rules, err := s.RulesFrom(ctx, doomed)
+	rules, err := s.RulesFrom(ctx, unwanted)
 	if err != nil {
 		return err
 	}
 
 	referrers := map[string]map[string]bool{}
-	for _, id := range doomed {
+	for _, id := range unwanted {
 		referrers[id] = map[string]bool{}
 	}
 
 	note := func(r neutron.Rule, groupID string) {
 		if referrers[r.RemoteGroupID] != nil && referrers[groupID] == nil {
-			referrers[r.RemoteGroupID][label(x.byID[groupID].Name, groupID)] = true
+			referrers[r.RemoteGroupID][label(known.byID[groupID].Name, groupID)] = true
 		}
 	}
 
@@ -98,15 +131,15 @@ func (s *session) refuseInUse(ctx context.Context, x *index, doomed []string) er
 		note(r, r.GroupID)
 	}
 
-	for _, g := range x.byID {
+	for _, g := range known.byID {
 		for _, r := range g.Rules {
 			note(r, g.ID)
 		}
 	}
 
 	var refusals []error
-	for _, id := range doomed {
-		e := &InUseError{Name: x.byID[id].Name, ID: id, Groups: slices.Sorted(maps.Keys(referrers[id]))}
+	for _, id := range unwanted {
+		e := &InUseError{Name: known.byID[id].Name, ID: id, Groups: slices.Sorted(maps.Keys(referrers[id]))}
 		e.Ports = describeMembers(ports, id)
 		if len(e.Ports)+len(e.Groups) > 0 {
 			refusals = append(refusals, e)
@@ -147,11 +180,11 @@ func (s *session) deleteGroup(ctx context.Context, id string) (deleted bool, err
 			return false, err
 		}
 
-		x := s.newIndex()
-		if err := s.lookUp(ctx, x, "id", []string{id}); err != nil {
+		known := s.newIndex()
+		if err := s.lookUp(ctx, known, "id", []string{id}); err != nil {
 			return false, err
 		}
-		if _, ok := x.byID[id]; !ok {
+		if _, ok := known.byID[id]; !ok {
 			return true, nil
 		}
 	}

@@ -10,6 +10,25 @@
 //
 // Every call works in one project, also for an administrator. Every call may be
 // repeated, and one that fails halfway returns what it did with the error.
+// Neutron creates a project's default group when its groups are first listed, also
+// for an administrator's mistyped [Options.ProjectID].
+//
+// # Races
+//
+// Neutron has no locks, and no unique names or rules. After a conflict or a lost
+// reply, a call reads before it writes again, and every write is read back. What
+// happens after that read cannot be seen:
+//
+//   - Racing callers can store a rule several times. That admits nothing more, and
+//     pruning removes the spare copies.
+//   - Racing callers can create a group twice. A creator that sees a duplicate deletes
+//     its own group and starts over, and a caller that looks just then gets a
+//     [*DuplicateError]. Both groups stay if a creator dies at that moment, or if one
+//     is attached at once. Delete one by its ID.
+//   - If-Match does not stop writes that overlap inside Neutron, so a group can come
+//     back just after a Detach, and one caller can undo another's new tag.
+//   - Racing callers can overrun a quota.
+//   - A rule that starts to refer to a group while Delete runs is deleted with the group.
 //
 // # Limits
 //
@@ -17,5 +36,6 @@
 // 8 KiB. A group holds 50 tags, and a file of settings 1 MiB.
 // One listing from Neutron may span 1,000 pages, 32 MiB and 100,000
 // objects. A request is tried 8 times at most, and a Retry-After of over a
-// minute is not waited for. Only the context limits how long a reply may take.
+// minute is not waited for. Unless the context has a deadline, a server that
+// sends nothing for 2 minutes is given up.
 package secgroups

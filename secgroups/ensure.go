@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
@@ -14,23 +15,31 @@ const maxRounds = 100
 
 // Plan returns what [Client.Ensure] would do, and sends only GETs. It expects a
 // new group to start with Neutron's usual two rules, which let everything out.
-// It fails where Ensure would, but for the quota and the cloud's policy.
+// It fails where Ensure would, but for the quota, the cloud's policy, and rules that
+// cannot be pruned, which get a note.
+//
+// To see drift, plan the rules that you hold with Prune and PruneEgress set. An
+// [AddRule] is then a rule that has gone missing, and a [RemoveRule] one that has
+// appeared. A plan takes a remote group's name and its ID for the same.
 func (c *Client) Plan(ctx context.Context, groups ...Group) (Changes, error) {
 	r, err := c.newRun(groups)
 	if err != nil {
 		return Changes{}, named(err)
 	}
 
-	x, err := r.read(ctx)
+	known, err := r.read(ctx)
 	if err != nil {
 		return Changes{}, named(err)
 	}
 
-	p, err := makePlan(r.want, x)
-	if err == nil {
-		err = r.foresee(ctx, p, x)
-	}
+	p, err := makePlan(r.want, known)
 	if err != nil {
+		return Changes{}, named(err)
+	}
+	if err := r.checkNew(p); err != nil {
+		return Changes{}, named(err)
+	}
+	if err := r.checkPlan(ctx, p, known); err != nil {
 		return Changes{}, named(err)
 	}
 
@@ -47,7 +56,14 @@ func (c *Client) Plan(ctx context.Context, groups ...Group) (Changes, error) {
 // so access that is still wanted is never lost, wherever the call fails. A
 // second run writes nothing.
 //
-// Errors to branch on are [ErrInvalid], [ErrNotFound], [*DuplicateError],
+// A first run makes three reads, one write for all new groups, and one for each
+// group's rules. Each removal, and each group's tags, take one more. A rerun makes
+// one read for each page or batch of names, and one more if it mixes names and IDs.
+//
+// After its writes it reads the groups back, so a nil error means that they are as
+// described. A change that does not show is [ErrNotApplied], and the error names it.
+//
+// Errors to branch on are [ErrInvalid], [ErrNotFound], [ErrExists], [*DuplicateError],
 // [*QuotaError] and [*APIError].
 func (c *Client) Ensure(ctx context.Context, groups ...Group) (Changes, error) {
 	r, err := c.newRun(groups)
@@ -58,18 +74,23 @@ func (c *Client) Ensure(ctx context.Context, groups ...Group) (Changes, error) {
 	return r.done, named(err)
 }
 
-// A run is one call of Ensure: rounds of reading, planning and writing.
+// A run is one call of Ensure: rounds of reading, planning and writing. It ends
+// when a read leaves nothing to do.
 type run struct {
 	*session
 	want []Group
 	done Changes
 
-	created  map[string]neutron.Group // by name; made by this run, and not yet seen to be alone
-	raced    bool                     // another caller was creating the same groups
-	inDoubt  []step                   // sent without a sure answer
-	atQuota  error                    // the last round's refusal
-	lastTodo int
-	retry    neutron.Backoff
+	ours       map[string]string        // the IDs of the groups that this run made, by name
+	created    map[string]neutron.Group // those of them not yet seen to be alone with their name
+	raced      bool                     // another caller was creating the same groups
+	sent       map[stepID]int           // how often Neutron has answered each step
+	refusals   map[string]error         // of removals, by rule ID
+	unanswered []step                   // sent without a sure answer
+	atQuota    error                    // the last round's refusal
+
+	lastPlanSize int
+	retry        neutron.Backoff
 }
 
 func (c *Client) newRun(groups []Group) (*run, error) {
@@ -83,7 +104,15 @@ func (c *Client) newRun(groups []Group) (*run, error) {
 		return nil, err
 	}
 
-	return &run{session: s, want: want, created: map[string]neutron.Group{}, retry: s.Backoff()}, nil
+	return &run{
+		session:  s,
+		want:     want,
+		ours:     map[string]string{},
+		created:  map[string]neutron.Group{},
+		sent:     map[stepID]int{},
+		refusals: map[string]error{},
+		retry:    s.Backoff(),
+	}, nil
 }
 
 func (r *run) record(steps ...step) {
@@ -101,14 +130,14 @@ func (r *run) read(ctx context.Context) (*index, error) {
 		}
 	}
 
-	x := r.newIndex()
-	if err := r.lookUp(ctx, x, "id", ids); err != nil {
+	known := r.newIndex()
+	if err := r.lookUp(ctx, known, "id", ids); err != nil {
 		return nil, err
 	}
 
 	settled := map[string]bool{"": true}
 	for _, g := range r.want {
-		if name := x.byID[g.ID].Name; g.ID != "" && (g.Name == "" || g.Name == name) {
+		if name := known.byID[g.ID].Name; g.ID != "" && (g.Name == "" || g.Name == name) {
 			settled[name] = true
 		}
 	}
@@ -117,25 +146,25 @@ func (r *run) read(ctx context.Context) (*index, error) {
 		if g.ID == "" || !settled[g.Name] {
 			names = append(names, g.Name)
 		}
-		for _, rule := range g.Rules {
+		for _, rule := range slices.Concat(g.Rules, g.Remove) {
 			if !settled[rule.Group] {
 				names = append(names, rule.Group)
 			}
 		}
 	}
 
-	return x, r.lookUp(ctx, x, "name", names)
+	return known, r.lookUp(ctx, known, "name", names)
 }
 
-// A stale error is a failed write that reading again may get past.
-type stale struct{ error }
+// A retryable error is a failed write that reading again may get past.
+type retryable struct{ error }
 
-func (e stale) Unwrap() error { return e.error }
+func (e retryable) Unwrap() error { return e.error }
 
 func (r *run) converge(ctx context.Context) error {
 	for range maxRounds {
 		finished, err := r.round(ctx)
-		if again, ok := errors.AsType[stale](err); ok {
+		if again, ok := errors.AsType[retryable](err); ok {
 			err = r.retry.Wait(ctx, again.error)
 		}
 		if finished || err != nil {
@@ -146,30 +175,43 @@ func (r *run) converge(ctx context.Context) error {
 }
 
 func (r *run) round(ctx context.Context) (finished bool, err error) {
-	x, err := r.read(ctx)
+	known, err := r.read(ctx)
 	if err != nil {
 		return false, err
 	}
-	if err := r.yieldTwins(ctx, x); err != nil {
+	if err := r.withdrawDuplicates(ctx, known); err != nil {
 		return false, err
 	}
 
-	p, err := makePlan(r.want, x)
-	if _, twins := errors.AsType[*DuplicateError](err); twins && r.raced {
-		return false, stale{err} // their creators are about to withdraw them
-	} else if err != nil {
+	p, err := makePlan(r.want, known)
+	_, duplicates := errors.AsType[*DuplicateError](err)
+	if duplicates && (r.raced || len(r.sent) > 0) {
+		return false, retryable{err} // their creators are about to withdraw them
+	}
+	if err != nil {
 		return false, err
 	}
 
 	r.done.GroupIDs = p.groupIDs
 	r.done.Notes = p.notes
-	r.settleDoubts(p, x)
+	r.recordUnanswered(p, known)
 
-	progressed := p.size() < r.lastTodo
-	r.lastTodo = p.size()
+	if err := r.checkNew(p); err != nil {
+		return false, err
+	}
+	if err := r.verify(ctx, p); err != nil {
+		return false, err
+	}
+	if p.size() == 0 {
+		return true, errors.Join(p.unprunable...)
+	}
+
+	progressed := p.size() < r.lastPlanSize
+	r.lastPlanSize = p.size()
 	if progressed && !r.raced {
 		r.retry.Reset()
 	}
+
 	// At its quota Neutron refuses even a rule that exists, so the refusal
 	// stands only if a fresh read leaves as much to do.
 	if r.atQuota != nil && !progressed {
@@ -179,16 +221,27 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 	r.atQuota = nil
 
 	if len(p.creates) > 0 {
-		// The next round's read shows their starting rules, and any twins.
-		return false, r.judge(r.createGroups(ctx, p.creates), p.creates)
+		// The next round's read shows their starting rules, and any duplicates.
+		return false, r.classify(r.createGroups(ctx, p.creates), p.creates)
 	}
 
-	err = r.apply(ctx, p)
-	return err == nil, err
+	return false, r.apply(ctx, p)
 }
 
-// judge marks the failure of a write as stale if another round may get past it.
-func (r *run) judge(err error, steps []step) error {
+// checkNew refuses a group that had to be new, and that this run did not make.
+func (r *run) checkNew(p *plan) error {
+	for _, g := range r.want {
+		id := p.groupIDs[g.Name]
+		if g.MustBeNew && id != "" && id != r.ours[g.Name] {
+			return errs.Newf(ErrExists, "project %s already has a group named %q, with the ID %s", r.Project, g.Name, word(id))
+		}
+	}
+
+	return nil
+}
+
+// classify marks the failure of a write as retryable if another round may get past it.
+func (r *run) classify(err error, steps []step) error {
 	if err == nil {
 		return nil
 	}
@@ -199,77 +252,42 @@ func (r *run) judge(err error, steps []step) error {
 	case giveUp:
 		return err
 	case seeIfItHappened:
-		r.inDoubt = steps
+		r.unanswered = steps
 	case seeIfStillNeeded:
 		r.atQuota = err
 	}
 
-	return stale{err}
+	return retryable{err}
 }
 
-// settleDoubts records the unanswered writes that turn out to have happened.
-func (r *run) settleDoubts(p *plan, x *index) {
-	if len(r.inDoubt) == 0 {
-		return
-	}
-
-	identity := func(s step) string { return s.String() + s.RuleID }
-	pending := map[string]bool{}
-	for _, s := range slices.Concat(p.batches()...) {
-		pending[identity(s)] = true
-	}
-
-	ruleIDs := map[ruleKey]string{}
-	stored, _ := understood(x.byID[r.inDoubt[0].GroupID])
-	for _, rule := range stored {
-		ruleIDs[rule.key()] = rule.id
-	}
-
-	for _, s := range r.inDoubt {
-		if pending[identity(s)] {
-			continue
-		}
-
-		switch s.Action {
-		case CreateGroup:
-			s.GroupID = p.groupIDs[s.Group]
-		case AddRule:
-			s.RuleID = ruleIDs[s.rule().key()]
-		}
-
-		r.record(s)
-	}
-
-	r.inDoubt = nil
-}
-
-// yieldTwins deletes each group that this run has just created if another has
+// withdrawDuplicates deletes each group that this run has just created if another has
 // its name. Of two creators at least one sees the other, so at most one group
 // survives; if both yield, one gets there first after the pause. Electing a
 // winner would not do, since the other may have seen no rival and gone on.
-func (r *run) yieldTwins(ctx context.Context, x *index) error {
-	var twins error
+func (r *run) withdrawDuplicates(ctx context.Context, known *index) error {
+	var duplicates error
 	for name, g := range r.created {
-		x.add(g) // a lagging replica may not list it yet
-		if _, _, err := x.find(name, ""); err != nil {
+		known.add(g) // a lagging replica may not list it yet
+		if _, _, err := known.find(name, ""); err != nil {
 			r.raced = true
-			twins = err
+			duplicates = err
 			_, err := r.DeleteGroup(ctx, g.ID)
 			if neutron.Unsure(err) {
-				return stale{fmt.Errorf("%w; withdrawing ours: %w", twins, err)}
+				return retryable{fmt.Errorf("%w; withdrawing ours: %w", duplicates, err)}
 			} else if err != nil {
-				return fmt.Errorf("%w; withdrawing ours: %w", twins, err)
+				return fmt.Errorf("%w; withdrawing ours: %w", duplicates, err)
 			}
 
 			r.done.List = slices.DeleteFunc(r.done.List, func(c Change) bool { return c.GroupID == g.ID })
 			delete(r.done.GroupIDs, name)
+			delete(r.ours, name)
 		}
 
 		delete(r.created, name)
 	}
 
-	if twins != nil {
-		return stale{twins}
+	if duplicates != nil {
+		return retryable{duplicates}
 	}
 
 	return nil

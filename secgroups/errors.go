@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
@@ -19,18 +20,17 @@ var (
 	// server that has no ports there, and at login a region without Neutron,
 	// or a cloud of several regions with none named.
 	ErrNotFound = errors.New("not found")
+	// ErrExists marks a group that the project already has, although [Group.MustBeNew] is set.
+	ErrExists = errors.New("the group exists")
+	// ErrNotApplied marks a change that reading back did not show, whatever Neutron
+	// answered. The usual cause is a rule that an administrator added to the group.
+	ErrNotApplied = errors.New("the change did not take effect")
 	// ErrPortSecurityOff marks a port that filters nothing and so takes no groups.
 	ErrPortSecurityOff = errors.New("port security is off")
 )
 
-// marked makes an error match a sentinel or a type without repeating its words.
-type marked struct{ mark, err error }
-
-func (e *marked) Error() string   { return e.err.Error() }
-func (e *marked) Unwrap() []error { return []error{e.mark, e.err} }
-
 func invalid(format string, args ...any) error {
-	return &marked{ErrInvalid, fmt.Errorf(format, args...)}
+	return errs.Newf(ErrInvalid, format, args...)
 }
 
 // asInvalid marks a lower layer's complaint about its input.
@@ -38,11 +38,11 @@ func asInvalid(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &marked{ErrInvalid, err}
+	return errs.Mark(ErrInvalid, err)
 }
 
 func notFound(format string, args ...any) error {
-	return &marked{ErrNotFound, fmt.Errorf(format, args...)}
+	return errs.Newf(ErrNotFound, format, args...)
 }
 
 // named puts the package's name on an error as it leaves the package, and
@@ -52,7 +52,7 @@ func named(err error) error {
 		return nil
 	}
 	if r, ok := errors.AsType[neutron.Refusal](err); ok {
-		err = &marked{&APIError{r.StatusCode, r.Type, r.Message, r.RequestID, r.RetryAfter}, err}
+		err = errs.Mark(&APIError{r.StatusCode, r.Type, r.Message, r.RequestID, r.RetryAfter}, err)
 	}
 	return fmt.Errorf("secgroups: %w", err)
 }

@@ -13,27 +13,38 @@ const maxTags = 50
 // A Group is a security group as it should be or, from [Client.Read], as it is.
 // A field that is left empty leaves that part of an existing group alone.
 type Group struct {
-	// Name finds the group in the project, exactly, or names a new one.
+	// Name finds the group in the project, exactly, or names a new one. Neutron
+	// reserves the name default, in any case, and that group cannot be renamed.
 	Name string
 	// ID picks an existing group, which is then renamed if Name differs.
 	ID          string
 	Description string
 	Rules       []Rule
 	// Prune removes the ingress rules that Rules does not list, and the spare
-	// copies of those that it does.
+	// copies of those that it does. A rule that this package does not understand is
+	// not removed: unless it is a vendor's deny rule, that is [ErrNotApplied].
 	Prune bool
 	// PruneEgress does the same for egress rules, including the two with which
 	// a new group lets everything out.
 	PruneEgress bool
+	// Remove lists rules to remove, with all their copies. Unlike Prune, it keeps
+	// the rules that others have added. A rule that Rules lists too is kept.
+	Remove []Rule
+	// MustBeNew makes it [ErrExists] if the project has a group of this name, so
+	// that a call never takes over someone else's group.
+	MustBeNew bool
 	// Stateless turns connection tracking off, so replies need rules of their
-	// own. Neutron refuses to change this while a port has the group.
+	// own. Neutron refuses to change this while a port has the group. A new group
+	// is stateful unless this is set, whatever the project's default.
 	Stateless bool
 	// Tags are added to those that the group has. One that differs from another
 	// only in case is refused, and so is a 51st.
 	Tags []string
+	// RemoveTags lists tags to remove. A tag that Tags lists too is kept.
+	RemoveTags []string
 
 	// UnknownRuleIDs is set by Read, and ignored elsewhere. It lists the rules
-	// that this package does not understand, and so never prunes.
+	// that this package does not understand, and so never removes.
 	UnknownRuleIDs []string
 }
 
@@ -44,11 +55,26 @@ func (g Group) Validate() error {
 	return named(err)
 }
 
-func (g Group) canonical() (_ Group, err error) {
-	if err = cmp.Or(checkIdentity(g), checkAttributes(g)); err == nil {
-		g.Rules, err = canonicalRules(g.Rules)
+func (g Group) canonical() (Group, error) {
+	if err := cmp.Or(checkIdentity(g), checkAttributes(g)); err != nil {
+		return g, err
 	}
-	return g, err
+	if g.MustBeNew && g.ID != "" {
+		return g, invalid("a group that must be new has no ID")
+	}
+
+	var err error
+	g.Rules, err = canonicalRules(g.Rules)
+	if err != nil {
+		return g, err
+	}
+
+	g.Remove, err = canonicalRules(g.Remove)
+	if err != nil {
+		return g, fmt.Errorf("to remove: %w", err)
+	}
+
+	return g, nil
 }
 
 func (g Group) label() string { return label(g.Name, g.ID) }

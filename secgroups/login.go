@@ -12,13 +12,16 @@ import (
 	"net/url"
 	"os"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
 
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/internal/logs"
 	"github.com/latchkey/latchkey/secgroups/internal/clouds"
 	"github.com/latchkey/latchkey/secgroups/internal/keystone"
+	"github.com/latchkey/latchkey/secgroups/internal/neutron"
 )
 
 // LoginOptions configures [LoginFromEnv].
@@ -41,7 +44,9 @@ type LoginOptions struct {
 // its token expires, unless a token is all it has.
 //
 // A setting that would change the login, and is not supported, is an
-// [ErrInvalid] that names it. Nothing has been sent then.
+// [ErrInvalid] that names it. So is a variable that contradicts a named entry on
+// the server, user, project or domain. Nothing has been sent then. A secret from
+// a file goes only to its entry's auth_url.
 func LoginFromEnv(ctx context.Context, o LoginOptions) (*Client, error) {
 	home, _ := os.UserHomeDir() // without one, the other places are searched
 	s, err := clouds.Resolve(clouds.Sources{
@@ -49,9 +54,6 @@ func LoginFromEnv(ctx context.Context, o LoginOptions) (*Client, error) {
 	})
 	if err != nil {
 		return nil, named(asInvalid(err))
-	}
-	if s.Overridden != nil {
-		logs.Or(o.Logger).InfoContext(ctx, "secgroups: variables override clouds.yaml", "variables", s.Overridden)
 	}
 
 	return connect(ctx, s, http.ProxyFromEnvironment, Options{ProjectID: o.ProjectID, Logger: o.Logger})
@@ -78,7 +80,7 @@ func connect(ctx context.Context, s clouds.Settings, proxy func(*http.Request) (
 	}
 
 	transport := &http.Transport{Proxy: proxy, TLSClientConfig: security, ForceAttemptHTTP2: true, IdleConnTimeout: 30 * time.Second}
-	provider := &gophercloud.ProviderClient{HTTPClient: http.Client{Transport: transport}}
+	provider := &gophercloud.ProviderClient{HTTPClient: http.Client{Transport: transport, CheckRedirect: neutron.SameServer}}
 	identity := &keystone.Client{HTTP: &provider.HTTPClient, Log: logs.Or(o.Logger), Login: s.Login}
 	fail := func(err error) (*Client, error) {
 		transport.CloseIdleConnections()
@@ -90,9 +92,13 @@ func connect(ctx context.Context, s clouds.Settings, proxy func(*http.Request) (
 		return fail(loginError(err))
 	}
 
+	if s.ProjectName != "" && !strings.EqualFold(s.ProjectName, token.Project.Name) {
+		return fail(invalid("OS_PROJECT_ID is the ID of project %q, and the entry names %q; unset the variable, or change the entry", token.Project.Name, s.ProjectName))
+	}
+
 	address, region, err := s.Endpoint.Pick(token)
 	if err != nil {
-		return fail(&marked{ErrNotFound, err})
+		return fail(errs.Mark(ErrNotFound, err))
 	}
 
 	provider.UseTokenLock()
@@ -118,7 +124,7 @@ func connect(ctx context.Context, s clouds.Settings, proxy func(*http.Request) (
 
 func loginError(err error) error {
 	if errors.Is(err, keystone.ErrRefused) {
-		return &marked{ErrAuth, err}
+		return errs.Mark(ErrAuth, err)
 	}
 	return err
 }

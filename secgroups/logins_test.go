@@ -38,7 +38,7 @@ func TestCredentialsSayWhatFilesCan(t *testing.T) {
 	}
 	for want, c := range map[string]secgroups.Credentials{
 		"password(user(domain(name=UD) name=u password=pw)) project(domain(id=pd) name=p) -> /neutron/R2/internal": {
-			User: "u", Project: "p", Domain: "D", UserDomain: "UD", ProjectDomainID: "pd", Password: give("pw"), Interface: "internal"},
+			User: "u", Project: "p", UserDomain: "UD", ProjectDomainID: "pd", Password: give("pw"), Interface: "internal"},
 		"password(user(domain(id=ud) name=u password=pw)) project(domain(id=ud) name=p) -> /neutron/R2/public": {
 			User: "u", Project: "p", UserDomainID: "ud", Password: give("pw")},
 		"password(user(id=1 password=pw)) project(id=2) -> /neutron/given": {
@@ -99,14 +99,14 @@ func TestLogs(t *testing.T) {
 	var log bytes.Buffer
 	o := saved(t, s.CloudsYAML())
 	o.Logger = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	cases.Openrc(t, "PASSWORD=hunter2")
+	cases.Openrc(t)
 	c := wantLogin(t, "with a logger", o)
 	c.SkipPauses(func(time.Duration) {})
 	s.ExpireTokens()
 	s.FailNext(http.StatusServiceUnavailable)
 	cases.Is(t, second(c.Ensure(t.Context(), sshGroup)), nil)
 	for _, line := range []string{
-		`INFO .*variables override.*OS_PASSWORD`, `DEBUG .*login" url=\S+/v3/auth/tokens method=password status=201 took=`, `DEBUG .*logged in.*project demo`,
+		`DEBUG .*login" url=\S+/v3/auth/tokens method=password status=201 took=`, `DEBUG .*logged in.*project demo`,
 		`DEBUG .*method=POST url=\S+/v2.0/security-group-rules bytes=[1-9]\d* took=`, `INFO .*logging in again.*401`, `INFO .*trying again.*503`,
 	} {
 		if !regexp.MustCompile(line).Match(log.Bytes()) {
@@ -114,7 +114,7 @@ func TestLogs(t *testing.T) {
 		}
 	}
 	// The stand-in's tokens have 26 characters of base32.
-	if found := regexp.MustCompile(`hunter2|[A-Z2-7]{26}|` + neutrontest.Password).Find(log.Bytes()); found != nil {
+	if found := regexp.MustCompile(`[A-Z2-7]{26}|` + neutrontest.Password).Find(log.Bytes()); found != nil {
 		t.Errorf("the log holds %s", found)
 	}
 }

@@ -20,23 +20,23 @@ func (s *session) newIndex() *index {
 	return &index{project: s.Project, byID: map[string]neutron.Group{}, byName: map[string][]string{}}
 }
 
-func (x *index) add(groups ...neutron.Group) {
+func (known *index) add(groups ...neutron.Group) {
 	for _, g := range groups {
-		if _, seen := x.byID[g.ID]; !seen && g.In(x.project) {
-			x.byID[g.ID] = g
-			x.byName[g.Name] = append(x.byName[g.Name], g.ID)
+		if _, seen := known.byID[g.ID]; !seen && g.In(known.project) {
+			known.byID[g.ID] = g
+			known.byName[g.Name] = append(known.byName[g.Name], g.ID)
 		}
 	}
 }
 
-func (x *index) sorted() []neutron.Group {
-	return slices.SortedFunc(maps.Values(x.byID), func(a, b neutron.Group) int { return strings.Compare(a.ID, b.ID) })
+func (known *index) sorted() []neutron.Group {
+	return slices.SortedFunc(maps.Values(known.byID), func(a, b neutron.Group) int { return strings.Compare(a.ID, b.ID) })
 }
 
 // find returns the group with the ID or, without an ID, the name.
-func (x *index) find(name, id string) (g neutron.Group, ok bool, err error) {
+func (known *index) find(name, id string) (g neutron.Group, ok bool, err error) {
 	if id == "" {
-		ids := x.byName[name]
+		ids := known.byName[name]
 		if len(ids) > 1 {
 			return g, false, &DuplicateError{Name: name, IDs: slices.Sorted(slices.Values(ids))}
 		}
@@ -45,26 +45,26 @@ func (x *index) find(name, id string) (g neutron.Group, ok bool, err error) {
 		}
 	}
 
-	g, ok = x.byID[id]
+	g, ok = known.byID[id]
 	return g, ok, nil
 }
 
 // need is like find, for a group that has to exist.
-func (x *index) need(name, id string) (neutron.Group, error) {
-	g, ok, err := x.find(name, id)
+func (known *index) need(name, id string) (neutron.Group, error) {
+	g, ok, err := known.find(name, id)
 	switch {
 	case ok || err != nil:
 		return g, err
 	case id != "":
-		return g, notFound("project %s has no group with the ID %q", x.project, id)
+		return g, notFound("project %s has no group with the ID %q", known.project, id)
 	}
 
-	return g, notFound("project %s has no group named %q", x.project, name)
+	return g, notFound("project %s has no group named %q", known.project, name)
 }
 
 // nameRemote gives a rule's remote group by name, if that is unambiguous.
-func (x *index) nameRemote(r Rule) Rule {
-	if g, ok := x.byID[r.GroupID]; ok && g.Name != "" && slices.Equal(x.byName[g.Name], []string{g.ID}) {
+func (known *index) nameRemote(r Rule) Rule {
+	if g, ok := known.byID[r.GroupID]; ok && g.Name != "" && slices.Equal(known.byName[g.Name], []string{g.ID}) {
 		r.Group = g.Name
 		r.GroupID = ""
 	}
@@ -72,27 +72,53 @@ func (x *index) nameRemote(r Rule) Rule {
 }
 
 // lookUp adds the project's groups whose field, "name" or "id", has one of the values.
-func (s *session) lookUp(ctx context.Context, x *index, field string, values []string) error {
+func (s *session) lookUp(ctx context.Context, known *index, field string, values []string) error {
 	groups, err := s.GroupsWhere(ctx, field, values)
-	x.add(groups...)
+	known.add(groups...)
 	return err
 }
 
-// lookUpForeign adds those of the IDs that x lacks, from whichever project.
+// lookUpForeign adds those of the IDs that known lacks, from whichever project.
 // They can be found by ID only.
-func (s *session) lookUpForeign(ctx context.Context, x *index, ids []string) error {
-	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { _, ok := x.byID[id]; return ok })
+func (s *session) lookUpForeign(ctx context.Context, known *index, ids []string) error {
+	ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { _, ok := known.byID[id]; return ok })
 	groups, err := s.ForeignGroups(ctx, ids)
-	x.add(groups...)
+	known.add(groups...)
 	for _, g := range groups {
-		x.byID[g.ID] = g
+		known.byID[g.ID] = g
 	}
 	return err
 }
 
 func (s *session) allGroups(ctx context.Context) (*index, error) {
 	groups, err := s.Groups(ctx)
-	x := s.newIndex()
-	x.add(groups...)
-	return x, err
+	known := s.newIndex()
+	known.add(groups...)
+	return known, err
+}
+
+// checkStatefulness refuses groups that no port can have together.
+func (known *index) checkStatefulness(groupIDs []string) error {
+	var stateful, stateless string
+	for _, id := range groupIDs {
+		g, ok := known.byID[id]
+		if ok && g.Stateless() {
+			stateless = label(g.Name, id)
+		} else if ok {
+			stateful = label(g.Name, id)
+		}
+	}
+
+	if stateful != "" && stateless != "" {
+		return invalid("group %s is stateless and group %s is stateful, and Neutron allows only one kind on a port", stateless, stateful)
+	}
+
+	return nil
+}
+
+// distinct returns the values in order, each once, and without the empty one.
+func distinct(values []string) []string {
+	sorted := slices.Sorted(slices.Values(values))
+
+	return slices.DeleteFunc(slices.Compact(sorted), func(s string) bool { return s == "" })
 }

@@ -69,3 +69,7 @@ func allocated(f func()) uint64 {
 	runtime.ReadMemStats(&after)
 	return (after.TotalAlloc - before.TotalAlloc) >> 20
 }
+
+func TestPruneNamesAnAdministratorsRule(t *testing.T) {
+	cases.AdministratorsRule(newEnv(t))
+}

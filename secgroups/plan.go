@@ -28,6 +28,8 @@ type plan struct {
 
 	groupIDs map[string]string
 	notes    []string
+	// unprunable holds an error for each rule that pruning has to leave, and that may admit traffic.
+	unprunable []error
 }
 
 // A step is a change, with what it takes to carry it out.
@@ -35,7 +37,7 @@ type step struct {
 	Change
 	remoteID string               // of the group that the rule names, if that exists
 	group    neutron.GroupRequest // to create or update
-	tags     []string             // those that the group has
+	tags     []string             // all that the group is to have
 }
 
 // rule returns the rule as Neutron stores it.
@@ -60,7 +62,7 @@ func (p *plan) size() (steps int) {
 }
 
 // makePlan takes canonical groups.
-func makePlan(want []Group, x *index) (*plan, error) {
+func makePlan(want []Group, known *index) (*plan, error) {
 	p := &plan{groupIDs: map[string]string{}}
 	have := make([]neutron.Group, len(want))
 
@@ -70,7 +72,7 @@ func makePlan(want []Group, x *index) (*plan, error) {
 	taken := map[string]bool{}
 	for i, g := range want {
 		var err error
-		have[i], err = existing(g, x)
+		have[i], err = existing(g, known)
 		if err != nil {
 			return nil, err
 		}
@@ -92,8 +94,8 @@ func makePlan(want []Group, x *index) (*plan, error) {
 
 	for i, g := range want {
 		base := Change{Group: cmp.Or(g.Name, have[i].Name), GroupID: have[i].ID}
-		p.planAttributes(base, g, have[i], x.project)
-		if err := cmp.Or(checkReserved(g, have[i]), p.planTags(base, g, have[i]), p.planRules(base, g, have[i], x, remotes)); err != nil {
+		p.planAttributes(base, g, have[i], known.project)
+		if err := cmp.Or(checkReserved(g, have[i]), p.planTags(base, g, have[i]), p.planRules(base, g, have[i], known, remotes)); err != nil {
 			return nil, fmt.Errorf("group %s: %w", g.label(), err)
 		}
 	}
@@ -102,17 +104,17 @@ func makePlan(want []Group, x *index) (*plan, error) {
 }
 
 // existing returns g as it is or, without an ID, as it would be once created.
-func existing(g Group, x *index) (neutron.Group, error) {
+func existing(g Group, known *index) (neutron.Group, error) {
 	if g.ID == "" {
-		have, ok, err := x.find(g.Name, "")
+		have, ok, err := known.find(g.Name, "")
 		if !ok {
 			have.Rules = startingRules
 		}
 		return have, err
 	}
 
-	have, err := x.need("", g.ID)
-	if others := x.byName[g.Name]; err == nil && g.Name != "" && g.Name != have.Name && len(others) > 0 {
+	have, err := known.need("", g.ID)
+	if others := known.byName[g.Name]; err == nil && g.Name != "" && g.Name != have.Name && len(others) > 0 {
 		err = fmt.Errorf("after renaming group %s, %w", label(have.Name, have.ID),
 			&DuplicateError{Name: g.Name, IDs: append([]string{have.ID}, others...)})
 	}
@@ -164,123 +166,47 @@ func (p *plan) planAttributes(base Change, want Group, have neutron.Group, proje
 
 func (p *plan) planTags(base Change, want Group, have neutron.Group) error {
 	var steps []step
-	all := slices.Clone(have.Tags)
+	change := func(action Action, tag string) {
+		s := step{Change: base}
+		s.Action = action
+		s.Detail = tag
+		steps = append(steps, s)
+	}
+
+	final := []string{}
+	for _, tag := range have.Tags {
+		if slices.Contains(want.RemoveTags, tag) && !slices.Contains(want.Tags, tag) {
+			change(RemoveTag, tag)
+		} else {
+			final = append(final, tag)
+		}
+	}
+
 	for _, tag := range want.Tags {
-		if slices.Contains(all, tag) {
+		if slices.Contains(final, tag) {
 			continue
 		}
 
 		// On MariaDB, Neutron retries such a pair for minutes without answering.
-		for _, other := range all {
+		for _, other := range slices.Concat(have.Tags, final) {
 			if strings.EqualFold(strings.TrimRight(tag, " "), strings.TrimRight(other, " ")) {
-				return invalid("tag %q differs from %q only in case or trailing spaces, and most clouds cannot store both; use one spelling", tag, other)
+				return invalid("tag %q differs from %q only in case or trailing spaces, and most clouds cannot store both; use one of the two", tag, other)
 			}
 		}
 
-		s := step{Change: base, tags: have.Tags}
-		s.Action = AddTag
-		s.Detail = tag
-		steps = append(steps, s)
-		all = append(all, tag)
+		change(AddTag, tag)
+		final = append(final, tag)
 	}
 
-	if steps != nil && len(all) > maxTags {
-		return invalid("the group would have %d tags, and holds %d at most", len(all), maxTags)
+	if steps == nil {
+		return nil
 	}
-	if steps != nil {
-		p.tags = append(p.tags, steps)
+	if len(final) > maxTags {
+		return invalid("the group would have %d tags, and holds %d at most", len(final), maxTags)
 	}
+
+	steps[0].tags = final
+	p.tags = append(p.tags, steps)
 
 	return nil
-}
-
-func (p *plan) planRules(base Change, want Group, have neutron.Group, x *index, remotes map[string]string) error {
-	// Of equal rules the lowest ID stays, so that two callers who prune at once
-	// cannot each remove the other's copy.
-	stored, unknown := understood(have)
-	kept := make(map[ruleKey]string, len(stored))
-	for _, r := range stored {
-		if id, ok := kept[r.key()]; !ok || r.id < id {
-			kept[r.key()] = r.id
-		}
-	}
-
-	for _, id := range unknown {
-		p.notes = append(p.notes, unknownRuleNote(have, id))
-	}
-
-	wanted := make(map[ruleKey]bool, len(want.Rules))
-	var missing []int
-	for i, r := range want.Rules {
-		r, err := resolveRemote(r, x, remotes)
-		if err != nil {
-			return fmt.Errorf("rule %d: %w", i+1, err)
-		}
-		if _, ok := kept[r.key()]; !ok && !wanted[r.key()] {
-			missing = append(missing, i)
-		}
-
-		wanted[r.key()] = true
-	}
-
-	if missing != nil {
-		adds := make([]step, len(missing))
-		for n, i := range missing {
-			adds[n].Change = base
-			adds[n].Action = AddRule
-			adds[n].Rule = want.Rules[i]
-			if want.Rules[i].Group != "" {
-				r, _ := resolveRemote(want.Rules[i], x, remotes) // it resolved above
-				adds[n].remoteID = r.GroupID
-			}
-		}
-
-		p.adds = append(p.adds, adds)
-	}
-
-	doomed := slices.DeleteFunc(stored, func(r storedRule) bool {
-		prune := want.Prune && !r.Egress || want.PruneEgress && r.Egress
-		return !prune || wanted[r.key()] && kept[r.key()] == r.id
-	})
-	sortRules(doomed)
-	p.removes = slices.Grow(p.removes, len(doomed))
-	for _, r := range doomed {
-		s := step{Change: base}
-		s.Action = RemoveRule
-		s.Rule = x.nameRemote(r.Rule)
-		if wanted[r.key()] {
-			s.Action = RemoveCopy
-		}
-		if have.ID != "" {
-			s.RuleID = r.id
-		}
-
-		p.removes = append(p.removes, s)
-	}
-
-	return nil
-}
-
-// resolveRemote replaces the name of a remote group with its ID, unless
-// remotes says that it has none yet.
-func resolveRemote(r Rule, x *index, remotes map[string]string) (Rule, error) {
-	if r.Group == "" {
-		return r, nil
-	}
-
-	id, ok := remotes[r.Group]
-	if !ok {
-		g, err := x.need(r.Group, "")
-		if err != nil {
-			return r, err
-		}
-		id = g.ID
-	}
-
-	if id != "" {
-		r.Group = ""
-		r.GroupID = id
-	}
-
-	return r, nil
 }

@@ -30,7 +30,7 @@ var protocolNumbers = func() map[string]int {
 	return numbers
 }()
 
-// canonicalProtocol returns the one spelling of a protocol: its name if it has
+// canonicalProtocol returns the canonical form of a protocol: its name if it has
 // one, and "icmp" for the ICMP of either family.
 func canonicalProtocol(s string, family Family) (string, error) {
 	s = strings.ToLower(s)

@@ -35,48 +35,52 @@ func (c *Client) read(ctx context.Context, nameOrID string) (Group, error) {
 		return Group{}, err
 	}
 
-	stored, unknown := understood(have)
+	stored, unknown := storedRules(have)
 	sortRules(stored)
 	stored = slices.CompactFunc(stored, func(a, b storedRule) bool { return a.key() == b.key() })
-	x := s.newIndex()
+	known := s.newIndex()
 	if slices.ContainsFunc(stored, func(r storedRule) bool { return r.GroupID != "" && r.GroupID != have.ID }) {
-		x, err = s.allGroups(ctx)
+		known, err = s.allGroups(ctx)
 		if err != nil {
 			return Group{}, err
 		}
 	}
 
-	x.add(have)
+	known.add(have)
 	g := Group{
 		ID: have.ID, Name: have.Name, Description: have.Description, Stateless: have.Stateless(),
-		Tags: slices.Sorted(slices.Values(have.Tags)), UnknownRuleIDs: unknown,
+		Tags: slices.Sorted(slices.Values(have.Tags)),
 	}
+	for _, w := range unknown {
+		g.UnknownRuleIDs = append(g.UnknownRuleIDs, w.ID)
+	}
+
 	for _, r := range stored {
-		g.Rules = append(g.Rules, x.nameRemote(r.Rule))
+		g.Rules = append(g.Rules, known.nameRemote(r.Rule))
 	}
 
 	return g, nil
 }
 
 func (s *session) findOne(ctx context.Context, nameOrID string) (neutron.Group, error) {
-	x := s.newIndex()
+	known := s.newIndex()
 	if uuidPattern.MatchString(nameOrID) {
-		if err := s.lookUp(ctx, x, "id", []string{nameOrID}); err != nil {
+		if err := s.lookUp(ctx, known, "id", []string{nameOrID}); err != nil {
 			return neutron.Group{}, err
 		}
 	}
 
-	if _, ok := x.byID[nameOrID]; !ok {
-		if err := s.lookUp(ctx, x, "name", []string{nameOrID}); err != nil {
+	if _, ok := known.byID[nameOrID]; !ok {
+		if err := s.lookUp(ctx, known, "name", []string{nameOrID}); err != nil {
 			return neutron.Group{}, err
 		}
 	}
 
-	if g, ok := x.byID[nameOrID]; ok {
+	if g, ok := known.byID[nameOrID]; ok {
 		return g, nil
 	}
 
-	g, ok, err := x.find(nameOrID, "")
+	g, ok, err := known.find(nameOrID, "")
 	if !ok && err == nil {
 		err = notFound("project %s has no group with the name or ID %q", s.Project, nameOrID)
 	}

@@ -1,6 +1,7 @@
 package secgroups_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -32,8 +33,8 @@ func groupWith(rule string) string {
 		"security_group_rules": [{"id": "r", "direction": "ingress", "ethertype": "IPv4", ` + rule + `}]}]}`
 }
 
-// spellings maps a rule's fields to how it reads, or to "" if it is not understood.
-var spellings = map[string]string{
+// storedForms maps a rule's fields to how it reads, or to "" if it is not understood.
+var storedForms = map[string]string{
 	`"protocol": "any", "port_range_min": 0, "port_range_max": 65535`:       "any from 0.0.0.0/0",
 	`"protocol": "TCP", "port_range_min": 0, "port_range_max": 65535`:       "tcp 1-65535 from 0.0.0.0/0",
 	`"protocol": "icmp", "port_range_min": 0, "port_range_max": 65535`:      "icmp from 0.0.0.0/0",
@@ -59,14 +60,17 @@ var spellings = map[string]string{
 	`"protocol": "any", "port_range_min": 22, "port_range_max": 22`:         "",
 }
 
-func TestOtherBackEndsSpellings(t *testing.T) {
-	for fields, want := range spellings {
+func TestOtherBackEndsForms(t *testing.T) {
+	for fields, want := range storedForms {
 		c := scripted(func(r *http.Request) string {
 			if r.Method != http.MethodGet {
 				t.Errorf("%s: sent %s %s", fields, r.Method, r.URL)
 			}
 			if strings.HasSuffix(r.URL.Path, "ports") {
 				return `{"ports": [{"id": "port", "device_id": "vm", "security_groups": ["1", "hidden"]}]}`
+			}
+			if strings.HasSuffix(r.URL.Path, "rbac-policies") {
+				return `{"rbac_policies": []}`
 			}
 			return groupWith(fields)
 		})
@@ -79,7 +83,8 @@ func TestOtherBackEndsSpellings(t *testing.T) {
 			t.Errorf("%s: read %+v, want %q", fields, read, want)
 		}
 		done, err := c.Ensure(t.Context(), secgroups.Group{Name: "g", Rules: read.Rules, Prune: true, PruneEgress: true})
-		if err != nil || !done.Empty() || len(done.Notes) != len(read.UnknownRuleIDs) {
+		unprunable := want == "" && !strings.Contains(fields, "deny")
+		if errors.Is(err, secgroups.ErrNotApplied) != unprunable || (err != nil) != unprunable || !done.Empty() || len(done.Notes) != len(read.UnknownRuleIDs) {
 			t.Errorf("%s: Ensure = %v, %v", fields, done, err)
 		}
 		report, err := c.Check(t.Context(), "vm", secgroups.SSH(office))
@@ -132,16 +137,22 @@ func TestCloudThatStoresSomethingElse(t *testing.T) {
 
 // The cloud's new groups start with SSH and no egress, and its lists lag.
 func TestOtherStartingRules(t *testing.T) {
+	const ssh = `"protocol": "tcp", "port_range_min": 22, "port_range_max": 22, "remote_ip_prefix": "192.0.2.0/24"`
 	var writes []string
+	reads := 0
 	c := scripted(func(r *http.Request) string {
 		if r.Method == http.MethodGet {
-			return `{"security_groups": []}`
+			reads++
+			if reads <= 4 {
+				return `{"security_groups": []}`
+			}
+			return groupWith(ssh + `}, {"id": "e", "direction": "egress", "ethertype": "IPv6"`)
 		}
 		writes = append(writes, r.URL.Path)
 		if strings.HasSuffix(r.URL.Path, "rules") {
 			return `{"security_group_rules": [{"id": "e", "direction": "egress", "ethertype": "IPv6"}]}`
 		}
-		return groupWith(`"protocol": "tcp", "port_range_min": 22, "port_range_max": 22, "remote_ip_prefix": "192.0.2.0/24"`)
+		return groupWith(ssh)
 	})
 	done, err := c.Ensure(t.Context(), secgroups.Group{Name: "g", Rules: cases.Rules(t, "tcp 22 from 192.0.2.0/24", "any to ::/0")})
 	if err != nil || done.String() != "+ group g\n+ g: egress any to ::/0" || len(writes) != 2 {
@@ -201,7 +212,7 @@ func TestLimits(t *testing.T) {
 }
 
 func FuzzReplies(f *testing.F) {
-	for fields := range spellings {
+	for fields := range storedForms {
 		f.Add(strings.TrimSuffix(groupWith(fields), "}") + `, "ports": [{"id": "a", "device_id": "vm", "security_groups": ["1"]}]}`)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
@@ -227,4 +238,32 @@ func FuzzReplies(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestCheckBesideRulesThatAreNotUnderstood(t *testing.T) {
+	const ssh = `"protocol": "tcp", "port_range_min": 22, "port_range_max": 22`
+	const open = ssh + `}, {"id": "s", "direction": "ingress", "ethertype": "IPv4", `
+	for rules, want := range map[string]secgroups.Outcome{
+		open + `"action": "deny"`:                                             secgroups.Unknown,
+		open + `"action": "deny", "remote_ip_prefix": "192.0.2.7/32"`:         secgroups.Unknown,
+		open + `"action": "deny", "remote_group_id": "1"`:                     secgroups.Unknown,
+		open + `"action": "deny", "remote_ip_prefix": "10.0.0.0/8"`:           secgroups.Admitted,
+		open + `"action": "deny", "protocol": "udp"`:                          secgroups.Admitted,
+		open + `"protocol": "quic"`:                                           secgroups.Admitted,
+		`"action": "deny"`:                                                    secgroups.NoRule,
+		`"protocol": "tcp", "port_range_min": "22,80"`:                        secgroups.Unknown,
+		`"protocol": "tcp", "port_range_min": "22,80", "direction": "egress"`: secgroups.NoRule,
+	} {
+		c := scripted(func(r *http.Request) string {
+			if strings.HasSuffix(r.URL.Path, "ports") {
+				return `{"ports": [{"id": "port", "device_id": "vm", "security_groups": ["1"]}]}`
+			}
+			return groupWith(rules)
+		})
+
+		report, err := c.Check(t.Context(), "vm", secgroups.SSH(office))
+		if err != nil || report.Findings[0].Outcome != want {
+			t.Errorf("%s: got %v, %v; want %s", rules, report, err, want)
+		}
+	}
 }

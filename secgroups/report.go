@@ -13,17 +13,21 @@ type Outcome string
 const (
 	// Admitted means that rules on the port admit all of the traffic.
 	Admitted Outcome = "admitted"
-	// Unfiltered means that port security is off, so everything is admitted.
+	// Unfiltered means that no group applies to the port, so everything is admitted.
+	// Its port security is off, it uses SR-IOV, or it belongs to the network itself.
 	Unfiltered Outcome = "unfiltered"
-	// NoRule means that no group in the project would admit all of the traffic.
+	// NoRule means that no group that the port could take would admit all of the traffic.
 	NoRule Outcome = "no rule"
 	// NotAttached means that a group would admit it, but the port lacks that group.
 	NotAttached Outcome = "not attached"
 	// NoReplies means that the traffic is admitted, but the port's groups are
-	// stateless and no rule lets the replies through.
+	// stateless and no rule lets echo replies, or ports 32768-65535, go the other way.
 	NoReplies Outcome = "no replies"
 	// NoPorts means that the project has no server or port with that ID.
 	NoPorts Outcome = "no ports"
+	// Unknown means that the answer depends on the cloud's back end, or on something
+	// that the caller cannot see. It is not OK.
+	Unknown Outcome = "unknown"
 )
 
 // A Match is a stored rule and its group.
@@ -41,6 +45,8 @@ type Finding struct {
 	// By holds the rules that admit the traffic or, with NotAttached, those of
 	// every group that would.
 	By []Match
+	// Reason explains Unknown and Unfiltered.
+	Reason string
 }
 
 // OK reports whether the traffic gets through.
@@ -60,7 +66,9 @@ func (f Finding) String() string {
 	case Admitted:
 		why = "admitted by " + rules
 	case Unfiltered:
-		why = "admitted, like everything else: port security is off"
+		why = "admitted, like everything else: " + f.Reason
+	case Unknown:
+		why = "unknown: " + f.Reason
 	case NoRule:
 		why = "blocked: no group has a rule that admits it"
 	case NotAttached:
@@ -78,7 +86,7 @@ func (f Finding) String() string {
 type Report struct {
 	// Findings has an entry for each port and wanted rule.
 	Findings []Finding
-	// Notes tell people of rules on the ports that could not be weighed.
+	// Notes tell people of rules on the ports that could not be evaluated.
 	Notes []string
 }
 

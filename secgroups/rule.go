@@ -98,7 +98,7 @@ func familyOf(p netip.Prefix) Family {
 }
 
 // Equal reports whether both rules admit the same traffic. Descriptions, host
-// bits and the spelling of a protocol do not count. A group's name does not
+// bits and the form of a protocol do not count. A group's name does not
 // equal its ID, and an invalid rule equals only an exact copy of itself.
 func (r Rule) Equal(other Rule) bool {
 	a, errA := r.canonical()
@@ -115,10 +115,10 @@ func (r Rule) Validate() error {
 	return named(err)
 }
 
-// canonical validates r and returns its one spelling. With an error, what it
+// canonical validates r and returns its canonical form. With an error, what it
 // returns is good for printing only.
 func (r Rule) canonical() (Rule, error) {
-	if err := r.settleRemote(); err != nil {
+	if err := r.canonicalizeRemote(); err != nil {
 		return r, err
 	}
 
@@ -149,7 +149,7 @@ func (r Rule) canonical() (Rule, error) {
 	return r, checkText("the description", r.Description)
 }
 
-func (r *Rule) settleRemote() error {
+func (r *Rule) canonicalizeRemote() error {
 	remotes := 0
 	if r.Prefix != (netip.Prefix{}) {
 		remotes++
@@ -183,7 +183,8 @@ func (r *Rule) settleRemote() error {
 		return invalid("the prefix is not of the rule's family")
 	}
 
-	r.Prefix, r.Family = r.Prefix.Masked(), familyOf(r.Prefix)
+	r.Prefix = r.Prefix.Masked()
+	r.Family = familyOf(r.Prefix)
 	return nil
 }
 

@@ -16,7 +16,8 @@ func readRule(w neutron.Rule) (Rule, bool) {
 		GroupID:        w.RemoteGroupID,
 		AddressGroupID: w.AddressGroupID,
 	}
-	if w.ID == "" || !r.Egress && w.Direction != "ingress" || w.Action != "" && w.Action != "allow" {
+	hasDirection := w.Direction == "ingress" || w.Direction == "egress"
+	if w.ID == "" || !hasDirection || !w.Allows() {
 		return Rule{}, false
 	}
 	if !readRemote(w, &r) || !readRange(w, &r) {
@@ -100,7 +101,7 @@ func readRange(w neutron.Rule, r *Rule) bool {
 }
 
 func unknownRuleNote(g neutron.Group, ruleID string) string {
-	return fmt.Sprintf("rule %s of group %s is not understood, and is left out", word(ruleID), label(g.Name, g.ID))
+	return fmt.Sprintf("rule %s of group %s is not understood", word(ruleID), label(g.Name, g.ID))
 }
 
 // newRuleRequest takes a canonical rule whose remote group, if any, is an ID.

@@ -31,7 +31,7 @@ func (s *settings) setUpOpenStack(ctx context.Context, b block) {
 	var err error
 	s.groups, err = secgroups.Login(ctx, secgroups.Credentials{
 		AuthURL: b.get("openstack_auth_url"), Region: b.get("openstack_region"), Interface: b.get("openstack_interface"),
-		User: b.get("openstack_user"), Domain: b.get("openstack_domain"),
+		User: b.get("openstack_user"), UserDomain: b.get("openstack_domain"),
 		Project: b.get("openstack_project"), ProjectID: b.get("openstack_project_id"), ProjectDomain: b.get("openstack_project_domain"),
 		ApplicationCredentialID: b.get("openstack_application_credential_id"),
 		Password:                b.secret("openstack_password"), CABundle: []byte(b.get("openstack_ca_bundle")),

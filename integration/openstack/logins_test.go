@@ -3,11 +3,13 @@
 package openstack_test
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -37,7 +39,7 @@ func TestTable(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r.Install(t, c.Setup)
 			r.Check(t, c)
-			if sent, failure := command(t, r); (failure != "") != c.CommandFails || failure == "" && sent != c.Want {
+			if sent, failure := command(t, r); (failure != "") != c.CommandFails || failure == "" && sent != cmp.Or(c.CommandSends, c.Want) {
 				t.Errorf("openstack sent %q,\nwant %q\n%s", sent, c.Want, failure)
 			}
 		})
@@ -97,6 +99,8 @@ func generate(random *rand.Rand) logins.Setup {
 	}
 }
 
+var ambiguous = regexp.MustCompile(`; set project_domain_|endpoint_type; rename|OS_\w+ does not agree|OS_\w+ would choose|not sent to OS_AUTH_URL`)
+
 func TestGenerated(t *testing.T) {
 	r, random := logins.NewRecorder(t), rand.New(rand.NewPCG(1, 2))
 	counts := map[string]int{}
@@ -110,15 +114,14 @@ func TestGenerated(t *testing.T) {
 				counts["the command fails"]++
 			case err == nil && ours == theirs:
 				counts["the same"]++
-			case errors.Is(err, secgroups.ErrInvalid) && ours == "" &&
-				(strings.Contains(err.Error(), "; set project_domain_") || strings.Contains(err.Error(), "endpoint_type; rename")):
+			case errors.Is(err, secgroups.ErrInvalid) && ours == "" && ambiguous.MatchString(err.Error()):
 				counts["refused as ambiguous"]++
 			default:
 				t.Errorf("%v\nwe sent        %q (%v)\nopenstack sent %q", setup, ours, err, theirs)
 			}
 		})
 	}
-	if t.Log(counts); counts["the same"] < *generated/2 {
+	if t.Log(counts); counts["the same"] < *generated/3 {
 		t.Error("too few setups led to a login")
 	}
 }

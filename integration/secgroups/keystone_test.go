@@ -85,7 +85,7 @@ func TestLoginFromEnv(t *testing.T) {
 	}
 	give := func(secret string) func() (string, error) { return func() (string, error) { return secret, nil } }
 	for _, credentials := range []secgroups.Credentials{
-		{User: "alice", Project: "alice", Domain: "Default", Region: "RegionOne", Password: give(neutron.Password)},
+		{User: "alice", Project: "alice", UserDomain: "Default", Region: "RegionOne", Password: give(neutron.Password)},
 		{UserID: alice.UserID, Project: "alice", ProjectDomainID: "default", Endpoint: s.URL, Password: give(neutron.Password)},
 		{ApplicationCredentialID: made.Credential.ID, Password: give(made.Credential.Secret)},
 		{ApplicationCredentialName: t.Name(), User: "alice", UserDomain: "Default", Password: give(made.Credential.Secret)},
@@ -189,4 +189,22 @@ func TestSharedGroup(t *testing.T) {
 	if got := cases.As[*secgroups.InUseError](t, err); got.ID != shared {
 		t.Errorf("got %v", got)
 	}
+}
+
+func TestPruneNamesAnAdministratorsRule(t *testing.T) {
+	t.Parallel()
+	cases.AdministratorsRule(cases.NewEnv(t, full.newCloud))
+}
+
+func TestCheckCannotSeeTheMembersOfASharedGroup(t *testing.T) {
+	t.Parallel()
+	owner, e := cases.NewEnv(t, full.newCloud), cases.NewEnv(t, full.newCloud)
+	jump := owner.AddGroup("jump")
+	neutron.Create(t, owner.Network, "rbac-policies", "rbac_policy",
+		cases.Fields{"object_type": "security_group", "object_id": jump, "action": "access_as_shared", "target_tenant": e.ProjectID})
+	owner.AddPort("jump", cases.Fields{"security_groups": []string{jump}, "fixed_ips": []cases.Fields{{"ip_address": "10.9.0.7"}}})
+
+	g := secgroups.Group{Name: "g", Rules: cases.Rules(t, "tcp 22 from group-id "+jump+" ipv4")}
+	e.AddPort("vm", cases.Fields{"security_groups": []string{e.Ensure(g).GroupIDs["g"]}})
+	e.Finds("vm", "tcp 22 from 10.9.0.7", secgroups.Unknown, "g")
 }

@@ -59,5 +59,5 @@ func TestCasesAsMemberWithPageLimit(t *testing.T) {
 	t.Parallel()
 	cases.Run(t, full.newCloud, "every kind of rule", "request counts", "prune comes last", "by ID, stateless, tagged",
 		"exact names", "other projects", "delete", "rule quota", "attach and detach", "hand-built client", "report: no bastion, so no SSH",
-		"check by address or port", "shared with the project", "refused beforehand")
+		"check by address or port", "shared with the project", "refused beforehand", "check unknown", "remove listed rules and tags")
 }

@@ -12,6 +12,8 @@ type port struct {
 	Name      string              `json:"name"`
 	ProjectID string              `json:"project_id"`
 	DeviceID  string              `json:"device_id"`
+	Owner     string              `json:"device_owner"`
+	VNICType  string              `json:"binding:vnic_type,omitempty"`
 	Groups    []string            `json:"security_groups"`
 	Security  *bool               `json:"port_security_enabled"`
 	FixedIPs  []map[string]string `json:"fixed_ips"`

@@ -131,7 +131,7 @@ func (s *Server) createRules(r *http.Request) *reply {
 		case stored[r.key()] != "":
 			return refuse(http.StatusConflict, "SecurityGroupRuleExists", "Security group rule already exists. Rule id is %s.", stored[r.key()])
 		}
-		r.ID, r.ProjectID, sent[r.key()] = newID(), cmp.Or(r.ProjectID, ProjectID), true
+		r.ID, r.ProjectID, sent[r.key()] = newID(), cmp.Or(r.ProjectID, g.ProjectID), true
 	}
 	g.Rules = append(g.Rules, rules...)
 	// Neutron keeps no order, and sorting by a random ID loses it too.
@@ -155,6 +155,9 @@ func (s *Server) deleteRule(r *http.Request) *reply {
 	id := r.PathValue("id")
 	for _, g := range s.groups {
 		if i := slices.IndexFunc(g.Rules, func(r *rule) bool { return r.ID == id }); i >= 0 {
+			if g.Rules[i].ProjectID != g.ProjectID {
+				break // newer Neutrons look for the rule in the project of the group's owner
+			}
 			g.Rules = slices.Delete(g.Rules, i, i+1)
 			return &reply{status: http.StatusNoContent}
 		}

@@ -5,7 +5,8 @@
 // The rules are those of openstacksdk's loader, osc-lib and keystoneauth's
 // plugins. Where the command would fail and the intent is plain, a login is made
 // all the same. A setting that would change the login, and is not supported, is
-// an error that names it. No error holds a secret.
+// an error that names it, and so is a variable that contradicts a named entry.
+// No error holds a secret.
 package clouds
 
 import (
@@ -41,8 +42,9 @@ type Settings struct {
 	Login    keystone.Login
 	Endpoint keystone.Choice
 	TLS      TLS
-	// Overridden names the variables that took the place of a file's settings.
-	Overridden []string
+	// ProjectName, if set, is the name that the token's project must have. The
+	// entry and the variables then gave a name and an ID, which only Keystone can match.
+	ProjectName string
 }
 
 // TLS says how the servers are verified, and how the client shows who it is.
@@ -67,12 +69,12 @@ func Resolve(src Sources) (Settings, error) {
 	case in.Cloud == "" && in.env["OS_AUTH_URL"] == "":
 		return Settings{}, errors.New("there are no OpenStack credentials; name a cloud, set OS_CLOUD, or source an openrc")
 	case in.Cloud == "":
-		return in.settle(table{})
+		return in.settings(table{})
 	case in.Cloud == cmp.Or(in.env["OS_CLOUD_NAME"], "envvars"):
 		if entry, err := in.entry(""); err == nil {
-			return in.settle(entry)
+			return in.namedSettings(entry)
 		}
-		return in.settle(in.everyVariable())
+		return in.settings(in.everyVariable())
 	}
 
 	entry, err := in.entry("")
@@ -80,12 +82,12 @@ func Resolve(src Sources) (Settings, error) {
 		return Settings{}, err
 	}
 
-	s, err := in.settle(entry)
+	s, err := in.namedSettings(entry)
 	if given := in.givenFile(); errors.Is(err, errIncomplete) && given != "" {
 		// The command does not look beside a file that it was given, and so would fail.
 		entry, err = in.entry(filepath.Join(filepath.Dir(given), "secure.yaml"))
 		if err == nil {
-			return in.settle(entry)
+			return in.namedSettings(entry)
 		}
 	}
 
@@ -99,19 +101,43 @@ type input struct {
 
 func (in input) givenFile() string { return cmp.Or(in.File, in.env["OS_CLIENT_CONFIG_FILE"]) }
 
-// settle takes a cloud's entry, which is empty for an openrc.
-func (in input) settle(entry table) (s Settings, err error) {
-	c, err := in.combine(entry)
+// settings takes a cloud's entry, which is empty for an openrc.
+func (in input) settings(entry table) (Settings, error) {
+	files, err := in.newConfig(entry)
 	if err != nil {
-		return s, err
+		return Settings{}, err
 	}
 
+	c := files.withVariables()
+
+	var s Settings
 	s.Login = c.login()
 	s.Endpoint = c.endpoint()
 	s.TLS = c.tls(strings.HasPrefix(s.Login.URL, "https:"))
-	s.Overridden = c.overridden
 	if c.err != nil {
 		return Settings{}, c.err
+	}
+
+	return s, nil
+}
+
+// namedSettings takes an entry from the files, which no variable may contradict.
+func (in input) namedSettings(entry table) (Settings, error) {
+	files, err := in.newConfig(entry)
+	if err != nil {
+		return Settings{}, err
+	}
+
+	// A contradiction comes first, as it may be the cause of the other error.
+	s, err := in.settings(entry)
+	files.refuseContradictions(s.Login)
+	if err := cmp.Or(files.err, err); err != nil {
+		return Settings{}, err
+	}
+
+	project := lookup(files.fromFiles).subjects().project
+	if project.id.text == "" && s.Login.Project.ID != "" {
+		s.ProjectName = project.name.text
 	}
 
 	return s, nil

@@ -11,23 +11,24 @@ import (
 )
 
 // variables are the settings that the command takes from the environment, of
-// those that bear on a login. It passes over the other OS_ variables.
+// those that bear on a login. It ignores the other OS_ variables.
 var variables = strings.Fields(`auth_type auth_url username user_id password token passcode
 	application_credential_id application_credential_name application_credential_secret
 	project_id project_name domain_id domain_name user_domain_id user_domain_name project_domain_id project_domain_name
 	default_domain_id default_domain_name trust_id system_scope service_provider identity_api_version interface cacert cert key`)
 
-// A config is an entry with its region's values and the variables applied.
+// A config is an entry with its region's values and, once applied, the variables.
 // Reading one keeps the first error.
 type config struct {
 	input
-	entry      table // as in the files
-	top, auth  table // the settings beside the auth section, and in it
-	overridden []string
-	err        error
+	entry     table // as in the files
+	top, auth table // the settings beside the auth section, and in it
+
+	err error
 }
 
-func (in input) combine(entry table) (*config, error) {
+// newConfig returns an entry with its region's values, and no variables applied.
+func (in input) newConfig(entry table) (*config, error) {
 	region, values, err := chooseRegion(entry, in.env["OS_REGION_NAME"])
 	if err != nil {
 		return nil, err
@@ -38,19 +39,24 @@ func (in input) combine(entry table) (*config, error) {
 		return nil, err
 	}
 
-	c := &config{input: in, entry: entry, top: top, auth: table{}}
-	maps.Copy(c.auth, top["auth"].table)
-
 	// The command always has a value for these two, which hides the file's.
 	top["region_name"] = region
 	top["default_domain"] = str(cmp.Or(in.env["OS_DEFAULT_DOMAIN"], "default"))
-	for _, name := range variables {
-		if text := cmp.Or(c.variable(name), c.variable(strings.Replace(name, "project", "tenant", 1))); text != "" {
-			top[name] = str(text)
+
+	return &config{input: in, entry: entry, top: top, auth: top["auth"].table}, nil
+}
+
+// withVariables returns a copy of c to which the OS_ variables have been applied.
+func (c config) withVariables() *config {
+	c.top = maps.Clone(c.top)
+	for _, name := range slices.Concat(variables, networkVariables) {
+		olderName := strings.Replace(name, "project", "tenant", 1)
+		if text := cmp.Or(c.variable(name), c.variable(olderName)); text != "" {
+			c.top[name] = str(text)
 		}
 	}
 
-	return c, nil
+	return &c
 }
 
 func (c *config) variable(setting string) string {
@@ -80,7 +86,8 @@ func chooseRegion(entry table, wanted string) (name value, values table, err err
 			if extra || r.table["name"].text == "" {
 				return name, nil, fmt.Errorf("entry %d of regions must have a name, and its settings under values", i+1)
 			}
-			r, values = r.table["name"], r.table["values"].table
+			values = r.table["values"].table
+			r = r.table["name"]
 		}
 
 		if wanted == "" || wanted == r.text {
@@ -107,8 +114,8 @@ func (c *config) text(name string, v value) string {
 	switch {
 	case v.kind == list || v.kind == mapping:
 		c.fail("%s must be one value; quote it if it starts with [ or {", name)
-	case v.kind == respelled && !isSecret(name):
-		c.fail("%s is a number that the openstack command would spell otherwise; quote it", name)
+	case v.kind == reformatted && !isSecret(name):
+		c.fail("%s is a number that the openstack command would read in another form; quote it", name)
 	}
 	return v.text
 }
@@ -117,9 +124,9 @@ func isSecret(name string) bool {
 	return slices.ContainsFunc([]string{"password", "secret", "token", "passcode"}, func(word string) bool { return strings.Contains(name, word) })
 }
 
-// outer returns a setting for which a variable, or a line beside the auth
-// section, comes before that section. So it is for the user and the secrets.
-func (c *config) outer(names ...string) string {
+// topFirst returns a setting for which a variable, or a line beside the auth
+// section, comes before that section. That holds for the user and the secrets.
+func (c *config) topFirst(names ...string) string {
 	var found []string
 	for _, t := range []table{c.top, c.auth} {
 		for _, name := range names {
@@ -127,17 +134,12 @@ func (c *config) outer(names ...string) string {
 		}
 	}
 
-	text := cmp.Or(found...)
-	if own := c.auth[names[0]].text; own != "" && own != text && text == c.variable(names[0]) {
-		c.overridden = append(c.overridden, "OS_"+strings.ToUpper(names[0]))
-	}
-
-	return text
+	return cmp.Or(found...)
 }
 
-// inner returns a setting for which the auth section comes first, and the last
-// of its names before the others. So it is for projects, domains and the token.
-func (c *config) inner(names ...string) (text string) {
+// authFirst returns a setting for which the auth section comes first, and the last
+// of its names before the others. That holds for projects, domains and the token.
+func (c *config) authFirst(names ...string) (text string) {
 	for _, name := range names {
 		for _, t := range []table{c.top, c.auth} {
 			if t[name].kind != null {
@@ -161,7 +163,7 @@ func (c *config) expand(name string, v value) string {
 		found := c.top[field]
 		if inAuth, ok := strings.CutPrefix(field, "auth["); ok {
 			inAuth = strings.TrimSuffix(inAuth, "]")
-			found = str(c.inner(inAuth))
+			found = str(c.authFirst(inAuth))
 		}
 
 		if found.text == "" || isSecret(field) {

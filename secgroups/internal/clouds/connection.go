@@ -44,8 +44,8 @@ func (c *config) endpoint() keystone.Choice {
 
 	// The command does not know OS_ENDPOINT_TYPE, and fails on a cloud without a public endpoint.
 	choice.Interfaces = []string{"public"}
-	if spare, ok := keystone.Interface(c.variable("endpoint_type")); ok && spare != "public" {
-		choice.Interfaces = append(choice.Interfaces, spare)
+	if fallback, ok := keystone.Interface(c.variable("endpoint_type")); ok && fallback != "public" {
+		choice.Interfaces = append(choice.Interfaces, fallback)
 	}
 
 	return choice
@@ -69,9 +69,9 @@ func (c *config) tls(secure bool) (t TLS) {
 		t.CA = c.read("cacert", ca)
 	case verify.kind == plain && verify.text != "":
 		// Any text, even "false", is the path of a bundle to the command.
-		if said, err := strconv.ParseBool(verify.text); err != nil {
+		if wanted, err := strconv.ParseBool(verify.text); err != nil {
 			t.CA = c.read("verify", c.setting("verify"))
-		} else if secure && !said {
+		} else if secure && !wanted {
 			c.fail("verify is text, which the openstack command takes for a file's name; write false without quotes")
 		}
 	case bundle != "" && secure:

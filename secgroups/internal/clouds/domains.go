@@ -9,7 +9,7 @@ import (
 var defaultDomain = keystone.Ref{ID: "default"}
 
 func (c *config) domain(prefix string) keystone.Ref {
-	return keystone.Ref{ID: c.inner(prefix + "_id"), Name: c.inner(prefix + "_name")}
+	return keystone.Ref{ID: c.authFirst(prefix + "_id"), Name: c.authFirst(prefix + "_name")}
 }
 
 // fill gives r the ID and the name that it lacks, each on its own, as the command does.
@@ -47,7 +47,7 @@ func (c *config) domains(l *keystone.Login, authType string) {
 	}
 
 	if authType == "password" || authType == "token" {
-		fallback := keystone.Ref{ID: c.outer("default_domain_id"), Name: c.outer("default_domain_name")}
+		fallback := keystone.Ref{ID: c.topFirst("default_domain_id"), Name: c.topFirst("default_domain_name")}
 		user = fill(user, fallback)
 		project = fill(project, fallback)
 	}
@@ -75,7 +75,7 @@ func (c *config) domains(l *keystone.Login, authType string) {
 	documented = cmp.Or(named, documented, defaultDomain)
 	if !sameDomain(project, documented) && (!named.IsZero() || !sameDomain(project, l.UserDomain)) {
 		setting := "project_domain_name (OS_PROJECT_DOMAIN_NAME)"
-		if !named.IsZero() || c.outer("default_domain_id") != "" {
+		if !named.IsZero() || c.topFirst("default_domain_id") != "" {
 			setting = "project_domain_id (OS_PROJECT_DOMAIN_ID)"
 		}
 		c.fail("project %q may be in domain %q or, as the openstack command would take it, in %q; set %s",

@@ -9,7 +9,7 @@ import (
 	"github.com/latchkey/latchkey/secgroups/internal/keystone"
 )
 
-// errIncomplete marks an entry that more settings could make whole.
+// errIncomplete marks an entry that more settings could complete.
 var errIncomplete = errors.New("the cloud has")
 
 var methods = map[string]keystone.Method{
@@ -22,10 +22,7 @@ func (c *config) login() (l keystone.Login) {
 	authType := c.text("auth_type", c.top["auth_type"])
 	c.refuseOtherLogins(authType)
 
-	l.URL = c.outer("auth_url")
-	if c.top["auth_url"].text == "" {
-		l.URL = c.expand("auth_url", c.auth["auth_url"])
-	}
+	l.URL = c.authURL()
 
 	switch _, err := keystone.TokensURL(l.URL); {
 	case l.URL == "" && c.top["auth"].kind != mapping:
@@ -38,12 +35,12 @@ func (c *config) login() (l keystone.Login) {
 		c.fail("identity_api_version is 2, which is not supported; set it to 3")
 	}
 
-	l.User = keystone.Ref{ID: c.outer("user_id"), Name: c.outer("username", "user_name")}
-	l.Credential = keystone.Ref{ID: c.outer("application_credential_id"), Name: c.outer("application_credential_name")}
+	l.User = keystone.Ref{ID: c.topFirst("user_id"), Name: c.topFirst("username", "user_name")}
+	l.Credential = keystone.Ref{ID: c.topFirst("application_credential_id"), Name: c.topFirst("application_credential_name")}
 	secrets := map[keystone.Method]string{
-		keystone.Password:              c.outer("password"),
-		keystone.ApplicationCredential: c.outer("application_credential_secret"),
-		keystone.ExistingToken:         c.inner("auth_token", "token"),
+		keystone.Password:              c.topFirst("password"),
+		keystone.ApplicationCredential: c.topFirst("application_credential_secret"),
+		keystone.ExistingToken:         c.authFirst("auth_token", "token"),
 	}
 	var err error
 	l.Method, err = chooseMethod(methods[authType], secrets, l.User, l.Credential)
@@ -53,14 +50,18 @@ func (c *config) login() (l keystone.Login) {
 
 	l.Secret = secrets[l.Method]
 	l.AsIs = l.Method != methods[authType]
-	// An entry's own password still works beside one that another cloud's openrc left behind.
-	if own := c.auth["password"].text; l.Method == keystone.Password && own != l.Secret {
-		l.SpareSecret = own
-	}
 
 	c.scope(&l)
 	c.domains(&l, cmp.Or(authType, "password"))
 	return l
+}
+
+func (c *config) authURL() string {
+	if c.top["auth_url"].text != "" {
+		return c.topFirst("auth_url")
+	}
+
+	return c.expand("auth_url", c.auth["auth_url"])
 }
 
 // refuseOtherLogins keeps a secret from going where the command would not send it.
@@ -91,7 +92,7 @@ func (c *config) refuseOtherLogins(authType string) {
 // chooseMethod takes the method that auth_type names, if any. The command would
 // take a password without one, and fail if it cannot have what it wants.
 func chooseMethod(named keystone.Method, secrets map[keystone.Method]string, user, credential keystone.Ref) (keystone.Method, error) {
-	whole := func(m keystone.Method) bool {
+	complete := func(m keystone.Method) bool {
 		switch m {
 		case keystone.Password:
 			return secrets[m] != "" && !user.IsZero()
@@ -103,7 +104,7 @@ func chooseMethod(named keystone.Method, secrets map[keystone.Method]string, use
 
 	lacks := func(what string) error { return fmt.Errorf("%w %s", errIncomplete, what) }
 	switch {
-	case whole(named):
+	case complete(named):
 		return named, nil
 	case named == keystone.Password && !user.IsZero():
 		// The command would ask for it. Another secret might be another project's.
@@ -111,7 +112,7 @@ func chooseMethod(named keystone.Method, secrets map[keystone.Method]string, use
 	}
 
 	for _, m := range []keystone.Method{keystone.Password, keystone.ApplicationCredential, keystone.ExistingToken} {
-		if whole(m) {
+		if complete(m) {
 			return m, nil
 		}
 	}
@@ -124,18 +125,15 @@ func chooseMethod(named keystone.Method, secrets map[keystone.Method]string, use
 }
 
 func (c *config) scope(l *keystone.Login) {
-	l.Project = keystone.Ref{ID: c.inner("tenant_id", "project_id"), Name: c.inner("tenant_name", "project_name")}
-	if own := c.auth["project_name"].text; own != "" && l.Project.ID != "" && c.auth["project_id"].kind == null && l.Project.ID == c.variable("project_id") {
-		c.overridden = append(c.overridden, "OS_PROJECT_ID")
-	}
+	l.Project = keystone.Ref{ID: c.authFirst("tenant_id", "project_id"), Name: c.authFirst("tenant_name", "project_name")}
 
-	l.TrustID = c.outer("trust_id")
+	l.TrustID = c.topFirst("trust_id")
 	if c.auth["trust_id"].text != "" {
 		l.Project = keystone.Ref{} // the command refuses both at once, and a trust has its own project
 	}
 
 	l.Domain = c.domain("domain")
-	if system := c.outer("system_scope"); system == "all" {
+	if system := c.topFirst("system_scope"); system == "all" {
 		l.System = true
 	} else if system != "" && !l.Scoped() {
 		c.fail("system_scope must be all")

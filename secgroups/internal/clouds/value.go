@@ -34,8 +34,8 @@ const (
 	null kind = iota
 	plain
 	boolean
-	// respelled is a number that Python prints otherwise, such as 007 or 4.10.
-	respelled
+	// reformatted is a number that Python prints otherwise, such as 007 or 4.10.
+	reformatted
 	list
 	mapping
 )
@@ -108,7 +108,7 @@ func (r *reader) read(n *yaml.Node) (v value) {
 		case booleans.MatchString(n.Value):
 			v.kind = boolean
 		case numbers.MatchString(n.Value) && !stable.MatchString(n.Value):
-			v.kind = respelled
+			v.kind = reformatted
 		}
 	}
 
@@ -203,7 +203,7 @@ func (t table) overFlat(base table) (table, error) {
 	maps.Copy(out, base)
 	for _, key := range slices.Sorted(maps.Keys(t)) {
 		if strings.HasSuffix(key, "endpoint-type") {
-			continue // the command looks for this old name before it mends hyphens
+			continue // the command looks for this old name before it replaces hyphens
 		}
 
 		name := strings.ReplaceAll(key, "-", "_")

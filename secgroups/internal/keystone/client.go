@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/latchkey/latchkey/internal/stall"
 )
 
 const maxReplyBytes = 8 << 20
@@ -31,22 +33,13 @@ type Client struct {
 	Login Login
 }
 
-// First logs in for the first time, and settles which secret later logins use.
+// First logs in for the first time.
 func (c *Client) First(ctx context.Context) (Token, error) {
-	l := &c.Login
-	if l.Method == ExistingToken && !l.Scoped() {
+	if c.Login.Method == ExistingToken && !c.Login.Scoped() {
 		return c.unscopedToken(ctx)
 	}
 
-	token, err := c.Again(ctx)
-	if errors.Is(err, ErrRefused) && l.SpareSecret != "" {
-		c.Log.InfoContext(ctx, "secgroups: trying the secret in the file", "cause", "the one in the environment was refused")
-		l.Secret = l.SpareSecret
-		l.SpareSecret = ""
-		token, err = c.Again(ctx)
-	}
-
-	return token, err
+	return c.Again(ctx)
 }
 
 // Again makes a new token.
@@ -93,7 +86,7 @@ func (c *Client) send(ctx context.Context, method string, body []byte, header ht
 	r.Header = header
 	r.Header.Set("Accept", "application/json")
 	start := time.Now()
-	reply, err := c.HTTP.Do(r)
+	reply, err := stall.Do(c.HTTP.Do, r)
 	if err != nil {
 		return Token{}, err
 	}
@@ -101,7 +94,7 @@ func (c *Client) send(ctx context.Context, method string, body []byte, header ht
 
 	c.Log.DebugContext(ctx, "secgroups: login", "url", r.URL.Redacted(), "method", c.Login.Method, "status", reply.StatusCode, "took", time.Since(start))
 
-	// Keystone's own words are left out, as they may quote the request.
+	// Keystone's message is left out, as it may quote the request.
 	switch status := reply.StatusCode; {
 	case status == http.StatusUnauthorized && c.Login.Method == ApplicationCredential && c.Login.Scoped():
 		return Token{}, fmt.Errorf("%w; an application credential brings its own project, so remove the project settings", ErrRefused)

@@ -31,8 +31,7 @@ type Login struct {
 	URL    string
 	Method Method
 	Secret string
-	// SpareSecret is tried once if Secret is refused.
-	SpareSecret string
+
 	// AsIs uses an ExistingToken itself, in its own project, and makes no new one.
 	AsIs bool
 
@@ -109,12 +108,12 @@ func (l Login) request() (r request) {
 	r.Identity.Methods = []Method{l.Method}
 	switch user := l.User.in(l.UserDomain); l.Method {
 	case Password:
-		r.Identity.Password = (&entity{User: user})
+		r.Identity.Password = &entity{User: user}
 		if user != nil {
 			user.Password = l.Secret
 		}
 	case ApplicationCredential:
-		r.Identity.Credential = (&entity{ID: l.Credential.ID, Secret: l.Secret})
+		r.Identity.Credential = &entity{ID: l.Credential.ID, Secret: l.Secret}
 		if l.Credential.ID == "" {
 			r.Identity.Credential.Name = l.Credential.Name
 			r.Identity.Credential.User = user

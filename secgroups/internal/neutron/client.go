@@ -18,8 +18,8 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 
+	"github.com/latchkey/latchkey/internal/backoff"
 	"github.com/latchkey/latchkey/internal/logs"
-	"github.com/latchkey/latchkey/internal/pause"
 )
 
 // Config is what a Client needs.
@@ -51,7 +51,7 @@ func New(c Config) (*Client, error) {
 		return nil, errors.New("the network client has no URL; set its ResourceBase to one like https://HOST:9696/v2.0/")
 	}
 	if c.Pause == nil {
-		c.Pause = pause.For
+		c.Pause = backoff.Sleep
 	}
 
 	u.User = nil

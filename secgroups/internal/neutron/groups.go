@@ -50,6 +50,22 @@ func (c *Client) MayUse(ctx context.Context, g Group) (bool, error) {
 	}), err
 }
 
+// MayHaveHiddenMembers reports whether other projects, whose ports the caller
+// need not see, can use the project's own group g.
+func (c *Client) MayHaveHiddenMembers(ctx context.Context, g Group) (bool, error) {
+	if g.Shared {
+		return true, nil
+	}
+
+	all, err := list[sharing](ctx, c, "rbac-policies", url.Values{"object_id": {g.ID}})
+	if hidden(err) {
+		// A cloud without sharing answers 404.
+		return Refused(err).StatusCode == http.StatusForbidden, nil
+	}
+
+	return slices.ContainsFunc(all, func(s sharing) bool { return s.ObjectID == g.ID }), err
+}
+
 // CreateGroups creates all the groups or none. They are stateful unless they say otherwise.
 func (c *Client) CreateGroups(ctx context.Context, groups []GroupRequest) ([]Group, error) {
 	create := func(groups []GroupRequest) ([]Group, error) {
@@ -86,7 +102,7 @@ func (c *Client) SetTags(ctx context.Context, id string, tags []string) error {
 	return err
 }
 
-// DeleteGroup reports whether the group was still there.
+// DeleteGroup reports whether Neutron found the group. Either answer needs reading back.
 func (c *Client) DeleteGroup(ctx context.Context, id string) (bool, error) {
 	return c.remove(ctx, groupsPath, id)
 }
@@ -98,7 +114,7 @@ func (c *Client) CreateRules(ctx context.Context, rules []RuleRequest) ([]Rule, 
 	}, "security_group_rules")
 }
 
-// DeleteRule reports whether the rule was still there.
+// DeleteRule reports whether Neutron found the rule. Either answer needs reading back.
 func (c *Client) DeleteRule(ctx context.Context, id string) (bool, error) {
 	return c.remove(ctx, rulesPath, id)
 }

@@ -68,19 +68,32 @@ func (c *Client) Members(ctx context.Context, groupIDs []string) ([]Port, error)
 	return listWhere[Port](ctx, c, portsPath, nil, "security_groups", groupIDs)
 }
 
-// MemberAddresses returns the addresses and prefixes for which a remote group
-// stands: its ports' fixed addresses and allowed address pairs.
-func (c *Client) MemberAddresses(ctx context.Context, groupID string) (addresses []string, err error) {
+// MemberAddresses returns the fixed addresses and the allowed address pairs of a
+// group's ports, as far as the caller may see them.
+func (c *Client) MemberAddresses(ctx context.Context, groupID string) (fixed, pairs []string, err error) {
 	ports, err := c.Members(ctx, []string{groupID})
 	for _, p := range ports {
-		if slices.Contains(p.Groups, groupID) {
-			for _, a := range slices.Concat(p.FixedIPs, p.AddressPairs) {
-				addresses = append(addresses, a.IP)
-			}
+		if !slices.Contains(p.Groups, groupID) {
+			continue
+		}
+
+		for _, a := range p.FixedIPs {
+			fixed = append(fixed, a.IP)
+		}
+
+		for _, a := range p.AddressPairs {
+			pairs = append(pairs, a.IP)
 		}
 	}
 
-	return addresses, err
+	return fixed, pairs, err
+}
+
+// ForeignPorts lists exactly the ports that have these IDs, in whichever project.
+func (c *Client) ForeignPorts(ctx context.Context, ids []string) ([]Port, error) {
+	ports, err := listWhere[Port](ctx, c, portsPath, nil, "id", ids)
+
+	return slices.DeleteFunc(ports, func(p Port) bool { return !slices.Contains(ids, p.ID) }), err
 }
 
 // Port reads one port.

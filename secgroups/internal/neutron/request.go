@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/gophercloud/gophercloud/v2"
+
+	"github.com/latchkey/latchkey/internal/stall"
 )
 
 const (
@@ -55,7 +57,7 @@ func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 		case status == http.StatusUnauthorized && logins < maxLogins && c.network.ReauthFunc != nil:
 			logins++
 			c.log.InfoContext(ctx, "secgroups: logging in again", "cause", err)
-			err := c.network.Reauthenticate(ctx, token)
+			err := c.logInAgain(ctx, token)
 			othersContext := ctx.Err() == nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded))
 			if err != nil && (!othersContext || logins == maxLogins) {
 				return nil, fmt.Errorf("logging in again: %w", err)
@@ -70,12 +72,28 @@ func (c *Client) do(ctx context.Context, r request) ([]byte, error) {
 	}
 }
 
+// logInAgain bounds the login of a caller's own gophercloud client too.
+func (c *Client) logInAgain(ctx context.Context, expiredToken string) error {
+	ctx, watch := stall.Start(ctx)
+	defer watch.Stop()
+
+	if err := c.network.Reauthenticate(ctx, expiredToken); err != nil {
+		return watch.Fail(err)
+	}
+
+	return nil
+}
+
 func (c *Client) send(ctx context.Context, r request, token string) ([]byte, error) {
 	// A provider of our own leaves out the caller's retry hooks.
 	once := *c.network
 	once.ProviderClient = &gophercloud.ProviderClient{
 		TokenID: token, HTTPClient: c.network.HTTPClient, UserAgent: c.network.UserAgent,
 	}
+	if once.HTTPClient.CheckRedirect == nil {
+		once.HTTPClient.CheckRedirect = SameServer
+	}
+
 	address := c.base + r.path
 	if len(r.query) > 0 {
 		address += "?" + r.query.Encode()
@@ -86,13 +104,16 @@ func (c *Client) send(ctx context.Context, r request, token string) ([]byte, err
 		options.MoreHeaders = map[string]string{"If-Match": r.ifMatch}
 	}
 
+	ctx, watch := stall.Start(ctx)
 	reply, err := once.Request(ctx, r.method, address, options)
 	if err != nil {
 		if e, ok := errors.AsType[*url.Error](err); ok {
-			err = fmt.Errorf("no reply from Neutron: %w", e.Err) // the URL can run to pages
+			err = e.Err // the URL can run to pages
 		}
-		return nil, lostError{err}
+		return nil, lostError{fmt.Errorf("no reply from Neutron: %w", watch.Fail(err))}
 	}
+
+	reply.Body = watch.Body(reply.Body)
 	defer reply.Body.Close()
 
 	if reply.StatusCode >= http.StatusMultipleChoices {
@@ -157,7 +178,9 @@ func fetch[T any](ctx context.Context, c *Client, r request, name string) (value
 	return value, err
 }
 
-// remove deletes an item, and reports whether it was still there.
+// remove deletes an item, and reports whether Neutron found it. Neutron also
+// answers "not found" for an item that the caller may see and not delete, so only
+// reading back shows whether it is gone.
 func (c *Client) remove(ctx context.Context, collection, id string) (bool, error) {
 	_, err := c.do(ctx, request{method: http.MethodDelete, path: itemPath(collection, id)})
 	// Any other 404 comes from a proxy or a policy, and the item may still be there.

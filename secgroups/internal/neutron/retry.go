@@ -4,18 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"time"
+
+	"github.com/latchkey/latchkey/internal/backoff"
+	"github.com/latchkey/latchkey/internal/stall"
 )
 
 const (
 	maxTries = 8
 	// maxLostTries is lower, as a broken connection or a 500 is often lasting.
-	maxLostTries  = 4
-	firstPause    = 100 * time.Millisecond
+	maxLostTries = 4
+
 	maxRetryAfter = time.Minute
 )
+
+var delays = backoff.Policy{First: 100 * time.Millisecond, Max: 10 * time.Second}
 
 // A Backoff counts the failures of one piece of work.
 type Backoff struct {
@@ -37,9 +41,7 @@ func (b *Backoff) Wait(ctx context.Context, cause error) error {
 		return cause
 	}
 
-	// The jitter parts callers that collided.
-	pause := firstPause << (b.failures - 1)
-	pause = max(pause/2+rand.N(pause), Refused(cause).RetryAfter)
+	pause := max(delays.Delay(b.failures), Refused(cause).RetryAfter)
 	b.client.log.InfoContext(ctx, "secgroups: trying again", "after", pause, "cause", cause)
 	if err := b.client.pause(ctx, pause); err != nil {
 		return fmt.Errorf("%w, while waiting to retry after: %w", err, cause)
@@ -50,7 +52,7 @@ func (b *Backoff) Wait(ctx context.Context, cause error) error {
 
 func worthRetrying(cause error, failures int) bool {
 	switch answer := Refused(cause); {
-	case answer.RetryAfter > maxRetryAfter:
+	case answer.RetryAfter > maxRetryAfter, errors.Is(cause, stall.ErrSilent), errors.Is(cause, errRedirect):
 		return false
 	case Unsure(cause) && answer.StatusCode != http.StatusServiceUnavailable:
 		return failures < maxLostTries

@@ -41,23 +41,26 @@ func (g Group) Stateless() bool { return g.Stateful != nil && !*g.Stateful }
 // A Port is a network interface.
 type Port struct {
 	Owned
-	DeviceID     string    `json:"device_id"`
-	DeviceOwner  string    `json:"device_owner"`
-	Groups       []string  `json:"security_groups"`
-	Security     *bool     `json:"port_security_enabled"`
-	Revision     *int      `json:"revision_number"`
-	FixedIPs     []address `json:"fixed_ips"`
-	AddressPairs []address `json:"allowed_address_pairs"`
+	DeviceID    string `json:"device_id"`
+	DeviceOwner string `json:"device_owner"`
+	VNICType    string `json:"binding:vnic_type"`
+	// Profile is shown to administrators only.
+	Profile      json.RawMessage `json:"binding:profile"`
+	Groups       []string        `json:"security_groups"`
+	Security     *bool           `json:"port_security_enabled"`
+	Revision     *int            `json:"revision_number"`
+	FixedIPs     []address       `json:"fixed_ips"`
+	AddressPairs []address       `json:"allowed_address_pairs"`
 }
 
 type address struct {
 	IP string `json:"ip_address"`
 }
 
-// Unfiltered reports whether port security is off.
-func (p Port) Unfiltered() bool { return p.Security != nil && !*p.Security }
+// SecurityOff reports whether port security is off.
+func (p Port) SecurityOff() bool { return p.Security != nil && !*p.Security }
 
-// A Rule is a rule in the back end's own spelling.
+// A Rule is a rule in the back end's own form.
 type Rule struct {
 	ID             string `json:"id"`
 	GroupID        string `json:"security_group_id"`
@@ -74,6 +77,21 @@ type Rule struct {
 }
 
 func (r Rule) id() string { return r.ID }
+
+// Allows reports whether the rule certainly admits the traffic that it names.
+func (r Rule) Allows() bool { return r.Action == "" || r.Action == "allow" }
+
+// Denies reports whether the rule certainly admits nothing.
+func (r Rule) Denies() bool { return r.Action == "deny" || r.Action == "drop" || r.Action == "reject" }
+
+// MayGo reports whether the rule may concern traffic in that direction.
+func (r Rule) MayGo(egress bool) bool {
+	if egress {
+		return r.Direction != "ingress"
+	}
+
+	return r.Direction != "egress"
+}
 
 // A Scalar is a field that back ends send as a string, a number or null. Any
 // other JSON is kept as text, and spoils its own rule and not the whole reply.

@@ -63,7 +63,7 @@ func checkAddressPairs(e *Env) {
 	})
 	e.AddPort("vm", Fields{"security_groups": []string{ids["g"]}, "allowed_address_pairs": fixedIP("10.9.0.201")})
 	for _, source := range []string{"10.9.0.200", "10.129.0.1", "10.130.0.0/16"} {
-		e.Finds("vm", "tcp 22 from "+source, secgroups.Admitted, "g")
+		e.says(e.Finds("vm", "tcp 22 from "+source, secgroups.Unknown, "g").String(), "allowed address pair")
 	}
 	for _, source := range []string{"10.9.0.201", "10.128.0.0/13"} {
 		e.Finds("vm", "tcp 22 from "+source, secgroups.NoRule)

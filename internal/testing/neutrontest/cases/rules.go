@@ -90,8 +90,8 @@ func requestCounts(e *Env) {
 		e.Fatal(err)
 	}
 	e.Ensure(groups...)
-	if got := e.Proxy.Requests(); len(e.Proxy.Writes()) != 1+len(groups) || !e.Paged && len(got) != 3+len(groups) {
-		e.Errorf("the first run sent %v, want 2 reads, 1 write for the groups and 1 for each group's rules", got)
+	if got := e.Proxy.Requests(); len(e.Proxy.Writes()) != 1+len(groups) || !e.Paged && len(got) != 4+len(groups) {
+		e.Errorf("the first run sent %v, want 3 reads, 1 write for the groups and 1 for each group's rules", got)
 	}
 	e.Settled(groups...)
 	if got := e.Proxy.Requests(); !e.Paged && len(got) != 1 {

@@ -6,10 +6,10 @@ import (
 	"slices"
 )
 
-// foresee makes the reads that show whether Neutron would refuse a plan's
+// checkPlan makes the reads that show whether Neutron would refuse a plan's
 // writes. Ensure does without them, since Neutron tells it.
-func (s *session) foresee(ctx context.Context, p *plan, x *index) error {
-	var remotes, addressGroups, turning []string
+func (s *session) checkPlan(ctx context.Context, p *plan, known *index) error {
+	var remotes, addressGroups, turningStateless []string
 	for _, add := range slices.Concat(p.adds...) {
 		remotes = append(remotes, add.Rule.GroupID)
 		addressGroups = append(addressGroups, add.Rule.AddressGroupID)
@@ -17,21 +17,17 @@ func (s *session) foresee(ctx context.Context, p *plan, x *index) error {
 
 	for _, update := range p.updates {
 		if update.group.Stateful != nil {
-			turning = append(turning, update.GroupID)
+			turningStateless = append(turningStateless, update.GroupID)
 		}
 	}
 
-	distinct := func(ids []string) []string {
-		return slices.Compact(slices.Sorted(slices.Values(slices.DeleteFunc(ids, func(id string) bool { return id == "" }))))
-	}
-
 	remotes = distinct(remotes)
-	if err := s.lookUpForeign(ctx, x, remotes); err != nil {
+	if err := s.lookUpForeign(ctx, known, remotes); err != nil {
 		return err
 	}
 
 	for _, id := range remotes {
-		if _, err := x.need("", id); err != nil {
+		if _, err := known.need("", id); err != nil {
 			return fmt.Errorf("a rule's remote group: %w", err)
 		}
 	}
@@ -44,10 +40,10 @@ func (s *session) foresee(ctx context.Context, p *plan, x *index) error {
 		}
 	}
 
-	ports, err := s.Members(ctx, turning)
-	for _, id := range turning {
+	ports, err := s.Members(ctx, turningStateless)
+	for _, id := range turningStateless {
 		if using := describeMembers(ports, id); using != nil {
-			return fmt.Errorf("a group cannot turn stateless on a port: %w", &InUseError{Name: x.byID[id].Name, ID: id, Ports: using})
+			return fmt.Errorf("a group cannot turn stateless on a port: %w", &InUseError{Name: known.byID[id].Name, ID: id, Ports: using})
 		}
 	}
 

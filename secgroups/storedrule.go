@@ -14,18 +14,19 @@ type storedRule struct {
 	id string
 }
 
-// understood returns the group's rules, and the IDs of those that are not understood.
-func understood(g neutron.Group) (rules []storedRule, unknown []string) {
+// storedRules returns the group's rules, and apart from them those that are not understood.
+func storedRules(g neutron.Group) (rules []storedRule, unknown []neutron.Rule) {
 	rules = make([]storedRule, 0, len(g.Rules))
 	for _, w := range g.Rules {
 		if r, ok := readRule(w); ok {
 			rules = append(rules, storedRule{r, w.ID})
 		} else {
-			unknown = append(unknown, w.ID)
+			unknown = append(unknown, w)
 		}
 	}
 
-	slices.Sort(unknown)
+	slices.SortFunc(unknown, func(a, b neutron.Rule) int { return strings.Compare(a.ID, b.ID) })
+
 	return rules, unknown
 }
 
