@@ -4,16 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/internal/logs"
 	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/sshx/internal/session"
+	"github.com/latchkey/latchkey/sshx/internal/transport"
 )
+
+const defaultKeepAlive = 15 * time.Second
 
 // A Client is a connection to one host. It is safe for concurrent use.
 type Client struct {
@@ -22,17 +26,10 @@ type Client struct {
 }
 
 type connection struct {
-	// fmt cannot see into a func, and the connection holds the session's keys.
-	conn       func() *ssh.Client
-	wire       *watchedConn
-	addr, user string
+	link       *transport.Link
+	runner     *session.Runner
 	negotiated Negotiated
-	sessions   *sessions
-	sudo       *sudoGate
 	log        *slog.Logger
-
-	alive context.Context // its cause says why the connection ended
-	end   context.CancelCauseFunc
 }
 
 // Negotiated is what a login agreed on.
@@ -57,41 +54,31 @@ func (n Negotiated) HostKeyText() string {
 }
 
 func newClient(conn *ssh.Client, h *handshake) *Client {
+	log := logs.Or(h.config.Logger).With("addr", h.addr.String())
+	link := transport.NewLink(conn, h.conn, transport.Options{
+		Addr:      h.addr.String(),
+		KeepAlive: max(0, cmp.Or(h.config.KeepAlive, defaultKeepAlive)),
+		ErrLost:   ErrConnectionLost,
+		Logger:    log,
+	})
+	runner := session.NewRunner(link, session.Options{User: h.config.User, SudoPassword: h.config.SudoPassword, Logger: log})
+
 	algorithms := conn.Conn.(ssh.AlgorithmsConnMetadata).Algorithms()
-	version := h.conn.greeting().version
-	c := &Client{&connection{
-		conn: func() *ssh.Client { return conn },
-		wire: h.conn,
-		addr: h.addr.String(), user: h.config.User,
-		sessions: newSessions(version),
-		sudo:     &sudoGate{password: h.config.SudoPassword, turn: make(chan struct{}, 1)},
-		log:      logs.Or(h.config.Logger).With("addr", h.addr.String()),
-		negotiated: Negotiated{
-			ServerVersion:    version,
-			KeyExchange:      algorithms.KeyExchange,
-			HostKeyAlgorithm: algorithms.HostKey,
-			HostKey:          h.hostKey.Load().key,
-			Cipher:           algorithms.Write.Cipher,
-			MAC:              algorithms.Write.MAC,
-			Login:            Offer{Method: "none"},
-			Banner:           text.Printable(h.banner),
-		},
-	}}
+	negotiated := Negotiated{
+		ServerVersion:    link.ServerVersion(),
+		KeyExchange:      algorithms.KeyExchange,
+		HostKeyAlgorithm: algorithms.HostKey,
+		HostKey:          h.hostKey.Load().key,
+		Cipher:           algorithms.Write.Cipher,
+		MAC:              algorithms.Write.MAC,
+		Login:            Offer{Method: "none"},
+		Banner:           text.Printable(h.banner),
+	}
 	if offers := h.login.offers; len(offers) > 0 {
-		c.negotiated.Login = offers[len(offers)-1]
+		negotiated.Login = offers[len(offers)-1]
 	}
-	c.alive, c.end = context.WithCancelCause(context.Background())
-	go func() {
-		c.end(c.lost(conn.Wait().Error()))
-		// After Close the caller's logger may be gone, as a test's is.
-		if cause := context.Cause(c.alive); errors.Is(cause, ErrConnectionLost) {
-			c.log.Debug("sshx: connection lost", "cause", cause)
-		}
-	}()
-	if h.config.KeepAlive >= 0 {
-		go c.keepAlive(cmp.Or(h.config.KeepAlive, 15*time.Second))
-	}
-	return c
+
+	return &Client{&connection{link: link, runner: runner, negotiated: negotiated, log: log}}
 }
 
 // Negotiated returns the algorithms and the credential that the login used.
@@ -100,94 +87,33 @@ func (c *Client) Negotiated() Negotiated { return c.negotiated }
 // SSH returns x/crypto's client for the same connection, for what this package
 // leaves out: agent forwarding, remote listeners and other libraries. Closing
 // either client closes both.
-func (c *Client) SSH() *ssh.Client { return c.conn() }
+func (c *Client) SSH() *ssh.Client { return c.link.Client() }
 
-// Close ends the connection with its commands and tunnels, which then return
-// [net.ErrClosed]. It leaves open a bastion's Client that it was dialled through.
+// Done returns a channel that is closed when the connection ends, by Close or because it was lost.
+func (c *Client) Done() <-chan struct{} { return c.link.Done() }
+
+// Close ends the connection. Its commands and tunnels then return [net.ErrClosed].
+// Close first lets the signals of cancelled commands through. It sends none to other
+// commands, which may run on; cancel their context to stop them.
+//
+// Close leaves open a bastion's Client that c was dialled through.
 func (c *Client) Close() error {
-	c.end(fmt.Errorf("the client for %s is closed: %w", c.addr, net.ErrClosed))
-	// Closing fails only when the connection has ended already.
-	_ = c.conn().Close()
+	c.runner.Shutdown()
+	c.link.Close()
 	return nil
 }
 
-func (c *Client) lost(why string) error {
-	if t, ok := c.wire.Conn.(*tunnel); ok && t.bastion.wire.cut.Load() {
-		return because(ErrConnectionLost, "the connection to %s was lost with the one to its bastion %s", c.addr, t.bastion.addr)
-	}
-	if said := c.wire.routeSaid(); said != "" {
-		why += "; " + said
-	}
-	return because(ErrConnectionLost, "the connection to %s was lost (%s); the host may be rebooting", c.addr, why)
-}
+// DialContext opens a TCP connection from the host, which makes c a bastion:
+// put this method in the Config.DialContext of any number of targets. The host
+// resolves the name. The connection supports deadlines and CloseWrite. [Jump]
+// does the same and also looks after the login.
+func (c *Client) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := c.link.Tunnel(ctx, network, addr, func() {})
 
-// broken explains a failure of the transport itself.
-func (c *Client) broken(why string) error {
-	if c.alive.Err() != nil {
-		return context.Cause(c.alive)
+	// Nothing logs this client in again, so waiting is of no use.
+	bastionGone := errors.Is(err, ErrConnectionLost) || errors.Is(err, net.ErrClosed)
+	if bastionGone && ctx.Err() == nil {
+		return nil, errs.Mark(errPermanent, err)
 	}
-	return c.lost(why)
-}
-
-// keepAlive counts any data as a sign of life, so a slow download that delays
-// the probe's answer does not end the connection.
-func (c *Client) keepAlive(interval time.Duration) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	seen, quiet := c.wire.reads.Load(), 0
-	for {
-		select {
-		case <-c.alive.Done():
-			return
-		case <-ticker.C:
-		}
-		if reads := c.wire.reads.Load(); reads != seen {
-			seen, quiet = reads, 0
-			continue
-		}
-		if quiet++; quiet > 3 {
-			c.end(c.lost("no answer to keepalives"))
-			c.wire.Close()
-			return
-		}
-		go c.conn().SendRequest("keepalive@openssh.com", true, nil) //nolint:errcheck // the answer shows in c.wire.reads
-	}
-}
-
-// A channel is an open SSH channel with the requests that arrive on it.
-type channel struct {
-	ssh.Channel
-	requests <-chan *ssh.Request
-}
-
-// open returns at once when ctx ends, and closes a channel that arrives later.
-func (c *Client) open(ctx context.Context, kind string, payload []byte) (channel, error) {
-	if err := cmp.Or(ctx.Err(), context.Cause(c.alive)); err != nil {
-		return channel{}, err
-	}
-	type result struct {
-		channel
-		err error
-	}
-	done := make(chan result)
-	go func() {
-		ch, requests, err := c.conn().OpenChannel(kind, payload)
-		select {
-		case done <- result{channel{ch, requests}, err}:
-		case <-ctx.Done():
-			if err == nil {
-				ch.Close()
-				ssh.DiscardRequests(requests)
-			}
-		}
-	}()
-	select {
-	case <-ctx.Done():
-		return channel{}, ctx.Err()
-	case r := <-done:
-		if r.err != nil && refusal(r.err) == nil {
-			r.err = c.broken(r.err.Error())
-		}
-		return r.channel, r.err
-	}
+	return conn, exported(err)
 }

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
-	"time"
 
 	"github.com/latchkey/latchkey/internal/text"
 	"github.com/latchkey/latchkey/sshx/internal/launch"
@@ -26,9 +26,15 @@ type Command struct {
 	// Stdout and Stderr are discarded if nil, and may be the same writer. Run
 	// waits for a Write under way, and makes none after it returns.
 	Stdout, Stderr io.Writer `json:"-"`
+
 	// Sudo runs Line in sh as root, so sudoers must allow sh, unless the user is
-	// root. If sudo asks for a password, it gets Config.SudoPassword.
+	// root. If sudo asks for a password, it gets Config.SudoPassword. Under
+	// requiretty, sudo gets a terminal, and the streams still pass unchanged.
+	// A host without sudo may have doas instead, if that asks for no password.
 	Sudo bool
+	// User is, with Sudo, the account to run as in place of root.
+	User string
+
 	// Terminal gives the command a pseudo-terminal, which merges its stderr into
 	// stdout, ends lines with CRLF and never ends its stdin. OpenSSH hangs the
 	// terminal up on cancellation, which stops a command that signals cannot reach.
@@ -40,42 +46,36 @@ type Command struct {
 	// it. For variables that must arrive, use [Command.WithEnv].
 	Setenv string `json:"-"`
 
-	env *environment
+	// env is a func so that fmt cannot see into it.
+	env func() map[string]string
 }
 
 // Format prints nothing of the line, the variables or the streams, which may hold secrets.
 func (Command) Format(f fmt.State, _ rune) { fmt.Fprint(f, "sshx.Command") }
 
-// An ExitError is a command that ran and failed.
-type ExitError struct {
-	Addr   string
-	Status int    // -1 if a signal ended it
-	Signal string // such as KILL
-	Stderr string // its last 8 KiB
+// WithEnv returns a copy of c whose Line runs in sh with these variables, beside
+// those of earlier calls. The server needs no AcceptEnv, and Sudo keeps them.
+//
+// A value may hold any text without a NUL. Values travel ahead of Stdin, so they
+// are in no process's arguments. Where the command prints one on stderr, an error
+// shows *** instead; Stdout and Stderr themselves get the output as it is.
+//
+// Run refuses variables together with Terminal, which could echo them, or with
+// Subsystem. It also refuses names that a shell keeps for itself, such as UID.
+func (c Command) WithEnv(env map[string]string) Command {
+	all := map[string]string{}
+	if c.env != nil {
+		maps.Copy(all, c.env())
+	}
+	maps.Copy(all, env)
 
-	sudo error // the remedy, if it is sudo that failed
+	c.env = func() map[string]string { return all }
+	return c
 }
 
-func (e *ExitError) Error() string {
-	s := fmt.Sprintf("sshx: the command on %s exited with status %d", e.Addr, e.Status)
-	if e.Signal != "" {
-		s = fmt.Sprintf("sshx: the command on %s was ended by signal %s", e.Addr, e.Signal)
-	}
-	if stderr := text.Printable(e.Stderr); stderr != "" {
-		s += ": " + stderr
-	}
-	if e.sudo != nil {
-		s += "; " + e.sudo.Error()
-	}
-	return s
-}
-
-// Unwrap leads to [ErrSudoPassword] if that is why the command never ran.
-func (e *ExitError) Unwrap() error { return e.sudo }
-
-// Quote joins words into a command line from which a POSIX shell gets exactly
-// those words. So does fish. To csh a line break or ! means something even
-// between quotes, so where that may be the login shell, use [Command.WithEnv].
+// Quote joins words into a command line from which a POSIX shell, or fish, gets
+// exactly those words. So do csh and tcsh, except that a word with a line break makes
+// the command fail there. No part of a word ever runs as a command.
 func Quote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
@@ -84,12 +84,78 @@ func Quote(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
-// Output runs a command line and returns its standard output, also when it
-// fails. See [Client.Run] for the errors, and for output past 64 MiB.
+// An ExitError is a command that the host started and that failed.
+type ExitError struct {
+	Addr string
+	// Status is -1 if a signal ended the command. With Sudo or WithEnv, a signal
+	// that ends the line gives 128 plus its number instead, as in a shell.
+	Status int
+	Signal string // such as KILL
+	Stderr string // its last 8 KiB, with the values from WithEnv masked
+
+	cause error // why the line never ran
+}
+
+func (e *ExitError) Error() string {
+	message := fmt.Sprintf("sshx: the command on %s exited with status %d", e.Addr, e.Status)
+	if e.Signal != "" {
+		message = fmt.Sprintf("sshx: the command on %s was ended by signal %s", e.Addr, e.Signal)
+	}
+
+	if stderr := text.Printable(e.Stderr); stderr != "" {
+		message += ": " + stderr
+	}
+	if e.cause != nil {
+		message += "; " + e.cause.Error()
+	}
+	return message
+}
+
+// ExitStatus returns Status. x/crypto's ExitError has the same method.
+func (e *ExitError) ExitStatus() int { return e.Status }
+
+// Unwrap returns why the line never ran, such as [ErrSudoPassword], if that is known.
+func (e *ExitError) Unwrap() error { return e.cause }
+
+// Run runs a command to its end. It returns an [*ExitError] if the command
+// failed, and [ErrConnectionLost] if the host went away before the end of its output.
+// A process that the command leaves in the background must not hold that output
+// open, so give it >/dev/null 2>&1.
+//
+// [Client.Start] describes the waiting for a free session, and what happens when ctx ends.
+func (c *Client) Run(ctx context.Context, cmd Command) error {
+	if cmd.Stdin == nil {
+		cmd.Stdin = strings.NewReader("")
+	}
+	if cmd.Stdout == nil {
+		cmd.Stdout = io.Discard
+	}
+
+	p, err := c.Start(ctx, cmd)
+	if err != nil {
+		return err
+	}
+	return p.Wait()
+}
+
+// Output runs a command line and returns its standard output, as [Client.Capture] does.
 func (c *Client) Output(ctx context.Context, command string) ([]byte, error) {
-	var out cappedBuffer
-	err := c.Run(ctx, Command{Line: command, Stdout: &out})
-	return bytes.Join(out.chunks, nil), err
+	return c.Capture(ctx, Command{Line: command})
+}
+
+// Capture runs a command and returns its standard output, also when it fails.
+// A Stdout in cmd gets the output too. See [Client.Run] for the errors, and
+// use it for output past 64 MiB.
+func (c *Client) Capture(ctx context.Context, cmd Command) ([]byte, error) {
+	var output cappedBuffer
+	if cmd.Stdout == nil {
+		cmd.Stdout = &output
+	} else {
+		cmd.Stdout = io.MultiWriter(&output, cmd.Stdout)
+	}
+
+	err := c.Run(ctx, cmd)
+	return bytes.Join(output.chunks, nil), err
 }
 
 // cappedBuffer keeps chunks, since a slice that grows would allocate several
@@ -100,31 +166,12 @@ type cappedBuffer struct {
 }
 
 func (b *cappedBuffer) Write(p []byte) (int, error) {
-	if b.size += len(p); b.size > maxOutput {
+	b.size += len(p)
+	if b.size > maxOutput {
 		b.chunks = nil
 		return 0, errors.New("it is larger than 64 MiB; stream it with Run")
 	}
+
 	b.chunks = append(b.chunks, bytes.Clone(p))
 	return len(p), nil
-}
-
-// Run runs a command to its end. It returns an [*ExitError] if the command
-// failed, and [ErrConnectionLost] if the host went away first. Commands beyond
-// the server's MaxSessions wait for their turn. On dropbear 2020 to 2024.85, which
-// loses commands that overlap, they run one at a time.
-//
-// When ctx ends, Run sends SIGTERM, closes the session and returns. Whether the
-// command stops is up to the server: OpenSSH 9.2 delivers no signal to a root
-// login, for which see Command.Terminal. A subsystem is only closed.
-func (c *Client) Run(ctx context.Context, cmd Command) error {
-	began, p := time.Now(), &process{client: c, cmd: cmd, failed: make(chan error, 1)}
-	err := p.open(ctx)
-	if err == nil {
-		err = p.run(ctx)
-	}
-	p.log(ctx, time.Since(began), err)
-	if err == nil || err == error(p.exit.Load()) { //nolint:errorlint // a stream's error may wrap another command's
-		return err
-	}
-	return fmt.Errorf("sshx: the command on %s: %w", c.addr, err)
 }

@@ -33,17 +33,18 @@ func TestStreamsAndExitStatus(t *testing.T) {
 		return 3
 	}})
 	var stdout, stderr bytes.Buffer
-	err := client.Run(t.Context(), sshx.Command{Line: "use 'hunter2'", Sudo: true, Terminal: true, Stdin: strings.NewReader("input"), Stdout: &stdout, Stderr: &stderr})
+	err := client.Run(t.Context(), sshx.Command{Line: "use 'hunter2'", Terminal: true, Stdin: strings.NewReader("input"), Stdout: &stdout, Stderr: &stderr})
 	wantError(t, err, nil, "status 3", "space")
 	exit, ok := errors.AsType[*sshx.ExitError](err)
 	if !ok || len(exit.Stderr) != 8<<10 || stderr.Len() < 100_000 || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "\x1b") {
 		t.Errorf("error = %.100q", err)
 	}
-	if want := `sudo -n -- sh -c 'use '\''hunter2'\''' true input`; stdout.String() != want {
+	if want := `use 'hunter2' true input`; stdout.String() != want {
 		t.Errorf("stdout = %s, want %s", &stdout, want)
 	}
 	for words, cmd := range map[string]sshx.Command{
-		"empty": {}, "NUL": {Line: "a\x00b"}, "under sudo": {Line: "sftp", Subsystem: true, Sudo: true}, "refuses": {Line: "sftp", Subsystem: true},
+		"empty": {}, "NUL": {Line: "a\x00b"}, "needs Sudo": {Line: "id", User: "a"}, "an account": {Line: "id", Sudo: true, User: "-s"},
+		"under sudo": {Line: "sftp", Subsystem: true, Sudo: true}, "refuses": {Line: "sftp", Subsystem: true},
 	} {
 		wantError(t, client.Run(t.Context(), cmd), nil, words)
 	}

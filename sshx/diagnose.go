@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/sshx/internal/transport"
 )
 
 func (h *handshake) connectError(ctx context.Context, err error) error {
@@ -29,21 +30,21 @@ func (h *handshake) connectError(ctx context.Context, err error) error {
 		err = fmt.Errorf("%w; check the port, or wait if the host is still booting", err)
 	}
 	e := &DialError{Addr: h.addr.String(), User: h.config.User, Stage: StageConnect, Err: err}
-	if failed, ok := errors.AsType[*tunnelError](err); ok {
-		e.Via = failed.bastion
+	if failed, ok := errors.AsType[*transport.TunnelError](err); ok {
+		e.Via = failed.Bastion
 	}
 	return e
 }
 
 func (h *handshake) diagnose(ctx context.Context, err error) error {
-	g, l := h.conn.greeting(), h.login
+	g, l := h.conn.Greeting(), h.login
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e := &DialError{
 		Addr: h.addr.String(), User: h.config.User,
-		Stage: StageHandshake, ServerVersion: g.version, Offers: slices.Clone(l.offers), probes: h.probes,
+		Stage: StageHandshake, ServerVersion: g.Version, Offers: slices.Clone(l.offers), probes: h.probes,
 	}
-	e.Via = h.conn.via()
+	e.Via = h.conn.Via()
 	hostKey := h.hostKey.Load()
 	if hostKey != nil {
 		e.Stage = StageAuth
@@ -52,24 +53,24 @@ func (h *handshake) diagnose(ctx context.Context, err error) error {
 	switch {
 	case hostKey != nil && hostKey.err != nil:
 		e.Stage, e.Err = StageHostKey, hostKey.err
-	case errors.Is(ended(ctx), context.DeadlineExceeded) && g.version == "":
+	case errors.Is(ended(ctx), context.DeadlineExceeded) && g.Version == "":
 		e.Err = fmt.Errorf("connected, but no SSH greeting came (%w); check that this is an SSH port", ended(ctx))
 	case ctx.Err() != nil:
 		e.Err = ended(ctx)
 	case unmatched && negotiation.What == "host key":
-		e.Stage, e.Err = StageHostKey, h.trust.explainUnmatched(g.offered.HostKeys)
+		e.Stage, e.Err = StageHostKey, h.trust.explainUnmatched(g.Offered.HostKeys)
 	case unmatched:
-		e.Err = explainUnmatched(negotiation.What, filter(negotiation.RequestedAlgorithms, isAlgorithm))
-	case g.version == "":
-		e.Err = explainNoGreeting(g.preamble, err)
-	case l.started && (strings.Contains(err.Error(), "ssh: disconnect") || !h.conn.broken.Load()):
+		e.Err = explainUnmatched(negotiation.What, transport.AlgorithmNames(negotiation.RequestedAlgorithms))
+	case g.Version == "":
+		e.Err = explainNoGreeting(g.Preamble, err)
+	case l.started && (strings.Contains(err.Error(), "ssh: disconnect") || !h.conn.Failed()):
 		e.Err = l.explain(err)
 	case len(l.offers) > 0:
 		e.Err = fmt.Errorf("the connection ended after the offer of %s: %w", join(l.offers), err)
 	default:
 		e.Err = fmt.Errorf("the connection ended: %w", err)
 	}
-	if said := h.conn.routeSaid(); said != "" && e.Stage == StageHandshake {
+	if said := h.conn.Diagnostics(); said != "" && e.Stage == StageHandshake {
 		e.Err = fmt.Errorf("%w; %s", e.Err, said)
 	}
 	return e
@@ -78,11 +79,11 @@ func (h *handshake) diagnose(ctx context.Context, err error) error {
 func explainNoGreeting(preamble string, err error) error {
 	switch {
 	case strings.Contains(preamble, "Not allowed at this time"), strings.Contains(preamble, "MaxStartups"):
-		return fmt.Errorf("the server turned the connection away with %q; it has too many logins under way (MaxStartups) or is penalising this source for failed ones (PerSourcePenalties), so wait and try again", preamble)
+		return because(ErrServerBusy, "the server turned the connection away with %q; it has too many logins under way (MaxStartups) or is penalising this source for failed ones (PerSourcePenalties), so wait and try again", preamble)
 	case preamble != "":
 		return fmt.Errorf("the server sent %q and no SSH greeting; check that this is an SSH port", preamble)
 	}
-	return fmt.Errorf("the server hung up before its greeting (%w); it may be starting, have too many logins under way (MaxStartups) or be penalising this source (PerSourcePenalties)", err)
+	return because(ErrServerBusy, "the server hung up before its greeting (%w); it may be starting, have too many logins under way (MaxStartups) or be penalising this source (PerSourcePenalties)", err)
 }
 
 func explainUnmatched(what string, offered []string) error {
@@ -115,7 +116,7 @@ func (t trust) explainUnmatched(offered []string) error {
 // explain says what a refused login shows. A server gives the same answer for a
 // wrong user, a wrong key and a refused algorithm, so the message names all three.
 func (l *login) explain(err error) error {
-	kind, allowed := ErrAuth, strings.Join(filter(l.allowed, isAlgorithm), ", ")
+	kind, allowed := ErrAuth, strings.Join(transport.AlgorithmNames(l.allowed), ", ")
 	var parts []string
 	switch {
 	case len(l.offers) == 0:

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/internal/logs"
+	"github.com/latchkey/latchkey/sshx/internal/transport"
 )
 
 // Dial logs in to addr, which is host, host:port or [IPv6]:port. The context
@@ -31,7 +32,7 @@ func Dial(ctx context.Context, addr string, c Config) (*Client, error) {
 		conn, err := h.run(ctx, algorithms, func(key ssh.PublicKey) error { return c.KnownHosts.verify(a.known, key) })
 		if err == nil {
 			client := newClient(conn, h)
-			client.logLogin(ctx)
+			h.logLogin(ctx, client)
 			return client, nil
 		}
 		if !errors.Is(err, errOtherKey) && !errors.Is(err, errSHA1Certificate) {
@@ -58,7 +59,7 @@ type handshake struct {
 	login  *login
 	probes int
 
-	conn    *watchedConn
+	conn    *transport.Conn
 	hostKey atomic.Pointer[hostKeyResult]
 	banner  string // written only during the login
 }
@@ -105,7 +106,7 @@ func (h *handshake) connect(ctx context.Context, algorithms []string, verify fun
 	if err != nil {
 		return nil, h.connectError(ctx, err)
 	}
-	h.conn = &watchedConn{Conn: raw}
+	h.conn = transport.Watch(raw)
 
 	type result struct {
 		client *ssh.Client
@@ -124,7 +125,7 @@ func (h *handshake) connect(ctx context.Context, algorithms []string, verify fun
 				return nil
 			},
 			HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-				h.conn.exchanged.Store(true)
+				h.conn.EndGreeting()
 				err := verify(key)
 				h.hostKey.Store(&hostKeyResult{key, err})
 				return err
@@ -151,7 +152,7 @@ func (h *handshake) connect(ctx context.Context, algorithms []string, verify fun
 // nextCredential stops on a dead connection, where x/crypto would go on asking
 // and every further key would be reported as refused.
 func (h *handshake) nextCredential(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
-	if h.conn.broken.Load() {
+	if h.conn.Failed() {
 		return nil, io.EOF
 	}
 	return h.login.next(state)
@@ -159,7 +160,7 @@ func (h *handshake) nextCredential(state *ssh.ClientAuthContext) (ssh.AuthMethod
 
 // otherAlgorithms returns those that would make the host present another key.
 func (h *handshake) otherAlgorithms(algorithms []string) []string {
-	offered, presented := h.conn.greeting().offered.HostKeys, h.hostKey.Load().key.Type()
+	offered, presented := h.conn.Greeting().Offered.HostKeys, h.hostKey.Load().key.Type()
 	others := filter(algorithms, func(a string) bool { return keyTypeOf(a) != presented })
 	if len(others) == len(algorithms) {
 		return nil // the host sent a key that was not asked for, and would again

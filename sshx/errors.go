@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/latchkey/latchkey/internal/errs"
+	"github.com/latchkey/latchkey/sshx/internal/session"
+	"github.com/latchkey/latchkey/sshx/internal/transport"
 )
 
 // The causes that callers branch on, with [errors.Is].
@@ -30,6 +34,12 @@ var (
 	// ErrConnectionLost means that the host went away after login, as it does
 	// when it reboots. A command that gets it may or may not have run.
 	ErrConnectionLost = errors.New("sshx: connection lost")
+	// ErrServerBusy means that the server ended the connection before its greeting, as
+	// OpenSSH does at MaxStartups and under PerSourcePenalties. No credential was sent,
+	// so it is safe to dial again after a pause.
+	ErrServerBusy = errors.New("sshx: the server turned the connection away")
+	// ErrStopWaiting is for WaitOptions.Ready. An error that wraps it ends [Wait].
+	ErrStopWaiting = errors.New("sshx: stopped waiting")
 )
 
 // A Stage is how far a login got.
@@ -94,15 +104,25 @@ func (e *DialError) Error() string {
 
 func (e *DialError) Unwrap() error { return e.Err }
 
-// cause gives a sentinel a message of its own.
-type cause struct{ kind, detail error }
-
 func because(kind error, format string, args ...any) error {
-	return &cause{kind, fmt.Errorf(format, args...)}
+	return errs.Newf(kind, format, args...)
 }
 
-func (c *cause) Error() string   { return c.detail.Error() }
-func (c *cause) Unwrap() []error { return []error{c.kind, c.detail} }
+// sentinels maps those of the internal packages to this package's.
+var sentinels = []struct{ internal, exported error }{
+	{session.ErrSudoPassword, ErrSudoPassword},
+	{transport.ErrForbidden, errPermanent},
+}
+
+// exported makes an internal package's error match this package's sentinels.
+func exported(err error) error {
+	for _, s := range sentinels {
+		if errors.Is(err, s.internal) {
+			err = errs.Mark(s.exported, err)
+		}
+	}
+	return err
+}
 
 // errPermanent marks the other failures that waiting cannot heal.
 var errPermanent = errors.New("permanent")

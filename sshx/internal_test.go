@@ -2,7 +2,6 @@ package sshx
 
 import (
 	"os"
-	"strings"
 	"testing"
 	"time"
 )
@@ -32,22 +31,4 @@ func TestForcedOfferIsTrueFirstAndRenamedAfter(t *testing.T) {
 	if first, second := offer.PublicKey().Type(), offer.PublicKey().Type(); first != "ssh-rsa" || second != "rsa-sha2-256" {
 		t.Errorf("types are %s, then %s", first, second)
 	}
-}
-
-func TestOnlyAffectedDropbearsTakeTurns(t *testing.T) {
-	for version, want := range map[string]bool{"dropbear_2022.83": true, "dropbear": true, "dropbear_2019.78": false, "dropbear_2024.86": false, "OpenSSH_9.2": false} {
-		if got := newSessions("SSH-2.0-"+version).turn != nil; got != want {
-			t.Errorf("%s: %v", version, got)
-		}
-	}
-}
-
-func FuzzGreeting(f *testing.F) {
-	f.Add([]byte("hello\r\nSSH-2.0-x\r\n\x00\x00\x00\x40\x04\x14" + strings.Repeat("c", 16) + strings.Repeat("\x00\x00\x00\x03a,b", 6)))
-	f.Fuzz(func(t *testing.T, head []byte) {
-		g := parseGreeting(head)
-		if shown := g.preamble + g.version + strings.Join(g.offered.HostKeys, ""); strings.ContainsAny(shown, "\x1b\r\x00") {
-			t.Errorf("control characters in %q", shown)
-		}
-	})
 }

@@ -73,7 +73,7 @@ func (j *jump) dial(ctx context.Context, network, addr string) (net.Conn, error)
 		if h := holdIn(ctx); h != nil {
 			h.keep(j, l)
 		}
-		conn, err := l.client.openTunnel(ctx, network, addr, func() { j.leave(l) })
+		conn, err := l.client.link.Tunnel(ctx, network, addr, func() { j.leave(l) })
 		if err == nil {
 			return conn, nil
 		}
@@ -82,7 +82,7 @@ func (j *jump) dial(ctx context.Context, network, addr string) (net.Conn, error)
 			j.retire(l)
 		}
 		if j.leave(l); !lost || again {
-			return nil, err
+			return nil, exported(err)
 		}
 	}
 }
@@ -105,8 +105,8 @@ func (j *jump) join(ctx context.Context) *bastionLogin {
 	l := j.current
 	switch {
 	case l == nil:
-	case l.client != nil && l.client.alive.Err() != nil:
-		logs.Or(j.config.Logger).InfoContext(ctx, "sshx: logging in to the bastion again", "addr", l.client.addr, "cause", context.Cause(l.client.alive))
+	case l.client != nil && l.client.link.Err() != nil:
+		logs.Or(j.config.Logger).InfoContext(ctx, "sshx: logging in to the bastion again", "addr", l.client.link.Addr(), "cause", l.client.link.Err())
 	// Many waiters must not cost the bastion more refused logins than one would.
 	case l.err == nil, holdIn(ctx) != nil && time.Now().Before(l.retryAt):
 		l.users++
@@ -136,7 +136,7 @@ func (j *jump) logIn(ctx context.Context, l *bastionLogin) {
 }
 
 func (j *jump) giveUp(l *bastionLogin) {
-	if !isClosed(l.done) && time.Since(l.began) > stalledLogin {
+	if !l.finished() && time.Since(l.began) > stalledLogin {
 		j.retire(l)
 	}
 	j.leave(l)
@@ -206,4 +206,13 @@ func (h *hold) keep(j *jump, l *bastionLogin) {
 		j.leave(old)
 	}
 	h.logins[j] = l
+}
+
+func (l *bastionLogin) finished() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
+	}
 }

@@ -20,9 +20,9 @@ func (h *handshake) log(ctx context.Context, hostKeys []string, took time.Durati
 	ours := policy()
 	attrs := []any{"addr", h.addr.String(), "took", took}
 	if h.conn != nil {
-		g := h.conn.greeting()
-		attrs = append(attrs, "via", h.conn.via(), "server_version", g.version,
-			slog.Group("server_offers", "kex", g.offered.KeyExchanges, "host_keys", g.offered.HostKeys, "ciphers", g.offered.Ciphers, "macs", g.offered.MACs),
+		g := h.conn.Greeting()
+		attrs = append(attrs, "via", h.conn.Via(), "server_version", g.Version,
+			slog.Group("server_offers", "kex", g.Offered.KeyExchanges, "host_keys", g.Offered.HostKeys, "ciphers", g.Offered.Ciphers, "macs", g.Offered.MACs),
 			slog.Group("we_offer", "kex", ours.KeyExchanges, "host_keys", hostKeys, "ciphers", ours.Ciphers, "macs", ours.MACs))
 	}
 	h.login.mu.Lock()
@@ -34,18 +34,10 @@ func (h *handshake) log(ctx context.Context, hostKeys []string, took time.Durati
 	log.DebugContext(ctx, "sshx: handshake ended", attrs...)
 }
 
-func (c *Client) logLogin(ctx context.Context) {
+func (h *handshake) logLogin(ctx context.Context, c *Client) {
 	n := c.negotiated
-	c.log.DebugContext(ctx, "sshx: logged in", "user", c.user, "via", c.wire.via(), "kex", n.KeyExchange,
+	c.log.DebugContext(ctx, "sshx: logged in", "user", h.config.User, "via", h.conn.Via(), "kex", n.KeyExchange,
 		"host_key", n.HostKeyAlgorithm+" "+fingerprint(n.HostKey), "cipher", n.Cipher, "mac", n.MAC, "credential", n.Login.String())
-}
-
-func (p *process) log(ctx context.Context, took time.Duration, err error) {
-	attrs := []any{"sudo", p.cmd.Sudo, "subsystem", p.cmd.Subsystem, "bytes_sent", p.sent.Load(), "bytes_received", p.received.Load(), "took", took}
-	if err != nil {
-		attrs = append(attrs, "error", loggable(err))
-	}
-	p.client.log.DebugContext(ctx, "sshx: command ended", attrs...)
 }
 
 // loggable leaves out what a command printed and what a caller's error says,

@@ -38,8 +38,8 @@ func Scan(ctx context.Context, addr string, c Config) (Host, error) {
 		h := &handshake{addr: a.address, config: route, login: newLogin(ctx, credentials{})}
 		_, err := h.run(ctx, algorithms, func(ssh.PublicKey) error { return errScanned })
 		if h.conn != nil && host.ServerVersion == "" {
-			g := h.conn.greeting()
-			host.ServerVersion, host.Offered = g.version, g.offered
+			g := h.conn.Greeting()
+			host.ServerVersion, host.Offered = g.Version, g.Offered
 		}
 		if !errors.Is(err, errScanned) {
 			return host, err

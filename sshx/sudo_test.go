@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -76,15 +77,22 @@ func TestSudoWithoutItsPassword(t *testing.T) {
 	wantError(t, dial(t, s.Addr, c).Run(t.Context(), sshx.Command{Line: "id", Sudo: true}), declined)
 }
 
+// beginSudo plays a login shell that traces, and the shell that becomes sudo.
+func beginSudo(s *sshtest.Session) (nonce string) {
+	nonce = regexp.MustCompile(` sh (?:ask|sudo) (\w+) `).FindStringSubmatch(s.Command)[1]
+	fmt.Fprint(s.Stderr, "+ ", s.Command, "\n", nonce, launch.MarkPIDs, "0 0;")
+	return nonce
+}
+
 // asking is a sudo that reads one password and leaves the rest to then.
-func asking(t *testing.T, tries *atomic.Int32, then func(*sshtest.Session, launch.Spec) int) *sshx.Client {
+func asking(t *testing.T, tries *atomic.Int32, then func(s *sshtest.Session, nonce string) int) *sshx.Client {
 	s, c := serve(t, sshtest.Options{Exec: func(s *sshtest.Session) int {
-		spec, _ := launch.Parse(s.Command, false)
-		fmt.Fprint(s.Stderr, "+ ", s.Command, "\n", launch.Prompt(spec.Nonce))
+		nonce := beginSudo(s)
+		fmt.Fprint(s.Stderr, nonce, launch.MarkPrompt)
 		if _, err := bufio.NewReader(s.Stdin).ReadString('\n'); err == nil {
 			tries.Add(1)
 		}
-		return then(s, spec)
+		return then(s, nonce)
 	}})
 	c.SudoPassword = password("wrong")
 	return dial(t, s.Addr, c)
@@ -94,10 +102,10 @@ func TestCancelledTryStillCounts(t *testing.T) {
 	var tries atomic.Int32
 	ctx, cancel := context.WithCancel(t.Context())
 	returned := make(chan bool)
-	client := asking(t, &tries, func(s *sshtest.Session, spec launch.Spec) int {
+	client := asking(t, &tries, func(s *sshtest.Session, nonce string) int {
 		cancel()
 		<-returned
-		fmt.Fprint(s.Stderr, launch.Prompt(spec.Nonce))
+		fmt.Fprint(s.Stderr, nonce, launch.MarkPrompt)
 		<-s.Context.Done()
 		return 1
 	})
@@ -113,7 +121,7 @@ func TestCancelledTryStillCounts(t *testing.T) {
 func TestSudoThatExitsAfterThePassword(t *testing.T) {
 	for said, wrong := range map[string]bool{"sudo: 1 incorrect password attempt": true, "core is not in the sudoers file.": false} {
 		var tries atomic.Int32
-		client := asking(t, &tries, func(s *sshtest.Session, _ launch.Spec) int { fmt.Fprint(s.Stderr, said); return 1 })
+		client := asking(t, &tries, func(s *sshtest.Session, _ string) int { fmt.Fprint(s.Stderr, said); return 1 })
 		for range 2 {
 			if err := client.Run(t.Context(), sshx.Command{Line: "id", Sudo: true}); err == nil || errors.Is(err, sshx.ErrSudoPassword) != wrong {
 				t.Errorf("%s: %v", said, err)
@@ -127,8 +135,8 @@ func TestSudoThatExitsAfterThePassword(t *testing.T) {
 
 func TestSudosRefusalDoesNotRepeatTheLine(t *testing.T) {
 	client := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int {
-		spec, _ := launch.Parse(s.Command, false)
-		fmt.Fprintf(s.Stderr, "Sorry, user core is not allowed to execute '/usr/bin/sh -c %s' as root on node.\n", spec.Line)
+		beginSudo(s)
+		fmt.Fprintf(s.Stderr, "Sorry, user core is not allowed to execute '/usr/bin/sh -c %s' as root on node.\n", s.Command)
 		return 1
 	}})
 	for _, line := range []string{"use hunter2", strings.Repeat("use hunter2;", 1000)} {

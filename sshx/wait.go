@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/latchkey/latchkey/internal/backoff"
 	"github.com/latchkey/latchkey/internal/logs"
-	"github.com/latchkey/latchkey/internal/pause"
 )
 
 // WaitOptions adjust [Wait].
@@ -17,6 +17,9 @@ type WaitOptions struct {
 	// Ready, if set, runs after each login, and an error from it means "not
 	// yet". After a reboot, use it to see that the boot ID has changed: the old
 	// system still takes logins for a moment.
+	//
+	// To end the wait, return an error that wraps [ErrStopWaiting]. Any error ends
+	// it after sudo has refused the password, since more tries can lock the account.
 	Ready func(ctx context.Context, c *Client) error
 	// Progress, if set, gets each failure that will be retried.
 	Progress func(err error)
@@ -48,6 +51,10 @@ func Wait(ctx context.Context, addr string, c Config, o WaitOptions) (*Client, e
 		if err == nil && o.Ready != nil {
 			if err = o.Ready(ctx, client); err != nil {
 				client.Close()
+				// A new login would try the same sudo password again, which can lock the account.
+				if errors.Is(err, ErrStopWaiting) || client.runner.SudoFailed() {
+					return nil, err
+				}
 			}
 		}
 		if err == nil {
@@ -64,7 +71,7 @@ func Wait(ctx context.Context, addr string, c Config, o WaitOptions) (*Client, e
 				o.Progress(err)
 			}
 		}
-		if pause.For(ctx, d) != nil {
+		if backoff.Sleep(ctx, d) != nil {
 			return nil, fmt.Errorf("%w (gave up waiting: %w)", last, ctx.Err())
 		}
 	}

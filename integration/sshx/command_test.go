@@ -94,7 +94,7 @@ func TestSlotsHeldByCancelledCommandsAreNamed(t *testing.T) {
 		_, _ = started.Read(make([]byte, 10))
 		cancel()
 	}()
-	mention(t, client.Run(ctx, sshx.Command{Line: "echo; sleep 60", Stdout: stdout}), "given up")
+	mention(t, client.Run(ctx, sshx.Command{Line: "echo; sleep 60", Stdout: stdout}), "given up", "may still be running")
 	_, err := client.Output(bounded(t), "true")
 	mention(t, err, "cancelled commands")
 }

@@ -59,9 +59,11 @@ func TestLoginShells(t *testing.T) {
 			t.Run("sudo", func(t *testing.T) { transfercases.Run(t, asked, s.Home(sshd.User), transfer.Options{Sudo: true}) })
 
 			words := []string{"a\ntouch MARK\nb", "!!", `\`, `\'`, "$HOME `id` $(id)", "100%", everyByte(), "end\n\n"}
-			if shell != "tcsh" { // Quote alone promises nothing there
-				if got := run(t, guest, sshx.Command{Line: sshx.Quote(append([]string{"printf", "%s"}, words...)...)}); got != strings.Join(words, "") {
-					t.Errorf("the login shell printed %q", got)
+			for _, word := range append(words, "\n$ )", "x'; touch MARK; '", "`touch MARK`\n`touch MARK`\n\\\ntouch MARK\n", "\n(touch MARK)\n'(\ntouch MARK #") {
+				out, err := guest.Output(bounded(t), sshx.Quote("printf", "%s", word, word))
+				mayFail := shell == "tcsh" && strings.Contains(word, "\n")
+				if string(out) != word+word && (!mayFail || err == nil) {
+					t.Errorf("for %q the login shell printed %q, %v", word, out, err)
 				}
 			}
 			for name, client := range map[string]*sshx.Client{"no password": guest, "password": asked, "root": dial(t, s.Addr, config(s, "root"))} {
@@ -157,8 +159,7 @@ func TestSudoPassword(t *testing.T) {
 				t.Errorf("Upload: %v", err)
 			}
 			eventually(t, "sudo exits", func() bool { return !strings.Contains(output(t, wrong, "cat /proc/[0-9]*/comm || :"), "sudo") })
-			// dropbear's signal misses sudo, so there the unanswered second prompt counts too.
-			if n := s.SudoFailures(); n != 1 && (n != 2 || flavor != sshd.Dropbear) {
+			if n := s.SudoFailures(); n != 1 {
 				t.Errorf("PAM counted %d failures", n)
 			}
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/latchkey/latchkey/internal/text"
 	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/internal/transport"
 )
 
 const (
@@ -92,8 +93,10 @@ func (c *proxyConn) Close() error {
 	return nil
 }
 
-// LastWords is what sshx adds to the error of a connection that failed.
-func (c *proxyConn) LastWords() string {
+var _ transport.ProgramConn = (*proxyConn)(nil)
+
+// Diagnostics is what sshx adds to the error of a connection that failed.
+func (c *proxyConn) Diagnostics() string {
 	if said := text.Printable(c.stderr.String()); said != "" {
 		return "the ProxyCommand said: " + said
 	}

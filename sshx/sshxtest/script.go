@@ -23,7 +23,7 @@ type script struct {
 
 func (s *Server) serveScript(spec launch.Spec, stdin *bufio.Reader, stdout io.Writer) int {
 	sh, marker := &script{s.disk, s.options.User, map[string]bool{}}, spec.Env[fileshell.MarkerVariable]
-	if spec.Sudo {
+	if spec.Mode != launch.AsLogin {
 		sh.user = root
 	}
 	defer func() {
@@ -41,7 +41,7 @@ func (s *Server) serveScript(spec launch.Spec, stdin *bufio.Reader, stdout io.Wr
 		if err != nil {
 			return 0
 		}
-		r.Path = sh.abs(r.Path)
+		r.Path = sh.abs(fromOctal(r.Path))
 		var reply fileshell.Reply
 		err = sh.do(sh.user, r.Path, func() (err error) {
 			reply, err = sh.serve(r, in.Bytes(), &out)

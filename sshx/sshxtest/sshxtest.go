@@ -58,6 +58,8 @@ type Command struct {
 	// Line is as in [sshx.Command], also with Sudo and variables.
 	Line           string
 	Sudo, Terminal bool
+	// User is the account that Sudo was asked to run as. Empty means root.
+	User string
 	// Env holds the variables from [sshx.Command.WithEnv].
 	Env            map[string]string
 	Stdin          io.Reader

@@ -70,12 +70,11 @@ func startScript(ctx context.Context, c *sshx.Client, sudo bool) *script {
 
 // notStarted passes on what the host said in place of running the script.
 func notStarted(err error, printed, banner string) error {
-	exit, exited := errors.AsType[*sshx.ExitError](err)
 	const noShell = "%w: the host runs no shell for this user, which Sudo, Owner and a host without SFTP need"
 	switch {
 	case err == nil:
 		err = fmt.Errorf(noShell, errors.ErrUnsupported)
-	case errors.Is(err, errors.ErrUnsupported) || exited && exit.Stderr == "" && exit.Unwrap() == nil:
+	case errors.Is(err, errors.ErrUnsupported):
 		err = fmt.Errorf(noShell+" (%w)", errors.ErrUnsupported, err)
 	}
 	if printed = text.Printable(printed); printed != "" {

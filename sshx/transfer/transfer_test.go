@@ -24,6 +24,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/internal/testing/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest/localexec"
 	"github.com/latchkey/latchkey/internal/testing/transfercases"
 	"github.com/latchkey/latchkey/sshx"
 	"github.com/latchkey/latchkey/sshx/transfer"
@@ -60,7 +61,7 @@ func shellIn(dir string, env ...string) func(*sshtest.Session) int {
 	return func(s *sshtest.Session) int {
 		cmd := exec.Command("/bin/sh", "-c", "trap 'printf bye' EXIT; printf 'Welcome\nhere'; "+s.Command)
 		cmd.Dir, cmd.Env = "/", append(os.Environ(), append(env, "HOME="+dir)...)
-		return s.Run(cmd)
+		return localexec.Run(s, cmd)
 	}
 }
 
@@ -172,6 +173,8 @@ func TestListingsThatLeadOutsideOrNeverEnd(t *testing.T) {
 		"-rw": "cut off", strings.Repeat("-rw-------f\x00", 200_001): "200,000", "d---------" + strings.Repeat("a/", 102) + "\x00": "100 levels",
 	} {
 		_, c := connect(t, sshtest.Options{Exec: func(s *sshtest.Session) int {
+			nonce := regexp.MustCompile(` login (\w+) `).FindStringSubmatch(s.Command)[1]
+			fmt.Fprint(s.Stdout, nonce, ":ready", nonce, ":output")
 			stdin := bufio.NewReader(s.Stdin)
 			ok := regexp.MustCompile(`MARKER=(\w+)`).FindStringSubmatch(must(stdin.ReadString('\n')))[1] + ":ok\n"
 			fmt.Fprint(s.Stdout, ok)

@@ -35,8 +35,9 @@ func (s *Server) RequireNoSHA1() {
 	}
 }
 
-// SudoFailures counts what pam_faillock would: sudo's failed calls of PAM.
+// SudoFailures returns how many failures pam_faillock has on record for User.
 func (s *Server) SudoFailures() int {
-	log, _ := os.ReadFile(filepath.Join(s.Dir, "sudo-failures"))
-	return strings.Count(string(log), "failure")
+	const recordSize = 64
+	records, _ := os.ReadFile(filepath.Join(s.Dir, "faillock", User))
+	return len(records) / recordSize
 }

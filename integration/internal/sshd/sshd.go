@@ -54,6 +54,8 @@ type Options struct {
 	Shell string
 	// Sudoers replaces the line that lets User use sudo without a password.
 	Sudoers string
+	// Doas, if set, is doas.conf, and hides sudo.
+	Doas string
 	// Prepare, if set, runs once the host keys exist. It returns more Config lines.
 	Prepare func(*Server) []string
 }
@@ -144,8 +146,13 @@ func (s *Server) writeAccounts(o Options) {
 	s.write("etc/group", group, 0o644)
 	s.write("etc/shadow", shadow, 0o600)
 	s.write("etc/sudoers", "Defaults !fqdn, lecture_status_dir=/run/lectured, secure_path="+s.path()+"\n"+cmp.Or(o.Sudoers, User+" ALL=(ALL) NOPASSWD: ALL")+"\n", 0o440)
-	s.write("etc/pam.d/sudo", "auth sufficient pam_unix.so nodelay\nauth optional pam_exec.so quiet log="+filepath.Join(s.Dir, "sudo-failures")+" /bin/echo failure\n"+
-		"auth requisite pam_deny.so\naccount required pam_unix.so\nsession required pam_permit.so\n", 0o644)
+	// Without authsucc, a success does not reset the count.
+	faillock := "pam_faillock.so nodelay dir=" + filepath.Join(s.Dir, "faillock")
+	s.write("etc/pam.d/sudo", "auth requisite "+faillock+" preauth\nauth sufficient pam_unix.so nodelay\nauth [default=die] "+faillock+" authfail\n"+
+		"account required pam_unix.so\npassword required pam_unix.so\nsession required pam_permit.so\n", 0o644)
+	if o.Doas != "" {
+		s.write("doas/doas.conf", o.Doas+"\n", 0o400)
+	}
 	s.write("etc/pam.d/other", "auth required pam_unix.so nodelay\naccount required pam_unix.so\nsession required pam_permit.so\n", 0o644)
 }
 
@@ -185,6 +192,10 @@ func (s *Server) configureDropbear(o Options) {
 }
 
 const enter = `set -e; dir=$1; shift
+if [ -e "$dir/doas" ]; then
+	mount -t overlay -o "lowerdir=$dir/doas:/etc" none /etc
+	mount --bind /dev/null /usr/bin/sudo
+fi
 for f in passwd group shadow sudoers pam.d; do mount --bind "$dir/etc/$f" /etc/$f; done
 mount -t tmpfs -o mode=755 none /run; mkdir /run/sshd
 [ ! -e "$dir/no-sftp" ] || mount --bind "$dir/no-sftp" /usr/lib/openssh/sftp-server

@@ -51,10 +51,12 @@ func (s *Server) session(ctx context.Context, offer ssh.NewChannel, login Login,
 			}
 		case request.Type == "pty-req":
 			session.Terminal = true
-		case request.Type == "signal":
+		}
+
+		_ = request.Reply(run != nil || request.Type == "pty-req" || request.Type == "signal", nil)
+		if request.Type == "signal" {
 			cancel()
 		}
-		_ = request.Reply(run != nil || request.Type == "pty-req", nil)
 		if run == nil {
 			continue
 		}

@@ -102,7 +102,7 @@ func ReadRequest(from *bufio.Reader, marker string) (Request, error) {
 	mode, modeErr := strconv.ParseUint(f[3], 8, 12)
 	r := Request{
 		Op: Op(f[1]), Size: int(size), Mode: FileMode(uint32(mode)), Owner: strings.TrimPrefix(f[4], "-"),
-		Skip: f[5] == "true", Temp: strings.TrimPrefix(f[6], "-"), Path: launch.FromOctal(f[7]),
+		Skip: f[5] == "true", Temp: strings.TrimPrefix(f[6], "-"), Path: f[7],
 	}
 	return r, errors.Join(sizeErr, modeErr)
 }

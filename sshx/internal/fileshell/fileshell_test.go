@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/latchkey/latchkey/sshx/internal/launch"
 )
 
 func FuzzRequest(f *testing.F) {
@@ -14,6 +16,7 @@ func FuzzRequest(f *testing.F) {
 		want := Request{Op: Commit, Size: 5, Mode: 0o640 | fs.ModeSetgid, Owner: "a:b", Skip: true, Temp: TempName(), Path: "/" + name}
 		line := want.Line("M")
 		got, err := ReadRequest(bufio.NewReader(strings.NewReader(line)), "M")
+		want.Path = launch.Octal(want.Path, " ")
 		if got != want || err != nil || strings.Count(line, "\n") != 1 || !IsTempName(got.Temp) {
 			t.Errorf("%q came back as %+v, %v", line, got, err)
 		}

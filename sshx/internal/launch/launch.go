@@ -1,140 +1,131 @@
-// Package launch writes, and reads back, the words that start a line in sh on
-// a host: under sudo, with variables, or both.
+// Package launch writes the command that starts a line in sh on a host: under
+// sudo, with variables, or both.
 //
-// An SSH server hands its command to the user's login shell, and csh and fish
-// do not quote as sh does. So the command holds only what every shell leaves
-// alone between single quotes. Anything else goes in octal, or in a header on
-// standard input, which no other process can see.
+// Three shells stand between the SSH server and the line. The session leader stays
+// the login user's, so that the server can signal it. Its child becomes sudo, which
+// starts the supervisor. The supervisor prints its markers, runs the line, and stops
+// it if the leader dies. A lost connection kills none of them.
+//
+// The server hands the command to the user's login shell, and csh and fish do not
+// quote as sh does. So the command is one line of printable ASCII. Anything else goes
+// in octal, or in a header on standard input, which no other process can see. The line
+// runs only once the whole header has arrived.
 package launch
 
 import (
-	"fmt"
+	_ "embed"
 	"maps"
 	"slices"
 	"strings"
 )
 
-// A Spec is a line for sh, and the way to start it.
-type Spec struct {
-	Line string
-	Env  map[string]string // needs Header
-	// Header sends Line and Env ahead of the standard input.
-	Header bool
-	Sudo   bool
-	// Root says that the user is root already, so that Sudo needs no sudo.
-	Root bool
-	// Nonce lets sudo ask for a password, with [Prompt]. Then sh prints [Ready].
-	Nonce string
-}
+// The exit keeps sh from replacing itself with its child.
+const leaderScript = `sh -c "$@" $$; exit`
 
-const (
-	sudoSilent = "sudo -n -- "
-	sudoAsking = "sudo -S -p '%s%%%%ask' -- "
-	announce   = "printf %%s:ready %s >&2; "
-	asRoot     = ": root; "
-	// read takes one byte at a time, so it leaves the rest of the input to the line.
-	fromHeader = `IFS= read -r latchkey && eval "$latchkey"`
-	fromOctal  = `eval "set --;$(printf "$1")"`
-
-	// The header is one line, in which $1 stands for a line break.
-	headerStart = `unset latchkey; set -- "$(printf '\nx')"; set -- "${1%x}"; `
-	lineBreak   = `'"$1"'`
-	lineStart   = "set --;"
+var (
+	//go:embed tty.sh
+	ttyScript string
+	//go:embed elevate.sh
+	elevateScript string
+	//go:embed supervise.sh
+	superviseScript string
 )
 
-// Prompt is what sudo prints to ask for the password. Neither it nor [Ready]
-// occurs in the command, which a shell that traces would print.
-func Prompt(nonce string) string { return nonce + "%ask" }
+// A Mode says as whom the line runs.
+type Mode string
 
-// Ready is what sh prints on stderr once sudo has started it.
-func Ready(nonce string) string { return nonce + ":ready" }
+// The modes.
+const (
+	AsLogin    Mode = "login" // as the login user
+	AsRoot     Mode = "root"  // as root, which the login user is already
+	SudoSilent Mode = "sudo"  // through a sudo or doas that may not ask for a password
+	SudoAsking Mode = "ask"   // through a sudo that may ask, with MarkPrompt
+)
 
-// A backslash goes outside the quotes because fish reads it as an escape inside.
-var quoter = strings.NewReplacer(`'`, `'\''`, `\`, `'\\'`)
+// The markers, each of which follows the nonce. None occurs in the command, which
+// a shell that traces would print.
+const (
+	MarkPIDs   = ":pids "  // on stderr, before sudo runs; "LEADER SUDO;" follows
+	MarkPrompt = "%ask"    // on stderr: sudo waits for the password
+	MarkReady  = ":ready"  // on stderr: what follows is the line's
+	MarkOutput = ":output" // on stdout: what follows is the line's
+)
 
-// Quote makes one word for a POSIX shell.
-func Quote(word string) string { return "'" + quoter.Replace(word) + "'" }
+// FrameStart comes before the nonce in a frame of a [Spec] with TTY.
+const FrameStart = "\036"
 
-// odd is what some login shell acts on even between single quotes.
-func odd(r rune) bool { return r < ' ' || r > '~' || r == '!' }
-
-// Octal returns the format from which printf prints s. The format holds no
-// quote, and none of the bytes in also.
-func Octal(s, also string) string {
-	var out strings.Builder
-	for i, c := range []byte(s) {
-		if odd(rune(c)) || strings.IndexByte(`\%'`+also, c) >= 0 || i == 0 && c == '-' {
-			fmt.Fprintf(&out, `\%03o`, c)
-		} else {
-			out.WriteByte(c)
-		}
-	}
-	return out.String()
+// A Spec is a line for sh, and the way to start it.
+type Spec struct {
+	Line  string
+	Env   map[string]string
+	Mode  Mode
+	User  string // for sudo; empty means root
+	Nonce string
+	// LineInHeader keeps Line out of the command, and so out of sudo's log.
+	LineInHeader bool
+	// TTY carries the streams in frames over a terminal, for sudo's requiretty.
+	TTY bool
 }
 
-// arguments returns the script for sh -c, and its one argument if it has one.
-func (s Spec) arguments() (script, argument string) {
-	switch {
-	case s.Nonce != "":
-		script = fmt.Sprintf(announce, s.Nonce)
-	case s.Header && s.Sudo && s.Root:
-		script = asRoot
-	}
-	switch {
-	case s.Header:
-		return script + fromHeader, ""
-	// Through eval, a syntax error in the line cannot keep sh from saying Ready.
-	case s.Nonce != "" || strings.ContainsFunc(s.Line, odd):
-		return script + fromOctal, Octal(s.Line, "")
-	}
-	return s.Line, ""
+// UsesSudo reports whether sudo, or doas in its place, starts the line.
+func (s Spec) UsesSudo() bool {
+	return s.Mode == SudoSilent || s.Mode == SudoAsking
 }
 
 // Command returns what the login shell gets.
 func (s Spec) Command() string {
-	script, argument := s.arguments()
-	command := "sh -c " + Quote(script)
-	if argument != "" {
-		command += " sh '" + argument + "'"
+	leader := leaderScript
+	if s.TTY {
+		leader = Minify(ttyScript, " ")
 	}
-	switch {
-	case !s.Sudo || s.Root:
-		return command
-	case s.Nonce != "":
-		return fmt.Sprintf(sudoAsking, s.Nonce) + command
+
+	line := ""
+	if !s.LineInHeader {
+		line = Octal(s.Line, "")
 	}
-	return sudoSilent + command
+
+	words := []string{
+		"exec sh -c", Quote(leader), "sh", Quote(Minify(elevateScript, " ")), "sh",
+		string(s.Mode), s.Nonce, Quote(s.User), Quote(Minify(superviseScript, " ")), "'" + line + "'",
+	}
+	return strings.Join(words, " ")
 }
 
-// Input returns what goes ahead of the line's own standard input.
-func (s Spec) Input() string {
-	if !s.Header {
-		return ""
+// The header is one line, in which $1 stands for a line break.
+const (
+	headerStart      = `unset latchkey; set -- "$(printf '\nx')"; set -- "${1%x}"; `
+	headerOfArgument = `unset latchkey; eval "set --;$(printf "$1")"`
+)
+
+var headerQuoter = strings.NewReplacer(`'`, `'\''`, "\n", `'"$1"'`)
+
+func headerWord(text string) string {
+	return "'" + headerQuoter.Replace(text) + "'"
+}
+
+// Header returns what goes ahead of the line's own standard input. Env needs LineInHeader.
+func (s Spec) Header() string {
+	if !s.LineInHeader {
+		return headerOfArgument + "\n"
 	}
-	word := func(text string) string { return strings.ReplaceAll(Quote(text), "\n", lineBreak) }
-	var out strings.Builder
-	out.WriteString(headerStart)
+
+	var header strings.Builder
+	header.WriteString(headerStart)
 	for _, name := range slices.Sorted(maps.Keys(s.Env)) {
-		out.WriteString("export " + word(name+"="+s.Env[name]) + " ; ")
+		header.WriteString("export " + headerWord(name+"="+s.Env[name]) + " ; ")
 	}
+
 	// With an eval of its own, a syntax error in the line shows no value.
-	return out.String() + "eval " + word(lineStart+s.Line) + "\n"
+	header.WriteString("eval " + headerWord("set --;"+s.Line) + "\n")
+	return header.String()
 }
 
-// Conceal cuts the command out of stderr, where sudo repeats it to refuse it,
-// and reports whether it was there.
-func (s Spec) Conceal(stderr string) (string, bool) {
-	shown, argument := s.arguments()
-	if argument != "" {
-		shown += " sh " + argument
+// Conceal cuts a message off where it starts to repeat the command, as sudo's
+// refusal and a shell's trace do. It reports whether it cut.
+func Conceal(message string) (string, bool) {
+	before, _, found := strings.Cut(message, "sh -c ")
+	if !found {
+		return message, false
 	}
-	const sample = 40
-	if before, _, found := strings.Cut(stderr, "sh -c "+shown[:min(len(shown), sample)]); found {
-		return before + "sh -c …", true
-	}
-	// Of a long message only the end is kept.
-	if len(shown) > 4<<10 && strings.Contains(stderr, shown[len(shown)-sample:]+"'") {
-		return "", true
-	}
-	return stderr, false
+	return before + "sh -c …", true
 }

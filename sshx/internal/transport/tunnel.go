@@ -1,4 +1,4 @@
-package sshx
+package transport
 
 import (
 	"context"
@@ -14,86 +14,94 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/internal/text"
 )
 
-// DialContext opens a TCP connection from the host, which makes c a bastion:
-// put this method in the Config.DialContext of any number of targets. The host
-// resolves the name. The connection supports deadlines and CloseWrite. [Jump]
-// does the same and also looks after the login.
-func (c *Client) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := c.openTunnel(ctx, network, addr, func() {})
-	if err != nil && ctx.Err() == nil && (errors.Is(err, ErrConnectionLost) || errors.Is(err, net.ErrClosed)) {
-		err = because(errPermanent, "%w", err) // nothing logs this client in again
-	}
-	return conn, err
-}
+// ErrForbidden marks a tunnel that asking again will not open.
+var ErrForbidden = errors.New("the tunnel is forbidden")
 
 // Up to 7.4, OpenSSH calls a tunnel prohibited also when it merely failed.
 var vagueRefusals = regexp.MustCompile(`^SSH-[\d.]+-OpenSSH_([1-6]\.|7\.[0-4](\D|$))`)
 
-// openTunnel calls closed once the tunnel that it returns has been closed.
-func (c *Client) openTunnel(ctx context.Context, network, addr string, closed func()) (net.Conn, error) {
-	host, portText, err := net.SplitHostPort(addr)
+// closeTimeout bounds the wait for the bastion to close its side of a tunnel.
+const closeTimeout = 2 * time.Second
+
+// A TunnelError is a tunnel that could not be opened.
+type TunnelError struct {
+	Bastion string
+	Target  string
+	Err     error
+}
+
+func (e *TunnelError) Error() string {
+	return fmt.Sprintf("bastion %s cannot reach %s: %v", e.Bastion, e.Target, e.Err)
+}
+
+func (e *TunnelError) Unwrap() error { return e.Err }
+
+// Tunnel opens a TCP connection from the host to addr. It calls onClose once that
+// connection has been closed.
+func (l *Link) Tunnel(ctx context.Context, network, addr string, onClose func()) (net.Conn, error) {
+	host, portText, splitErr := net.SplitHostPort(addr)
 	port, portErr := strconv.ParseUint(portText, 10, 16)
-	if err != nil || portErr != nil || network != "tcp" && network != "tcp4" && network != "tcp6" {
-		return nil, because(errPermanent, "sshx: a tunnel needs network tcp and an address with a port")
+	isTCP := network == "tcp" || network == "tcp4" || network == "tcp6"
+	if splitErr != nil || portErr != nil || !isTCP {
+		return nil, errs.Newf(ErrForbidden, "sshx: a tunnel needs network tcp and an address with a port")
 	}
-	ch, err := c.open(ctx, "direct-tcpip", ssh.Marshal(struct {
+
+	payload := ssh.Marshal(struct {
 		Host       string
 		Port       uint32
 		OriginHost string
 		OriginPort uint32
-	}{host, uint32(port), "127.0.0.1", 0}))
-	switch refused := refusal(err); {
-	case err == nil:
-		c.log.DebugContext(ctx, "sshx: opened a tunnel", "target", addr)
-		return newTunnel(ch, c, addr, closed), nil
-	case refused == nil:
-	case refused.Reason == ssh.ConnectionFailed:
-		err = errors.New(text.Printable(refused.Message))
-	case vagueRefusals.MatchString(c.negotiated.ServerVersion):
-		err = fmt.Errorf("the target is not up, or the tunnel is forbidden (%s); an OpenSSH this old does not say which, so check AllowTcpForwarding and PermitOpen there", refused.Reason)
-	default:
-		err = because(errPermanent, "it forbids the tunnel (%s); check AllowTcpForwarding and PermitOpen there, and the key's options", refused.Reason)
+	}{host, uint32(port), "127.0.0.1", 0})
+	ch, err := l.Open(ctx, "direct-tcpip", payload)
+	if err != nil {
+		return nil, &TunnelError{Bastion: l.addr, Target: addr, Err: l.explainRefusal(err)}
 	}
-	return nil, &tunnelError{c.addr, addr, err}
+
+	l.log.DebugContext(ctx, "sshx: opened a tunnel", "target", addr)
+	return newTunnel(ch, l, addr, onClose), nil
 }
 
-type tunnelError struct {
-	bastion, target string
-	err             error
+func (l *Link) explainRefusal(err error) error {
+	refusal, refused := errors.AsType[*ssh.OpenChannelError](err)
+	switch {
+	case !refused:
+		return err
+	case refusal.Reason == ssh.ConnectionFailed:
+		return errors.New(text.Printable(refusal.Message))
+	case vagueRefusals.MatchString(l.version):
+		return fmt.Errorf("the target is not up, or the tunnel is forbidden (%s); an OpenSSH this old does not say which, so check AllowTcpForwarding and PermitOpen there", refusal.Reason)
+	}
+	return errs.Newf(ErrForbidden, "it forbids the tunnel (%s); check AllowTcpForwarding and PermitOpen there, and the key's options", refusal.Reason)
 }
-
-func (e *tunnelError) Error() string {
-	return fmt.Sprintf("bastion %s cannot reach %s: %v", e.bastion, e.target, e.err)
-}
-
-func (e *tunnelError) Unwrap() error { return e.err }
 
 // A tunnel puts a pipe before each direction of a channel. A bare channel has no
 // deadlines, and its Close does not end a Read until the bastion answers.
 type tunnel struct {
 	in, out net.Conn
-	bastion *Client
+	bastion *Link
 	target  string
 	cut     atomic.Bool // the bastion went away before the stream's end
 	close   func()
 }
 
-func newTunnel(ch channel, bastion *Client, target string, closed func()) *tunnel {
+func newTunnel(ch Channel, bastion *Link, target string, onClose func()) *tunnel {
 	in, fromChannel := net.Pipe()
 	out, toChannel := net.Pipe()
 	t := &tunnel{in: in, out: out, bastion: bastion, target: target}
-	over := make(chan struct{})
+
+	channelClosed := make(chan struct{})
 	go func() {
-		ssh.DiscardRequests(ch.requests)
-		close(over)
+		ssh.DiscardRequests(ch.Requests)
+		close(channelClosed)
 		toChannel.Close()
 	}()
 	go func() {
 		_, err := io.Copy(fromChannel, ch)
-		t.cut.Store(err != nil || bastion.wire.cut.Load())
+		t.cut.Store(err != nil || bastion.Cut())
 		fromChannel.Close()
 	}()
 	go func() {
@@ -101,6 +109,7 @@ func newTunnel(ch channel, bastion *Client, target string, closed func()) *tunne
 		toChannel.Close()
 		_ = ch.CloseWrite()
 	}()
+
 	t.close = sync.OnceFunc(func() {
 		in.Close()
 		out.Close()
@@ -108,10 +117,10 @@ func newTunnel(ch channel, bastion *Client, target string, closed func()) *tunne
 		go func() {
 			// Logging out before the bastion has closed its side could lose the last bytes.
 			select {
-			case <-over:
-			case <-time.After(2 * time.Second):
+			case <-channelClosed:
+			case <-time.After(closeTimeout):
 			}
-			closed()
+			onClose()
 		}()
 	})
 	return t
@@ -123,7 +132,7 @@ func (t *tunnel) Read(p []byte) (int, error) {
 	case errors.Is(err, io.ErrClosedPipe):
 		err = net.ErrClosed
 	case errors.Is(err, io.EOF) && t.cut.Load():
-		err = t.bastion.broken("in the middle of a tunnel")
+		err = t.bastion.Broken("in the middle of a tunnel")
 	}
 	return n, err
 }
