@@ -2,14 +2,16 @@ package machineconfig
 
 import (
 	"cmp"
-	"io/fs"
 	"maps"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/machineconfig/internal/adopt"
 	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
+	"github.com/latchkey/latchkey/machineconfig/internal/keyset"
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
+	"github.com/latchkey/latchkey/machineconfig/internal/operator"
+	"github.com/latchkey/latchkey/machineconfig/internal/problem"
+	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
@@ -17,12 +19,20 @@ import (
 // Each argument is a public key or a whole authorized_keys file.
 func SSHKeys(role Role, keys ...string) (*MachineConfig, error) {
 	if len(keys) == 0 {
-		return nil, asError([]Problem{noKeys})
+		return nil, validationError(keyset.NoKeys("keys"))
 	}
-	return Builder{Name: keysConfigName(role), Role: role, Keys: keys}.Build()
+	return Builder{Name: keyset.ConfigName(string(role)), Role: role, Keys: keys}.Build()
 }
 
-func keysConfigName(role Role) string { return "99-" + string(role) + "-ssh" }
+// A KernelType chooses the nodes' kernel.
+type KernelType string
+
+// The kernel types. In a pool, DefaultKernel does not undo another config's choice.
+const (
+	DefaultKernel  KernelType = "default"
+	RealtimeKernel KernelType = "realtime"
+	Kernel64kPages KernelType = "64k-pages"
+)
 
 // A Builder describes a MachineConfig. Name and Role are required.
 type Builder struct {
@@ -30,7 +40,8 @@ type Builder struct {
 	Role                Role
 	Labels, Annotations map[string]string
 	// IgnitionVersion is "2.2.0", or "3.0.0" to "3.5.0". Empty is the version of
-	// Existing or, without that, "3.2.0", for good.
+	// Existing or, without that, "3.2.0", which works from OpenShift 4.7. That
+	// default will not change.
 	IgnitionVersion string
 
 	// Keys are for user core. Each is a public key or a whole authorized_keys
@@ -49,10 +60,13 @@ type Builder struct {
 	FIPS bool
 
 	// Existing is the config that the result will replace, such as a handwritten one.
-	// Nodes compare entries by their spelling, so wherever an entry has the same
-	// effect, the result keeps Existing's spelling, and the pool does not reboot for
-	// it. What the Builder does not describe is dropped, as without Existing.
-	// A path that Existing already writes is not refused as read-only.
+	// Nodes compare entries by their form, so the same bytes in another encoding
+	// reboot the pool. The result keeps Existing's form and order wherever the effect
+	// is the same. What the Builder does not describe is dropped, as without Existing.
+	//
+	// A path that Existing already writes is not refused as read-only. If an earlier
+	// config of the pool writes the same path, a mode or owner that Existing leaves out
+	// still comes from that config.
 	Existing *MachineConfig
 
 	// Options is the cluster that the result is checked against. It does not
@@ -60,239 +74,155 @@ type Builder struct {
 	Options Options
 }
 
-// Content is data that may be secret. It never shows in fmt, slog or JSON.
-type Content struct {
-	// fmt cannot see into a func, even inside someone else's unexported field.
-	get func() string
-}
-
-// Text is Content from a string.
-func Text(s string) Content { return Content{func() string { return s }} }
-
-// Bytes is Content from a copy of b.
-func Bytes(b []byte) Content { return Text(string(b)) }
-
-func (c Content) value() string {
-	if c.get == nil {
-		return ""
-	}
-	return c.get()
-}
-
-// String is a placeholder.
-func (Content) String() string { return "(hidden)" }
-
-// A NodeFile is a file to write on each node.
-type NodeFile struct {
-	Path     string
-	Contents Content
-	// Gzipped says that Contents is gzip data, for the node to unpack. Build does
-	// not compress: gzip's bytes change between Go releases, which would reboot the pool.
-	Gzipped bool
-	// Mode holds permission bits alone. Zero is 0644. Build refuses 0620, 0670, 0674
-	// and 0764, which are what 400, 440, 444 and 500 give without their leading 0.
-	Mode fs.FileMode
-	// User and Group are names or numbers. Empty is root.
-	User, Group string
-}
-
-// A Unit is a systemd unit. Leave Contents out to change one that the node has.
-type Unit struct {
-	Name     string // with its suffix, such as "chronyd.service"
-	Contents Content
-	// Enabled and Mask are left to other configs and the node when nil.
-	Enabled, Mask *bool
-	DropIns       []DropIn
-}
-
-// A DropIn is a file that amends a Unit.
-type DropIn struct {
-	Name     string // ends in ".conf"
-	Contents Content
-}
-
 // Build makes the config, or returns a [*ValidationError] with everything that is
 // wrong. The same Builder gives the same YAML and JSON in every release.
 func (b Builder) Build() (*MachineConfig, error) {
-	c, err := newChecker(b.Name, b.Options)
+	options, err := b.Options.parse()
 	if err != nil {
 		return nil, err
 	}
-	if b.size() > maxManifest {
-		c.tooLarge(nil, "spec", sizeAdvice)
-		return nil, asError(c.problems)
+
+	existing := adopt.Read(b.Existing.root())
+	if b.tooLarge(existing) {
+		return nil, b.error(problem.List{{Field: "spec", Severity: problem.Refused, Code: problem.TooLarge, Message: problem.TooLargeAdvice}})
 	}
-	keys, problems := readKeys(b.Keys)
-	for _, p := range problems {
-		p.Config = c.config
-		c.problems = append(c.problems, p)
+	b.IgnitionVersion = cmp.Or(b.IgnitionVersion, existing.Version, ignition.DefaultVersion)
+
+	keys, problems := keyset.ParseKeys("keys", b.Keys)
+	spec := b.encodeSpec(keys, existing)
+	if spec == nil && problems == nil {
+		problems.Add(problem.Problem{Field: "spec", Severity: problem.Suspect, Message: "is empty: the config would do nothing"})
 	}
-	c.building = true
-	old := existing(b.Existing)
-	c.onNodes = readOnlyPaths(old.config.Node)
-	b.IgnitionVersion = cmp.Or(b.IgnitionVersion, old.version, ignition.DefaultVersion)
-	config := b.ignition(keys)
-	// Validate sees a version only if there is an Ignition part, and lets the oldest pass.
-	if v, ok := ignition.Version(b.IgnitionVersion); !ok && config == nil || ok && v < 22 && b.IgnitionVersion != old.version {
-		c.add(Refused, nil, "spec.config.ignition.version", "must be %s", ignition.VersionAdvice)
-	}
-	labels := map[string]string{roleLabel: string(b.Role)}
+	problems = append(problems, b.checkVersion(spec, existing)...)
+
+	labels := map[string]string{manifest.RoleLabel: string(b.Role)}
 	maps.Copy(labels, b.Labels)
-	if labels[roleLabel] != string(b.Role) {
-		c.add(Suspect, nil, "metadata.labels", "give another role than Role does")
+	if labels[manifest.RoleLabel] != string(b.Role) {
+		problems.Add(problem.Problem{Field: "metadata.labels", Severity: problem.Suspect, Message: "give another role than Role does"})
 	}
-	var fips *tree.Node
-	if b.FIPS {
-		fips = tree.Flag(true)
+
+	if spec != nil {
+		spec = existing.Apply(spec, b.IgnitionVersion)
 	}
-	// Fields are in the API server's order, so an export lines up with the manifest.
-	root := tree.ObjectOf(
-		tree.Field("apiVersion", tree.Str(apiVersion)),
-		tree.Field("kind", tree.Str(kind)),
-		tree.Field("metadata", tree.ObjectOf(
-			tree.Field("annotations", sortedMap(b.Annotations)),
-			tree.Field("labels", sortedMap(labels)),
-			tree.Field("name", tree.Str(b.Name)))),
-		tree.Field("spec", tree.ObjectOf(
-			tree.Field("config", config),
-			tree.Field("extensions", tree.Strings(b.Extensions)),
-			tree.Field("fips", fips),
-			tree.Field("kernelArguments", tree.Strings(b.KernelArguments)),
-			tree.Field("kernelType", unlessEmpty(string(b.KernelType))))))
-	if root.Get("spec") == nil && len(problems) == 0 {
-		c.add(Suspect, nil, "spec", "is empty: the config would do nothing")
+	root := manifest.New(b.Name, labels, b.Annotations, spec)
+
+	options.FromGo = true
+	options.OnNodes = operator.ReadOnlyPaths(existing.Config.Node)
+	for _, p := range operator.Validate(root, options) {
+		problems.Add(p)
 	}
-	root = root.Map(func(spec *tree.Node) *tree.Node { return old.respell(spec, b.IgnitionVersion) }, "spec")
-	if c.manifest(root); len(c.problems) > 0 {
-		return nil, asError(c.problems)
+	if problems != nil {
+		return nil, b.error(problems)
 	}
 	return newConfig(root), nil
 }
 
-// size is a lower bound on the manifest's, taken before anything is encoded.
-func (b Builder) size() int {
-	size := len(b.Name) + len(b.PasswordHash.value())
-	for _, f := range b.Files {
-		size += len(f.Path) + len(f.Contents.value()) + 200
+// error names the config in each problem.
+func (b Builder) error(problems problem.List) error {
+	if b.Name != "" {
+		for i := range problems {
+			problems[i].Config = schema.SafeName(b.Name)
+		}
 	}
+	return validationError(problems)
+}
+
+// checkVersion adds to validation, which sees a version only if there is an Ignition
+// part, and accepts those before 2.2.0.
+func (b Builder) checkVersion(spec *tree.Node, existing adopt.Existing) problem.List {
+	version, known := ignition.Version(b.IgnitionVersion)
+	unknownAndUnused := !known && spec.Get("config") == nil
+	obsolete := known && version < 22 && b.IgnitionVersion != existing.Version
+
+	if !unknownAndUnused && !obsolete {
+		return nil
+	}
+	return problem.List{{Field: "spec.config.ignition.version", Severity: problem.Refused, Message: "must be " + ignition.VersionAdvice}}
+}
+
+// tooLarge goes by a lower bound on the manifest's size, before anything is encoded.
+func (b Builder) tooLarge(existing adopt.Existing) bool {
+	const entryOverhead = 200
+
+	size := len(b.Name) + len(b.PasswordHash.value())
+	unpacked := 0 // of the files that may keep Existing's gzip data
+	for _, f := range b.Files {
+		size += len(f.Path) + entryOverhead
+		if existing.HasGzippedFile(f.Path) {
+			unpacked += len(f.Contents.value())
+		} else {
+			size += len(f.Contents.value())
+		}
+	}
+
 	for _, u := range b.Units {
 		size += len(u.Name) + len(u.Contents.value())/2 // it may be UTF-16
 		for _, d := range u.DropIns {
 			size += len(d.Name) + len(d.Contents.value())/2
 		}
 	}
-	for _, arg := range b.KernelArguments {
-		size += len(arg)
+	for _, argument := range b.KernelArguments {
+		size += len(argument)
 	}
 	for _, value := range b.Annotations {
 		size += len(value)
 	}
-	return size
+	return size > manifest.MaxSize || unpacked > ignition.MaxUnpacked
 }
 
-func (b Builder) ignition(keys []string) *tree.Node {
-	var users, files, units []*tree.Node
-	if hash := strings.TrimSpace(b.PasswordHash.text()); hash != "" || len(keys) > 0 {
-		users = append(users, tree.ObjectOf(
-			tree.Field("name", tree.Str(coreUser)),
-			tree.Field("passwordHash", unlessEmpty(hash)),
-			tree.Field(keysField, tree.Strings(keys))))
+// Fields are encoded in the API server's order, so that an export lines up with the manifest.
+
+func (b Builder) encodeSpec(keys []string, existing adopt.Existing) *tree.Node {
+	return tree.ObjectOf(
+		tree.Field("config", b.encodeIgnition(keys, existing)),
+		tree.Field("extensions", tree.Strings(b.Extensions)),
+		tree.Field("fips", trueOrNil(b.FIPS)),
+		tree.Field("kernelArguments", tree.Strings(b.KernelArguments)),
+		tree.Field("kernelType", tree.OptionalStr(string(b.KernelType))))
+}
+
+func (b Builder) encodeIgnition(keys []string, existing adopt.Existing) *tree.Node {
+	files := fileEncoder{
+		version2:     strings.HasPrefix(b.IgnitionVersion, "2."),
+		existing:     existing,
+		unpackBudget: ignition.MaxUnpacked,
 	}
-	budget := int64(maxUnpacked)
-	for _, f := range b.Files {
-		files = append(files, f.node(strings.HasPrefix(b.IgnitionVersion, "2."), &budget))
-	}
-	for _, u := range b.Units {
-		units = append(units, u.node())
-	}
-	if len(users)+len(files)+len(units) == 0 {
+
+	config := tree.ObjectOf(
+		tree.Field("passwd", b.encodePasswd(keys)),
+		tree.Field("storage", tree.ObjectOf(tree.Field("files", encodeAll(b.Files, files.encode)))),
+		tree.Field("systemd", tree.ObjectOf(tree.Field("units", encodeAll(b.Units, Unit.encode)))))
+	if config == nil {
 		return nil
 	}
-	return tree.ObjectOf(
-		tree.Field("ignition", tree.ObjectOf(tree.Field("version", tree.Str(b.IgnitionVersion)))),
-		tree.Field("passwd", tree.ObjectOf(tree.Field("users", tree.ListOf(users...)))),
-		tree.Field("storage", tree.ObjectOf(tree.Field("files", tree.ListOf(files...)))),
-		tree.Field("systemd", tree.ObjectOf(tree.Field("units", tree.ListOf(units...)))))
+	return config.Set(tree.Str(b.IgnitionVersion), "ignition", "version").Sorted()
 }
 
-// node writes every field, since Ignition's merge fills in a missing one from an
-// earlier config's file of the same path: its owner, its gzip flag, even its hash.
-func (f NodeFile) node(v2 bool, budget *int64) *tree.Node {
-	var filesystem *tree.Node
-	if v2 {
-		filesystem = tree.Str("root")
-	}
-	return tree.ObjectOf(
-		tree.Field("contents", ignition.Inline([]byte(f.Contents.value()), f.Gzipped, budget)),
-		tree.Field("filesystem", filesystem),
-		tree.Field("group", owner(f.Group, v2)),
-		tree.Field("mode", tree.Int(int64(cmp.Or(f.Mode, 0o644)))),
-		tree.Field("overwrite", tree.Flag(true)),
-		tree.Field("path", tree.Str(f.Path)),
-		tree.Field("user", owner(f.User, v2)))
-}
-
-// owner prefers a number with an empty name, the one form that overrides an
-// earlier owner however that was given. In 2.2 an empty name is no name, so
-// root goes by its name there.
-func owner(who string, v2 bool) *tree.Node {
-	if who == "" || who == "root" {
-		if who = "0"; v2 {
-			who = "root"
-		}
-	}
-	id, err := strconv.ParseInt(who, 10, 64)
-	switch {
-	case err != nil:
-		return tree.ObjectOf(tree.Field("name", tree.Str(who)))
-	case v2:
-		return tree.ObjectOf(tree.Field("id", tree.Int(id)))
-	}
-	return tree.ObjectOf(tree.Field("id", tree.Int(id)), tree.Field("name", tree.Str("")))
-}
-
-func (u Unit) node() *tree.Node {
-	var dropIns []*tree.Node
-	for _, d := range u.DropIns {
-		dropIns = append(dropIns, tree.ObjectOf(
-			tree.Field("contents", unlessEmpty(d.Contents.text())),
-			tree.Field("name", tree.Str(d.Name))))
-	}
-	return tree.ObjectOf(
-		tree.Field("contents", unlessEmpty(u.Contents.text())),
-		tree.Field("dropins", tree.ListOf(dropIns...)),
-		tree.Field("enabled", unlessNil(u.Enabled)),
-		tree.Field("mask", unlessNil(u.Mask)),
-		tree.Field("name", tree.Str(u.Name)))
-}
-
-// text is the same on every checkout, so Git's line-end settings reboot no pool.
-func (c Content) text() string {
-	decoded, _, err := text.Open([]byte(c.value()))
-	if err != nil {
-		return c.value() // validation refuses it, as it is not UTF-8
-	}
-	return strings.ReplaceAll(string(decoded), "\r\n", "\n")
-}
-
-func unlessEmpty(s string) *tree.Node {
-	if s == "" {
+func (b Builder) encodePasswd(keys []string) *tree.Node {
+	hash := strings.TrimSpace(b.PasswordHash.text())
+	if hash == "" && len(keys) == 0 {
 		return nil
 	}
-	return tree.Str(s)
+
+	core := tree.ObjectOf(
+		tree.Field("name", tree.Str(keyset.CoreUser)),
+		tree.Field("passwordHash", tree.OptionalStr(hash)),
+		tree.Field(ignition.KeysField, tree.Strings(keys)))
+	return tree.ObjectOf(tree.Field("users", tree.ListOf(core)))
 }
 
-func unlessNil(b *bool) *tree.Node {
-	if b == nil {
+// encodeAll returns a list, or nil if there are no values.
+func encodeAll[T any](values []T, encode func(T) *tree.Node) *tree.Node {
+	items := make([]*tree.Node, len(values))
+	for i, value := range values {
+		items[i] = encode(value)
+	}
+	return tree.ListOf(items...)
+}
+
+func trueOrNil(b bool) *tree.Node {
+	if !b {
 		return nil
 	}
-	return tree.Flag(*b)
-}
-
-func sortedMap(m map[string]string) *tree.Node {
-	var members []tree.Member
-	for _, name := range slices.Sorted(maps.Keys(m)) {
-		members = append(members, tree.Field(name, tree.Str(m[name])))
-	}
-	return tree.ObjectOf(members...)
+	return tree.Flag(true)
 }

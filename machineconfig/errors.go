@@ -7,6 +7,10 @@ import (
 	"strings"
 
 	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/machineconfig/internal/keyset"
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
+	"github.com/latchkey/latchkey/machineconfig/internal/problem"
+	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 )
 
 var (
@@ -17,6 +21,8 @@ var (
 	ErrKeyInFile = errors.New("a key in a file would still open the nodes")
 	// ErrTooLarge means that input is past one of the package's limits.
 	ErrTooLarge = errors.New("machineconfig: input is too large")
+
+	errNoManifest = errors.New("machineconfig: empty MachineConfig; get one from Build or Parse")
 )
 
 // A ParseError is a file that cannot be decoded.
@@ -91,9 +97,48 @@ func (e *ValidationError) Is(target error) bool {
 	return target == ErrTooLarge && slices.ContainsFunc(e.Problems, func(p Problem) bool { return p.tooLarge })
 }
 
-func asError(problems []Problem) error {
+func publicProblems(problems problem.List) []Problem {
+	var out []Problem
+	for _, p := range problems {
+		out = append(out, Problem{
+			Config:   p.Config,
+			Field:    p.Field,
+			Line:     p.Line,
+			Severity: Severity(p.Severity),
+			Message:  p.Message,
+			tooLarge: p.Code == problem.TooLarge,
+		})
+	}
+	return out
+}
+
+// validationError is nil if there are no problems.
+func validationError(problems problem.List) error {
 	if len(problems) == 0 {
 		return nil
 	}
-	return &ValidationError{problems}
+	return &ValidationError{publicProblems(problems)}
+}
+
+var obstacleAdvice = map[keyset.Obstacle]string{
+	keyset.EditNotAllowed: "RotateKeys with AllowFileEdits takes it out, which reboots the pool",
+	keyset.Unreadable:     "its content cannot be read here; give it a valid data: URL of at most 1.5 MiB, or remove it",
+	keyset.Script:         "it holds the key and names authorized_keys, so it may install the key; edit it by hand",
+}
+
+// leftoversError is nil if there are no leftovers.
+func leftoversError(leftovers []keyset.Leftover) error {
+	var errs []error
+	for _, l := range leftovers {
+		errs = append(errs, keyInFileError(l.Config, l.Path, obstacleAdvice[l.Obstacle]))
+	}
+	return errors.Join(errs...)
+}
+
+func keyInFileError(config, path, advice string) error {
+	return fmt.Errorf("machineconfig: %s: file %q: %w; %s", schema.SafeName(config), path, ErrKeyInFile, advice)
+}
+
+func badRoleError(role Role) error {
+	return fmt.Errorf("machineconfig: role %q names no pool: a pool's name has only %s", role, manifest.NameAdvice)
 }

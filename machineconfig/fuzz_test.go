@@ -39,7 +39,7 @@ func FuzzParseFile(f *testing.F) {
 				}
 			}
 			before := []*mc.MachineConfig{m.Clone()}
-			if report := must(mc.Preview(before, before, mc.AllRoles, mc.Options{})); len(report.Changes) > 0 {
+			if report := must(mc.Preview(before, before, mc.Worker, mc.Options{})); len(report.Changes) > 0 {
 				t.Fatal(report)
 			}
 			adopting := everything("")
@@ -54,7 +54,7 @@ func FuzzParseFile(f *testing.F) {
 			}
 			must(0, err)
 			_, _ = m.AddKeys(keyD)
-			must(mc.Preview(before, []*mc.MachineConfig{m}, mc.AllRoles, mc.Options{Release: "4.13"}))
+			must(mc.Preview(before, []*mc.MachineConfig{m}, mc.Worker, mc.Options{Release: "4.13"}))
 			if slices.ContainsFunc(m.Keys(), func(k mc.Key) bool { return k.Fingerprint == revoked && k.Problem == "" }) {
 				t.Fatal("the key is still there")
 			}
@@ -78,7 +78,7 @@ func FuzzKeys(f *testing.F) {
 		}
 		for _, k := range must(mc.Parse(must(m.YAML())))[0].Keys() {
 			public, _, _, _, err := ssh.ParseAuthorizedKey([]byte(k.Text))
-			if err != nil || !k.Usable() || ssh.FingerprintSHA256(public) != k.Fingerprint {
+			if err != nil || k.Problem != "" || ssh.FingerprintSHA256(public) != k.Fingerprint {
 				t.Fatalf("%+v: %v", k, err)
 			}
 		}

@@ -108,7 +108,7 @@ func TestNoSecretShows(t *testing.T) {
 			}
 			slog.New(slog.NewTextHandler(&out, nil)).Info("", "v", form)
 			slog.New(slog.NewJSONHandler(&out, nil)).Info("", "v", form)
-			out.Write(must(json.Marshal(form)))
+			fmt.Fprint(&out, json.NewEncoder(&out).Encode(form))
 		}
 	}
 	for _, form := range append(strings.Split(privateKey(), "\n")[1:4],
@@ -117,4 +117,18 @@ func TestNoSecretShows(t *testing.T) {
 			t.Errorf("a secret shows: %s", out.String()[max(0, i-100):i+len(form)])
 		}
 	}
+}
+
+func TestMarshallingFailsAndLogsGetTheName(t *testing.T) {
+	m := must(mc.SSHKeys(mc.Worker, keyA))
+
+	for method, value := range map[string]any{"JSON": m, "YAML": []mc.MachineConfig{*m}, "Bytes": must(mc.ParseFile(must(m.YAML())))} {
+		if data, err := json.Marshal(value); err == nil || !strings.Contains(err.Error(), method) {
+			t.Errorf("%T: got %s, %v", value, data, err)
+		}
+	}
+
+	var log strings.Builder
+	slog.New(slog.NewJSONHandler(&log, nil)).Info("", "config", m)
+	equal(t, strings.Contains(log.String(), `"config":"99-worker-ssh"`), true)
 }

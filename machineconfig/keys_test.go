@@ -203,7 +203,7 @@ func TestZeroValuesFailCleanly(t *testing.T) {
 				t.Errorf("call %d took an empty config", i)
 			}
 		}
-		if m.Name() != "" || m.Keys() != nil || m.Clone().DropServerMetadata() || (mc.Pool{}).Pending(m) != nil {
+		if m.Name() != "" || m.Keys() != nil || m.Clone().DropServerMetadata() {
 			t.Error("an empty config has content")
 		}
 	}

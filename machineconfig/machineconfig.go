@@ -1,21 +1,15 @@
 package machineconfig
 
 import (
+	"cmp"
 	"errors"
-	"strings"
+	"log/slog"
+	"slices"
 
-	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
+	"github.com/latchkey/latchkey/machineconfig/internal/operator"
+	"github.com/latchkey/latchkey/machineconfig/internal/problem"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
-)
-
-const (
-	apiVersion  = "machineconfiguration.openshift.io/v1"
-	kind        = "MachineConfig"
-	roleLabel   = "machineconfiguration.openshift.io/role"
-	lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
-	generatedBy = "machineconfiguration.openshift.io/generated-by-controller-version"
-	coreUser    = "core"
-	keysField   = ignition.KeysField
 )
 
 // A Role names a pool of nodes: Worker, Master, or a custom pool's name.
@@ -27,74 +21,77 @@ const (
 	Master Role = "master"
 )
 
-// AllRoles makes [Merge] and [Preview] take every config that they are given. It
-// is for a pool with an unusual selector, whose configs the caller has picked.
-const AllRoles Role = "*"
-
-// selects follows the convention that a custom pool takes the workers' configs too.
-func (r Role) selects(config Role) bool {
-	return r == AllRoles || r == config || config == Worker && r != Master && r != "arbiter"
+// Options describes the cluster that a config is for. The zero value is a
+// running cluster of the newest release.
+type Options struct {
+	// Release is an OpenShift version such as "4.16" or "4.16.3". It decides which
+	// Ignition versions and features are accepted, and how a pool is merged.
+	Release string
+	// AtInstall accepts what only the installer can set up, such as FIPS mode,
+	// disks, directories, links and further users.
+	AtInstall bool
 }
 
-// A MachineConfig is one manifest, valid or not. Printing, logging or marshalling
-// it gives its name alone; [MachineConfig.YAML] and [MachineConfig.JSON] give the
-// whole. It may be read concurrently, but not while it is being edited.
-type MachineConfig struct {
-	// fmt cannot see into a func, even inside someone else's unexported field.
-	manifest func() *tree.Node
-}
-
-func newConfig(root *tree.Node) *MachineConfig {
-	return &MachineConfig{func() *tree.Node { return root }}
-}
-
-func (m *MachineConfig) root() *tree.Node {
-	if m == nil || m.manifest == nil {
-		return nil
+func (o Options) parse() (operator.Options, error) {
+	release, ok := operator.ParseRelease(o.Release)
+	if !ok {
+		return operator.Options{}, errors.New(`machineconfig: Options.Release is not an OpenShift version from 4.1 on; write it like "4.16"`)
 	}
-	return m.manifest()
+	return operator.Options{Release: release, AtInstall: o.AtInstall}, nil
 }
 
-var errNoManifest = errors.New("machineconfig: empty MachineConfig; get one from Build or Parse")
+// A MachineConfig is one manifest, valid or not. Get one from [SSHKeys],
+// [Builder.Build] or [Parse].
+//
+// It may hold secrets, so printing or logging it gives its name alone, and
+// marshalling it is an error. [MachineConfig.YAML] and [MachineConfig.JSON] give
+// the whole. It may be read concurrently, but not while it is being edited.
+type MachineConfig manifest.Handle
 
-// Name is metadata.name.
-func (m *MachineConfig) Name() string { return m.root().Get("metadata", "name").Text() }
+func newConfig(root *tree.Node) *MachineConfig { return (*MachineConfig)(manifest.NewHandle(root)) }
 
-// Role is the value of the role label, or empty.
-func (m *MachineConfig) Role() Role {
-	return Role(m.root().Get("metadata", "labels").Exactly(roleLabel).Text())
-}
+func (m *MachineConfig) root() *tree.Node { return (*manifest.Handle)(m).Root() }
 
-// Labels is a copy of metadata.labels.
-func (m *MachineConfig) Labels() map[string]string {
-	labels := map[string]string{}
-	for _, label := range m.root().Get("metadata", "labels").Members() {
-		labels[label.Name] = label.Value.Text()
+// update stores an edit. The last-applied annotation goes with it, since that is
+// a second copy of the manifest, revoked keys and all.
+func (m *MachineConfig) update(root *tree.Node) (changed bool) {
+	if root == m.root() {
+		return false
 	}
-	return labels
+
+	*m = *newConfig(manifest.WithAnnotation(root, manifest.LastApplied, ""))
+	return true
 }
 
-// IgnitionVersion is the version of spec.config, or empty.
-func (m *MachineConfig) IgnitionVersion() string {
-	return m.root().Get("spec", "config", "ignition", "version").Text()
-}
+// Name returns metadata.name.
+func (m *MachineConfig) Name() string { return manifest.Name(m.root()) }
 
-// rendered reports whether m is the operator's record of a whole pool.
-func (m *MachineConfig) rendered() bool {
-	return m.Role() == "" && strings.HasPrefix(m.Name(), "rendered-")
-}
+// Role returns the value of the role label, or "" if there is none.
+func (m *MachineConfig) Role() Role { return Role(manifest.Role(m.root())) }
 
-// Clone is a copy that can be edited apart from m, and from the File that m is in.
+// Labels returns a copy of metadata.labels.
+func (m *MachineConfig) Labels() map[string]string { return manifest.Labels(m.root()) }
+
+// IgnitionVersion returns the version of spec.config, or "" if there is none.
+func (m *MachineConfig) IgnitionVersion() string { return manifest.IgnitionVersion(m.root()) }
+
+// Clone returns a copy that can be edited apart from m, and from the File that m is in.
 func (m *MachineConfig) Clone() *MachineConfig { return newConfig(m.root()) }
 
-// String is the config's name.
+// String returns the config's name.
 func (m MachineConfig) String() string { return m.Name() }
 
-// MarshalText is the config's name, which keeps its secrets out of logs.
-func (m MachineConfig) MarshalText() ([]byte, error) { return []byte(m.Name()), nil }
+// LogValue returns the config's name, which keeps its secrets out of logs.
+func (m MachineConfig) LogValue() slog.Value { return slog.StringValue(m.Name()) }
 
-// YAML is the manifest as one document. For a parsed config it has every field
-// in its order but no comments; [File.Bytes] keeps those.
+// MarshalText always fails, and so do json.Marshal and other encoders. They could
+// only leak the config's secrets or silently drop its content.
+func (m MachineConfig) MarshalText() ([]byte, error) {
+	return nil, errors.New("machineconfig: a config may hold secrets, and is not marshalled implicitly; call its JSON or YAML method")
+}
+
+// YAML returns the manifest as one document. For a parsed config it has every
+// field in its order, but no comments. [File.Bytes] keeps those.
 func (m *MachineConfig) YAML() ([]byte, error) {
 	if m.root() == nil {
 		return nil, errNoManifest
@@ -102,7 +99,7 @@ func (m *MachineConfig) YAML() ([]byte, error) {
 	return tree.YAML(m.root()), nil
 }
 
-// JSON is the manifest, indented.
+// JSON returns the manifest, indented.
 func (m *MachineConfig) JSON() ([]byte, error) {
 	if m.root() == nil {
 		return nil, errNoManifest
@@ -110,37 +107,42 @@ func (m *MachineConfig) JSON() ([]byte, error) {
 	return tree.IndentedJSON(m.root()), nil
 }
 
-// DropServerMetadata makes an export fit for Git: it removes the uid, resource
-// version, generation, timestamps, managed fields and last-applied annotation.
+// DropServerMetadata makes an export fit for Git. It removes the uid, resource
+// version, generation, timestamps and managed fields, and the annotations in which
+// kubectl and package cluster keep their records.
 func (m *MachineConfig) DropServerMetadata() (changed bool) {
-	root := withoutLastApplied(m.root())
-	for _, name := range []string{
-		"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
-		"deletionGracePeriodSeconds", "managedFields", "selfLink",
-	} {
-		root = root.Map(remove, "metadata", name)
-	}
-	return m.update(root)
+	return m.update(manifest.WithoutServerMetadata(m.root()))
 }
 
-func remove(*tree.Node) *tree.Node { return nil }
-
-// update takes an edit. The last-applied annotation goes with it, since that is
-// a second copy of the manifest, revoked keys and all.
-func (m *MachineConfig) update(root *tree.Node) (changed bool) {
-	if root == m.root() {
-		return false
+// Validate finds what the API server would refuse, what it would let through for
+// the operator or the nodes to fail on, and what would be silently ignored. It
+// returns all of it in one [*ValidationError]. It sees one config; [Preview]
+// judges a change to a whole pool.
+//
+// A config is refused wherever Ignition's parser refuses it. One of version 2 must
+// also survive the operator's conversion to version 3, which refuses partitions,
+// and any path that starts with the path of a link.
+//
+// A node can write below /etc, /var, /run, /tmp and /dev, and below /home, /root,
+// /opt, /srv, /mnt, /media and /usr/local, which are links into those. Every other
+// path is refused, also a new top-level name such as /data, unless it is below a
+// mount point that the config names in a .mount unit or under storage.filesystems.
+// If another config has the mount unit, repeat the unit's name without contents.
+// A path below a file or a link is refused too, and so is a file that a unit's
+// entry would mask or delete.
+//
+// Keys must be Ed25519, ECDSA, RSA or their security-key forms. A mode that is
+// written in decimal by mistake, such as 644 or 400, is reported.
+func (m *MachineConfig) Validate(o Options) error {
+	if m.root() == nil {
+		return errNoManifest
 	}
-	*m = *newConfig(withoutLastApplied(root))
-	return true
-}
+	options, err := o.parse()
+	if err != nil {
+		return err
+	}
 
-func withoutLastApplied(root *tree.Node) *tree.Node {
-	return root.Map(func(annotations *tree.Node) *tree.Node {
-		rest := annotations.Map(remove, lastApplied)
-		if rest != annotations && len(rest.Members()) == 0 {
-			return nil
-		}
-		return rest
-	}, "metadata", "annotations")
+	problems := operator.Validate(m.root(), options)
+	slices.SortStableFunc(problems, func(a, b problem.Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return validationError(problems)
 }

@@ -129,7 +129,7 @@ func TestOldVersionsRenderAsTheOperatorDoes(t *testing.T) {
 		old("2.1.0", ""):                            "mode: 0",
 	} {
 		pool := must(mc.Merge(workers(spec), mc.Worker, mc.Options{}))
-		equal(t, pool.Pending(config("rendered", "''", v3(fileWith("overwrite: true, contents: {source: 'data:,x'}, "+rendered)))), nil)
+		equal(t, specOf(pool.Rendered), specOf(config("rendered", "''", v3(fileWith("overwrite: true, contents: {source: 'data:,x'}, "+rendered)))))
 	}
 	wantProblems(t, problems(t, config("x", "worker", old("2.1.0", "")).Validate(mc.Options{})), "means 0000")
 }
@@ -195,5 +195,27 @@ func TestAReportIsPrintable(t *testing.T) {
 	report := must(mc.Preview(nil, workers(`{kernelArguments: ["a\e[2Jb"]}`, v3(file(`"/etc/a\e[2Jb"`))), mc.Worker, mc.Options{}))
 	if got := report.String(); strings.Contains(got, "\x1b") || strings.Count(got, "a\ufffd[2Jb") != 2 {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAUnitEntryThatActsOnAFilesPath(t *testing.T) {
+	const unitFile, dropInFile = "/etc/systemd/system/agent.service", "/etc/systemd/system/agent.service.d/1.conf"
+
+	for _, c := range []struct{ path, unit, want string }{
+		{unitFile, "mask: false", "mask: false and no contents"},
+		{unitFile, "mask: false, contents: ''", "mask: false and no contents"},
+		{unitFile, "mask: true", "mask: true"},
+		{dropInFile, "dropins: [{name: 1.conf}]", "a drop-in without contents"},
+		{unitFile, "enabled: true", ""},
+		{dropInFile, "mask: false, dropins: [{name: 2.conf}]", ""},
+	} {
+		var want []string
+		if c.want != "" {
+			want = []string{c.want + ", so the node deletes it"}
+		}
+		unit := units("{name: agent.service, " + c.unit + "}")
+
+		wantProblems(t, problems(t, config("x", "worker", v3(file(c.path)+", "+unit)).Validate(mc.Options{})), want...)
+		wantProblems(t, merged("", v3(file(c.path)), v3(unit)).Problems, want...)
 	}
 }

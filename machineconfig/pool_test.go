@@ -3,7 +3,6 @@ package machineconfig_test
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -133,41 +132,44 @@ func TestPreview(t *testing.T) {
 		refusal       string
 		lockout       bool
 	}{
-		"nothing":            {"", []string{a}, []string{v2(core("$A")), a}, "", "", false},
-		"rotation":           {"4.7", []string{a}, []string{v3(core("$B"))}, "remove key A (a); add key B (b)", "", false},
-		"rotation on 4.6":    {"4.6", nil, []string{v2(core("$A"))}, "add key A (a): reboot", "", false},
-		"new comment":        {"", []string{a}, []string{v3(core("@A z"))}, "change key A (z)", "", false},
-		"key order":          {"", []string{v3(core("$A, $B"))}, []string{v3(core("$B, $A"))}, "change key (order)", "", false},
-		"hash":               {"4.13", []string{a}, []string{a, v3(users("{name: core, passwordHash: $6$x}"))}, "add password hash", "", false},
-		"hash on 4.12":       {"4.12", []string{a}, []string{a, v3(users("{name: core, passwordHash: $6$x}"))}, "add password hash", "only from OpenShift 4.13", false},
-		"hash alone":         {"", []string{a}, []string{v3(users("{name: core, passwordHash: $6$x}"))}, "remove key A (a); add password hash", "", true},
-		"bare core":          {"", []string{a}, []string{v3(core(""))}, "remove key A (a)", "has no keys", true},
-		"other user":         {"", []string{a}, []string{a, bob}, "add user bob", "is not core", false},
-		"unchanged user":     {"", []string{a, bob}, []string{v3(core("$A, $B")), bob}, "add key B (b)", "even an unchanged one", false},
-		"file beside a user": {"", []string{a, bob}, []string{a, bob, v3(file("/etc/a"))}, "add file /etc/a: reboot", "", false},
-		"other field":        {"", []string{a}, []string{a, v3(users("{name: core, uid: 5}"))}, "change user core (uid)", "only keys and a password hash", false},
-		"one bad config":     {"", []string{a}, []string{a, "{config: {}}"}, "", "version: is missing", false},
-		"directory":          {"", nil, []string{v3("storage: {directories: [{path: /etc/a}]}")}, "add section storage.directories", "cannot change", false},
-		"new link":           {"", nil, []string{v3("storage: {links: [{path: /etc/a, target: /etc/b}]}")}, "add section storage.links", "cannot change", false},
-		"no more links":      {"", []string{v3("storage: {links: [{path: /etc/a, target: /etc/b}]}")}, nil, "remove section storage.links", "", false},
-		"FIPS":               {"", []string{"{fips: true}"}, nil, "change FIPS (true to unset): reboot", "cannot change", false},
-		"FIPS again":         {"", []string{"{fips: true}"}, []string{"{fips: true}", "{fips: true}"}, "", "", false},
-		"append":             {"", nil, []string{v3(fileWith("overwrite: false, append: [{source: 'data:,x'}]"))}, "add file /etc/a: reboot", "write the whole file", false},
-		"force file":         {"", nil, []string{v3(file("/run/machine-config-daemon-force"))}, "add file /run/machine-config-daemon-force: reboot", "own switch", false},
-		"remote source":      {"", nil, []string{v3(fileWith("contents: {source: 'https://example.com'}"))}, "add file /etc/a: reboot", "is remote", false},
-		"new encoding":       {"", []string{v3(file("/etc/a"))}, []string{v3(fileWith("contents: {source: 'data:;base64,eA=='}"))}, "change file /etc/a (same bytes, encoded anew): reboot", "", false},
-		"new fields":         {"4.19", []string{v3(file("/etc/a"))}, []string{v3(fileWith("mode: 0644, contents: {source: 'data:,x', compression: ''}"))}, "change file /etc/a (contents.compression, mode): reboot", "", false},
-		"stated default":     {"", []string{v3(file("/etc/a"))}, []string{v3(fileWith("overwrite: true, contents: {source: 'data:,x', compression: ''}"))}, "", "", false},
-		"pull secret":        {"", nil, []string{v3(file("/var/lib/kubelet/config.json"))}, "add file /var/lib/kubelet/config.json", "", false},
-		"registries":         {"", nil, []string{v3(file("/etc/containers/registries.conf"))}, "add file /etc/containers/registries.conf: drain", "", false},
-		"crio policy":        {"4.18", nil, []string{v3(file("/etc/crio/policies/a"))}, "add file /etc/crio/policies/a: reload", "", false},
-		"crio policy, 4.17":  {"4.17", nil, []string{v3(file("/etc/crio/policies/a"))}, "add file /etc/crio/policies/a: reboot", "", false},
-		"a near miss":        {"", nil, []string{v3(file("/etc/crio/policies.bak"))}, "add file /etc/crio/policies.bak: reboot", "", false},
-		"unit":               {"", []string{v3(units("{name: a.timer}"))}, []string{v3(units("{name: a.timer, mask: true}"))}, "change unit a.timer (mask): reboot", "", false},
-		"unit order":         {"4.16", []string{v3(units("{name: a.timer}, {name: b.timer}"))}, []string{v3(units("{name: b.timer}, {name: a.timer}"))}, "change unit (order): reboot", "", false},
-		"arguments":          {"", []string{"{kernelArguments: [a, b]}"}, []string{"{kernelArguments: [b, c]}"}, "change kernel arguments (-a +c): reboot", "", false},
-		"extension order":    {"", []string{"{extensions: [ipsec, kerberos]}"}, []string{"{extensions: [kerberos, ipsec]}"}, "change extensions (order or repeats): reboot", "", false},
-		"kernel and image":   {"", nil, []string{"{kernelType: realtime, osImageURL: x}"}, "change kernel type (default to realtime): reboot; change OS image (unset to x): reboot", "", false},
+		"nothing":             {"", []string{a}, []string{v2(core("$A")), a}, "", "", false},
+		"rotation":            {"4.7", []string{a}, []string{v3(core("$B"))}, "remove key A (a); add key B (b)", "", false},
+		"rotation on 4.6":     {"4.6", nil, []string{v2(core("$A"))}, "add key A (a): reboot", "", false},
+		"new comment":         {"", []string{a}, []string{v3(core("@A z"))}, "change key A (z)", "", false},
+		"key order":           {"", []string{v3(core("$A, $B"))}, []string{v3(core("$B, $A"))}, "change key (order)", "", false},
+		"hash":                {"4.13", []string{a}, []string{a, v3(users("{name: core, passwordHash: $6$x}"))}, "add password hash", "", false},
+		"hash on 4.12":        {"4.12", []string{a}, []string{a, v3(users("{name: core, passwordHash: $6$x}"))}, "add password hash", "only from OpenShift 4.13", false},
+		"hash alone":          {"", []string{a}, []string{v3(users("{name: core, passwordHash: $6$x}"))}, "remove key A (a); add password hash", "", true},
+		"bare core":           {"", []string{a}, []string{v3(core(""))}, "remove key A (a)", "has no keys", true},
+		"other user":          {"", []string{a}, []string{a, bob}, "add user bob", "is not core", false},
+		"unchanged user":      {"", []string{a, bob}, []string{v3(core("$A, $B")), bob}, "add key B (b)", "even an unchanged one", false},
+		"file beside a user":  {"", []string{a, bob}, []string{a, bob, v3(file("/etc/a"))}, "add file /etc/a: reboot", "", false},
+		"other field":         {"", []string{a}, []string{a, v3(users("{name: core, uid: 5}"))}, "change user core (uid)", "only keys and a password hash", false},
+		"one bad config":      {"", []string{a}, []string{a, "{config: {}}"}, "", "version: is missing", false},
+		"directory":           {"", nil, []string{v3("storage: {directories: [{path: /etc/a}]}")}, "add section storage.directories", "cannot change", false},
+		"new link":            {"", nil, []string{v3("storage: {links: [{path: /etc/a, target: /etc/b}]}")}, "add section storage.links", "cannot change", false},
+		"no more links":       {"", []string{v3("storage: {links: [{path: /etc/a, target: /etc/b}]}")}, nil, "remove section storage.links", "", false},
+		"FIPS":                {"", []string{"{fips: true}"}, nil, "change FIPS (true to unset): reboot", "cannot change", false},
+		"FIPS again":          {"", []string{"{fips: true}"}, []string{"{fips: true}", "{fips: true}"}, "", "", false},
+		"append":              {"", nil, []string{v3(fileWith("overwrite: false, append: [{source: 'data:,x'}]"))}, "add file /etc/a: reboot", "write the whole file", false},
+		"force file":          {"", nil, []string{v3(file("/run/machine-config-daemon-force"))}, "add file /run/machine-config-daemon-force: reboot", "own switch", false},
+		"remote source":       {"", nil, []string{v3(fileWith("contents: {source: 'https://example.com'}"))}, "add file /etc/a: reboot", "is remote", false},
+		"new encoding":        {"", []string{v3(file("/etc/a"))}, []string{v3(fileWith("contents: {source: 'data:;base64,eA=='}"))}, "change file /etc/a (same bytes, encoded anew): reboot", "", false},
+		"new fields":          {"4.19", []string{v3(file("/etc/a"))}, []string{v3(fileWith("mode: 0644, contents: {source: 'data:,x', compression: ''}"))}, "change file /etc/a (contents.compression, mode): reboot", "", false},
+		"stated default":      {"", []string{v3(file("/etc/a"))}, []string{v3(fileWith("overwrite: true, contents: {source: 'data:,x', compression: ''}"))}, "", "", false},
+		"pull secret":         {"", nil, []string{v3(file("/var/lib/kubelet/config.json"))}, "add file /var/lib/kubelet/config.json", "", false},
+		"registries":          {"", nil, []string{v3(file("/etc/containers/registries.conf"))}, "add file /etc/containers/registries.conf: drain", "", false},
+		"crio policy":         {"4.18", nil, []string{v3(file("/etc/crio/policies/a"))}, "add file /etc/crio/policies/a: reload", "", false},
+		"crio policy, 4.17":   {"4.17", nil, []string{v3(file("/etc/crio/policies/a"))}, "add file /etc/crio/policies/a: reboot", "", false},
+		"a folder on 4.16":    {"4.16", nil, []string{v3(file("/etc/containers/registries.d/a"))}, "add file /etc/containers/registries.d/a: reload", "", false},
+		"a subfolder on 4.16": {"4.16", nil, []string{v3(file("/etc/containers/registries.d/a/b"))}, "add file /etc/containers/registries.d/a/b: reboot", "", false},
+		"a subfolder on 4.17": {"4.17", nil, []string{v3(file("/etc/containers/registries.d/a/b"))}, "add file /etc/containers/registries.d/a/b: reload", "", false},
+		"a near miss":         {"", nil, []string{v3(file("/etc/crio/policies.bak"))}, "add file /etc/crio/policies.bak: reboot", "", false},
+		"unit":                {"", []string{v3(units("{name: a.timer}"))}, []string{v3(units("{name: a.timer, mask: true}"))}, "change unit a.timer (mask): reboot", "", false},
+		"unit order":          {"4.16", []string{v3(units("{name: a.timer}, {name: b.timer}"))}, []string{v3(units("{name: b.timer}, {name: a.timer}"))}, "change unit (order): reboot", "", false},
+		"arguments":           {"", []string{"{kernelArguments: [a, b]}"}, []string{"{kernelArguments: [b, c]}"}, "change kernel arguments (-a +c): reboot", "", false},
+		"extension order":     {"", []string{"{extensions: [ipsec, kerberos]}"}, []string{"{extensions: [kerberos, ipsec]}"}, "change extensions (order or repeats): reboot", "", false},
+		"kernel and image":    {"", nil, []string{"{kernelType: realtime, osImageURL: x}"}, "change kernel type (default to realtime): reboot; change OS image (unset to x): reboot", "", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			report := must(mc.Preview(workers(c.before...), workers(c.after...), mc.Worker, mc.Options{Release: c.release}))
@@ -192,17 +194,6 @@ func TestPreview(t *testing.T) {
 	equal(t, []bool{report.Lockout, report.Refusals == nil}, []bool{true, true})
 }
 
-func TestPending(t *testing.T) {
-	pool := merged("", v3(core("$A, $B")), v3(file("/etc/a")), "{kernelArguments: [a, a]}")
-	rendered := func(keys, source string) *mc.MachineConfig {
-		return config("rendered-worker-1", "null", "{osImageURL: stock, kernelArguments: [a], config: {ignition: {version: 3.2.0, proxy: {}}, "+
-			core(keys)+", "+fileWith("user: {}, contents: {compression: '', verification: {}, source: '"+source+"'}")+"}}")
-	}
-	equal(t, pool.Pending(rendered("$B, $A", "data:,x")), nil)
-	equal(t, fmt.Sprint(pool.Pending(rendered("$A, $B", "data:,y"))), "[change file /etc/a (contents.source)]")
-	equal(t, len(pool.Pending(rendered("$A, $B, $C", "data:,x"))), 1)
-}
-
 func TestRotateKeys(t *testing.T) {
 	configs := cluster()
 	o := mc.RotateOptions{Add: []string{keyD}, Roles: []mc.Role{mc.Master, "edge"}, Remove: []string{keyA}}
@@ -224,12 +215,15 @@ func TestRotateKeys(t *testing.T) {
 
 func TestLastKeyNeedsConsent(t *testing.T) {
 	for name, configs := range map[string][]*mc.MachineConfig{
-		"masters":            cluster(),
-		"only a typo left":   workers(v3(core("$A, ssh ed25519 " + blob(keyB)))),
-		"only bob's left":    workers(v3(core("$A")), v3(users("{name: bob, sshAuthorizedKeys: [$B]}"))),
-		"only Butane's left": workers(v3(users("{name: core, sshAuthorizedKeys: [$A], ssh_authorized_keys: [$B]}"))),
-		"only a shadow left": workers(v3(users("{name: core, sshAuthorizedKeys: [$A], SSHAuthorizedKeys: [$B]}"))),
-		"an odd line goes":   workers(v3(core("new-option $A"))),
+		"masters":                    cluster(),
+		"only a typo left":           workers(v3(core("$A, ssh ed25519 " + blob(keyB)))),
+		"only bob's left":            workers(v3(core("$A")), v3(users("{name: bob, sshAuthorizedKeys: [$B]}"))),
+		"only Butane's left":         workers(v3(users("{name: core, sshAuthorizedKeys: [$A], ssh_authorized_keys: [$B]}"))),
+		"only a shadow left":         workers(v3(users("{name: core, sshAuthorizedKeys: [$A], SSHAuthorizedKeys: [$B]}"))),
+		"only an expired key left":   workers(v3(core(`$A, 'expiry-time="20200101Z" $B'`))),
+		"only a forced command left": workers(v3(core(`$A, 'no-pty,COMMAND="backup" $B'`))),
+		"a forced command goes":      workers(v3(core(`'command="backup" $A'`))),
+		"an odd line goes":           workers(v3(core("new-option $A"))),
 	} {
 		before, o := summary(configs), mc.RotateOptions{Remove: []string{keyA}}
 		if _, err := mc.RotateKeys(configs, o); !errors.Is(err, mc.ErrLastKey) || summary(configs) != before {
@@ -238,6 +232,34 @@ func TestLastKeyNeedsConsent(t *testing.T) {
 		o.AllowLockout = true
 		if changed := must(mc.RotateKeys(configs, o)); len(changed) == 0 {
 			t.Errorf("%s: consent changed nothing", name)
+		}
+	}
+}
+
+func TestKeysThatAreNoLockout(t *testing.T) {
+	for _, keys := range []string{
+		`$A, 'expiry-time="29990101" $B'`, `$A, 'from="10.0.0.0/8",environment="A=command=x" $B'`, `$A, '@B command="x"'`, `'expiry-time="202001011200" $A'`,
+	} {
+		if _, err := mc.RotateKeys(workers(v3(core(keys))), mc.RotateOptions{Remove: []string{keyA}}); err != nil {
+			t.Errorf("%s: %v", keys, err)
+		}
+	}
+
+	restricted := `command="backup" ` + keyB
+	m := must(mc.SSHKeys(mc.Worker, keyA, restricted))
+	equal(t, must(m.AddKeys(restricted)), false)
+}
+
+func TestAKeyThatAScriptInstallsIsNotCalledRevoked(t *testing.T) {
+	install := "echo " + keyA + " >> /home/core/.ssh/authorized_keys"
+	for want, b := range map[string]mc.Builder{
+		"/usr/local/bin/keys":           {Files: []mc.NodeFile{{Path: "/usr/local/bin/keys", Contents: mc.Text(install)}}},
+		"/etc/systemd/system/a.service": {Units: []mc.Unit{{Name: "a.service", Contents: mc.Text("[Service]\nExecStart=sh -c '" + install + "'")}}},
+	} {
+		b.Name, b.Role, b.Keys = "x", mc.Worker, []string{keyA, keyB}
+		_, err := mc.RotateKeys([]*mc.MachineConfig{must(b.Build())}, mc.RotateOptions{Remove: []string{keyA}, AllowFileEdits: true})
+		if !errors.Is(err, mc.ErrKeyInFile) || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", want, err)
 		}
 	}
 }

@@ -3,14 +3,13 @@ package machineconfig
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/latchkey/latchkey/internal/authkeys"
-	"github.com/latchkey/latchkey/machineconfig/internal/ignition"
-	"github.com/latchkey/latchkey/machineconfig/internal/schema"
-	"github.com/latchkey/latchkey/machineconfig/internal/tree"
+	"github.com/latchkey/latchkey/machineconfig/internal/keyset"
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
+	"github.com/latchkey/latchkey/machineconfig/internal/problem"
 )
 
 // RotateOptions says which keys come and go.
@@ -22,155 +21,117 @@ type RotateOptions struct {
 	// Remove is revoked from every config of every role. It takes what
 	// [MachineConfig.RemoveKeys] takes.
 	Remove []string
-	// AllowLockout is consent to take the last usable key from a pool.
+	// AllowLockout permits taking the last usable key from a pool.
 	AllowLockout bool
-	// AllowFileEdits is consent to take a key in Remove out of a file that a config
+	// AllowFileEdits permits taking a key in Remove out of a file that a config
 	// writes, such as /home/core/.ssh/authorized_keys.d/extra. That reboots the pool.
 	AllowFileEdits bool
 }
 
 // RotateKeys adds and revokes keys across all of a cluster's configs. It edits
-// them in place, so a [File] that they came from shows the edits, and returns
+// them in place, so a [File] that they came from shows the edits. It returns
 // those that changed, followed by any that it had to make.
 //
 // If a pool would lose its last usable key, the error matches [ErrLastKey]. If a
 // key to revoke is in a file, it matches [ErrKeyInFile] and names each such file.
+// A key file that cannot be read, such as a remote one, fails every revocation.
+// Revoking among no configs at all is an error too.
+//
 // After any error, nothing has changed. The operator's rendered-… configs are left alone.
 func RotateKeys(configs []*MachineConfig, o RotateOptions) (changed []*MachineConfig, err error) {
-	if err := checkSet(configs); err != nil {
-		return nil, err
-	}
-	configs = slices.DeleteFunc(slices.Clone(configs), (*MachineConfig).rendered)
-	add, revoked, err := o.read(configs)
+	configs = slices.DeleteFunc(slices.Clone(configs), func(m *MachineConfig) bool { return manifest.IsRendered(m.root()) })
+	before, err := setOf(configs)
 	if err != nil {
 		return nil, err
 	}
-	drafts := make([]*MachineConfig, len(configs))
-	for i, m := range configs {
-		drafts[i] = m.Clone()
+
+	if (len(o.Add) == 0) != (len(o.Roles) == 0) {
+		return nil, errors.New("machineconfig: Add and Roles go together: Roles says which pools get the new keys, and Remove applies to all")
 	}
+	added, revoked, err := o.parseKeys(before)
+	if err != nil {
+		return nil, err
+	}
+	if len(revoked) > 0 && len(before) == 0 {
+		return nil, errors.New("machineconfig: there is no config to revoke the keys from; pass all of the cluster's configs")
+	}
+
+	after := slices.Clone(before)
 	for _, role := range o.Roles {
-		if drafts, err = addToRole(drafts, role, add); err != nil {
+		after, err = addToRole(after, role, added)
+		if err != nil {
 			return nil, err
 		}
 	}
-	files := keyFilesOf(configs...)
-	var inFiles []error
-	for _, m := range drafts {
-		root, err := files.revoke(m, revoked, o.AllowFileEdits)
-		inFiles = append(inFiles, err)
-		m.update(withoutKeys(root, revoked))
+
+	files := keyset.FindFiles(before...)
+	var leftovers []keyset.Leftover
+	for i, m := range after {
+		m, more := files.Revoke(m, revoked, o.AllowFileEdits)
+		after[i] = keyset.Revoke(m, revoked)
+		leftovers = append(leftovers, more...)
 	}
-	if err := errors.Join(inFiles...); err != nil {
-		return nil, err
+	if leftovers != nil {
+		return nil, leftoversError(leftovers)
 	}
-	if roles := lockedOut(configs, drafts); roles != nil && !o.AllowLockout {
-		return nil, fmt.Errorf("machineconfig: pool %s: %w; add a key, or set AllowLockout", strings.Join(roles, ", "), ErrLastKey)
+
+	lockedOut := keyset.LockedOutRoles(before, after)
+	if lockedOut != nil && !o.AllowLockout {
+		return nil, fmt.Errorf("machineconfig: pool %s: %w; add a key, or set AllowLockout", strings.Join(lockedOut, ", "), ErrLastKey)
 	}
+
 	for i, m := range configs {
-		if m.update(drafts[i].root()) {
+		if m.update(after[i]) {
 			changed = append(changed, m)
 		}
 	}
-	return append(changed, drafts[len(configs):]...), nil
+	for _, created := range after[len(configs):] {
+		changed = append(changed, newConfig(created))
+	}
+	return changed, nil
 }
 
-func (o RotateOptions) read(configs []*MachineConfig) (add []string, revoked authkeys.Revocation, err error) {
-	if (len(o.Add) == 0) != (len(o.Roles) == 0) {
-		return nil, nil, errors.New("machineconfig: Add and Roles go together: Roles says which pools get the new keys, and Remove applies to all")
-	}
-	add, problems := readKeys(o.Add)
-	for i := range problems {
-		problems[i].Field = strings.Replace(problems[i].Field, "keys", "Add", 1)
-	}
-	revoked, more := readRevocation(o.Remove, configs)
-	for _, p := range more {
-		p.Field = strings.Replace(p.Field, "keys", "Remove", 1)
-		problems = append(problems, p)
-	}
-	for _, line := range add {
-		if k := authkeys.Lines(line)[0]; revoked[k.Fingerprint] {
-			problems = append(problems, Problem{Field: "Add", Severity: Suspect, Message: "key " + k.Fingerprint + " is also in Remove; to change its line, use ReplaceKeys"})
+func (o RotateOptions) parseKeys(configs manifest.Set) (added []string, revoked authkeys.Revocation, err error) {
+	added, addProblems := keyset.ParseKeys("Add", o.Add)
+	revoked, removeProblems := keyset.ParseRevocation("Remove", o.Remove, configs)
+	problems := slices.Concat(addProblems, removeProblems)
+
+	for _, line := range authkeys.Lines(strings.Join(added, "\n")) {
+		if revoked[line.Fingerprint] {
+			problems.Add(problem.Problem{
+				Field:    "Add",
+				Severity: problem.Suspect,
+				Code:     problem.BadKey,
+				Message:  "key " + line.Fingerprint + " is also in Remove; to change its line, use ReplaceKeys",
+			})
 		}
 	}
-	return add, revoked, asError(problems)
+	return added, revoked, validationError(problems)
 }
 
-func addToRole(configs []*MachineConfig, role Role, lines []string) ([]*MachineConfig, error) {
-	if !role.valid() {
-		return nil, badRole(role)
+// addToRole edits the role's key config in its place, or appends a new one.
+func addToRole(configs manifest.Set, role Role, lines []string) (manifest.Set, error) {
+	if !manifest.ValidRole(string(role)) {
+		return nil, badRoleError(role)
 	}
-	var target *MachineConfig
-	held := map[string]bool{}
-	for _, m := range configs {
-		if m.Name() == keysConfigName(role) {
-			target = m
-		}
-		if m.Role() == role {
-			for _, k := range liveKeys(m) {
-				held[k.Text] = held[k.Text] || k.Usable()
-			}
-		}
-	}
-	lines = slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return held[line] })
-	switch {
-	case len(lines) == 0:
+
+	lines = keyset.MissingFromRole(configs, string(role), lines)
+	if len(lines) == 0 {
 		return configs, nil
-	case target == nil:
-		m, err := Builder{Name: keysConfigName(role), Role: role, Keys: lines, IgnitionVersion: oldestVersion(configs)}.Build()
-		return append(configs, m), err
-	case target.Role() != role:
-		return nil, fmt.Errorf("machineconfig: %s lacks the role label %s, so keys in it would not reach that pool", target.Name(), role)
 	}
-	_, err := target.AddKeys(lines...)
-	return configs, err
-}
 
-// oldestVersion keeps a new config readable by a cluster from before Ignition
-// 3.2.0, which shows in the version of the configs that its operator generated.
-func oldestVersion(configs []*MachineConfig) string {
-	generated := schema.Version(0)
-	for _, m := range configs {
-		if m.root().Get("metadata", "annotations").Exactly(generatedBy) != nil {
-			v, _ := ignition.Version(m.IgnitionVersion())
-			generated = max(generated, v)
-		}
+	name := keyset.ConfigName(string(role))
+	target := configs.Get(name)
+	if target == nil {
+		b := Builder{Name: name, Role: role, Keys: lines, IgnitionVersion: keyset.VersionForNewConfig(configs)}
+		created, err := b.Build()
+		return append(configs, created.root()), err
 	}
-	if generated == 0 || generated >= 32 {
-		return ignition.DefaultVersion
+	if manifest.Role(target) != string(role) {
+		return nil, fmt.Errorf("machineconfig: %s lacks the role label %s, so keys in it would not reach that pool", name, role)
 	}
-	return max(generated, 22).String()
-}
 
-// liveKeys is the keys that the operator reads from m, which leaves out those
-// under a misspelt, shadowed or mistyped field.
-func liveKeys(m *MachineConfig) []Key {
-	raw := m.root().Get("spec", "config")
-	config := ignition.Decode(raw.WithMembers(slices.DeleteFunc(slices.Clone(raw.Members()), func(m tree.Member) bool {
-		return !strings.EqualFold(m.Name, "passwd")
-	})), nil).Node
-	return part{m, tree.ObjectOf(tree.Field("config", config))}.keys()
-}
-
-// lockedOut names the pools that lose their last key.
-func lockedOut(before, after []*MachineConfig) []string {
-	byRole := func(configs []*MachineConfig) map[Role][]Key {
-		keys, files := map[Role][]Key{}, keyFilesOf(configs...)
-		for _, m := range configs {
-			keys[m.Role()] = append(append(keys[m.Role()], liveKeys(m)...), files.keys(m)...)
-		}
-		return keys
-	}
-	was, now := byRole(before), byRole(after)
-	var roles []string
-	for _, role := range slices.Sorted(maps.Keys(was)) {
-		had, has := was[role], now[role]
-		if role != Worker && role.selects(Worker) {
-			had, has = slices.Concat(had, was[Worker]), slices.Concat(has, now[Worker])
-		}
-		if role != "" && locksOut(had, has) {
-			roles = append(roles, string(role))
-		}
-	}
-	return roles
+	edited, problems := keyset.Add(target, lines)
+	configs[slices.Index(configs, target)] = edited
+	return configs, validationError(problems)
 }

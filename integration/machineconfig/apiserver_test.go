@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -40,12 +42,17 @@ func (s server) kubectl(stdin []byte, args ...string) []byte {
 
 func TestAPIServer(t *testing.T) {
 	k := kube.Start(t)
-	t.Run("cases", func(t *testing.T) { cases.Run(t, k.Client, k.URL) })
+	t.Run("cases", func(t *testing.T) { cases.Run(t, k.Client, k.URL, mergeWithIgnition) })
 	for name, test := range map[string]func(server){
 		"golden manifests": goldenManifests, "awkward text": awkwardText, "exports": exports,
 		"key workflow": keyWorkflow, "metadata verdicts": metadataVerdicts, "size": size, "whole numbers": wholeNumbers,
+		"kubectl's fields": kubectlFields, "limited account": limitedAccount,
 	} {
-		t.Run(name, func(t *testing.T) { test(server{cases.NewEnv(t, k.Client, k.URL), k}) })
+		t.Run(name, func(t *testing.T) {
+			env := cases.NewEnv(t, k.Client, k.URL)
+			env.Merge = mergeWithIgnition
+			test(server{env, k})
+		})
 	}
 }
 
@@ -173,6 +180,80 @@ func keyWorkflow(s server) {
 	if want := "2.2.0 " + cases.Key("new"); string(got) != want {
 		s.Errorf("the server has %s, want %s", got, want)
 	}
+}
+
+// Both forms of kubectl apply record their fields, each in its own way.
+func kubectlFields(s server) {
+	must(s.Env.Client.Apply(s.Context(), must(machineconfig.SSHKeys("worker", cases.Key("owner"))), cluster.ApplyOptions{}))
+
+	for i, apply := range [][]string{{"apply"}, {"apply", "--server-side"}} {
+		ours := machineconfig.Builder{Name: fmt.Sprint("50-extra-", i), Role: "worker", Extensions: []string{"usbguard"}}
+		theirs := ours
+		theirs.Keys = []string{cases.Key("theirs")}
+		theirs.PasswordHash = machineconfig.Text("$6$salt$hash")
+		theirs.KernelArguments = []string{"mitigations=off"}
+		s.kubectl(must(must(theirs.Build()).YAML()), append(apply, "-f", "-")...)
+
+		m := must(ours.Build())
+		_, err := s.Env.Client.Apply(s.Context(), m, cluster.ApplyOptions{})
+		if !errors.Is(err, cluster.ErrConflict) || !strings.Contains(err.Error(), "spec.kernelArguments (set by kubectl") {
+			s.Fatalf("after kubectl %v: %v", apply, err)
+		}
+
+		must(s.Env.Client.Apply(s.Context(), m, cluster.ApplyOptions{Force: true}))
+		stored := s.kubectl(nil, "get", "mc", m.Name(), "-o", "json")
+		if diff := cmp.Diff(specOf(must(m.JSON())), specOf(stored)); diff != "" || bytes.Contains(stored, []byte("mitigations")) {
+			s.Fatalf("after kubectl %v: %s in\n%s", apply, diff, stored)
+		}
+
+		ours.Extensions = []string{"kerberos"}
+		must(s.Env.Client.Apply(s.Context(), must(ours.Build()), cluster.ApplyOptions{}))
+		if _, err := s.Kubectl(must(m.YAML()), "apply", "--server-side", "-f", "-"); !strings.Contains(fmt.Sprint(err), `conflict with "latchkey"`) {
+			s.Fatalf("kubectl does not see that the field is ours: %v", err)
+		}
+	}
+}
+
+// asUser makes the administrator's requests on behalf of another account.
+type asUser struct {
+	http.RoundTripper
+	name string
+}
+
+func (u asUser) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("Impersonate-User", u.name)
+	return u.RoundTripper.RoundTrip(r)
+}
+
+// The rights that the package comment requires are enough to apply, rotate, wait and delete.
+func limitedAccount(s server) {
+	s.AddPool("worker", 1, "worker")
+	s.SetPolicy(`{"sshkey": {"actions": [{"type": "None"}]}}`)
+	for role, rule := range map[string][]string{
+		"configs": {"--verb=get,list,create,update,delete", "--resource=machineconfigs"},
+		"pools":   {"--verb=list", "--resource=machineconfigpools"},
+	} {
+		s.kubectl(nil, append([]string{"create", "clusterrole", role}, rule...)...)
+		s.kubectl(nil, "create", "clusterrolebinding", role, "--clusterrole="+role, "--user=limited")
+	}
+
+	client := must(cluster.New(&http.Client{Transport: asUser{s.Server.Client.Transport, "limited"}}, s.URL, cluster.Options{}))
+	m := must(machineconfig.SSHKeys("worker", cases.Key("a")))
+	changes, err := client.Apply(s.Context(), m, cluster.ApplyOptions{})
+	for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); { // a new binding takes a moment
+		time.Sleep(100 * time.Millisecond)
+		changes, err = client.Apply(s.Context(), m, cluster.ApplyOptions{})
+	}
+	if err != nil || !changes.Previews[0].Reboot || changes.Previews[0].RebootUnknown == "" {
+		s.Fatal(changes, err)
+	}
+
+	changes = must(client.RotateKeys(s.Context(), machineconfig.RotateOptions{Add: []string{cases.Key("b")}, Roles: []machineconfig.Role{"worker"}}))
+	s.Render("worker")
+	s.Finish("worker", 1)
+	must(client.Wait(s.Context(), changes, cluster.WaitOptions{}))
+	must(client.Delete(s.Context(), m.Name(), cluster.DeleteOptions{AllowLockout: true}))
 }
 
 func metadataVerdicts(s server) {

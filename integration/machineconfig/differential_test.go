@@ -27,6 +27,7 @@ import (
 	"github.com/coreos/ignition/v2/config/validate"
 
 	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/machineconfig/cluster"
 )
 
 var (
@@ -111,6 +112,7 @@ var beyondIgnition = []struct{ field, message, reason string }{
 	{"mode", "644 is decimal", "operator: no special bits on a file"},
 	{"path", "is read-only on a node", "node: a read-only path"},
 	{"path", "is below the file", "node: a path below a file"},
+	{"path", "so the node deletes it", "node: a unit entry that masks or removes a file"},
 	{"]", "is below the ", "node: a unit below a file or link"},
 	{"contents.source", "is remote", "node: only data: URLs"},
 	{"contents.source", "is missing; for an empty file", "node: an empty source cannot be decoded"},
@@ -240,9 +242,8 @@ func TestWeRefuseWhatIgnitionRefuses(t *testing.T) {
 func checkRendering(t *testing.T, m *machineconfig.MachineConfig, parsed types.Config) {
 	t.Helper()
 	rendered := must(json.Marshal(fold([]types.Config{parsed})))
-	pool := must(machineconfig.Merge([]*machineconfig.MachineConfig{m}, "worker", machineconfig.Options{}))
-	if left := pool.Pending(wrap("rendered-worker-1", rendered)); len(left) > 0 {
-		t.Fatalf("%s\nrenders as\n%s\nand Wait would hang on %v", strings.Join(strings.Fields(string(rawIgnition(m))), ""), rendered, left)
+	if status := waitSees(t, []*machineconfig.MachineConfig{m}, rendered); status.State != cluster.Done {
+		t.Fatalf("%s\nrenders as\n%s\nand Wait would hang on %v", strings.Join(strings.Fields(string(rawIgnition(m))), ""), rendered, status)
 	}
 }
 

@@ -3,10 +3,14 @@ package machineconfig_test
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"math/rand/v2"
+	"net/http"
+	"path"
 	"reflect"
 	"strings"
 	"testing"
@@ -23,6 +27,7 @@ import (
 
 	"github.com/latchkey/latchkey/internal/testing/kubetest/cases"
 	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/machineconfig/cluster"
 )
 
 func must[T any](value T, err error) T {
@@ -125,6 +130,56 @@ func fold(configs []types.Config) types.Config {
 	return out
 }
 
+// mergeWithIgnition renders the pools of the API server's tests.
+func mergeWithIgnition(configs []json.RawMessage) json.RawMessage {
+	parsed := []types.Config{{Ignition: types.Ignition{Version: "3.5.0"}}}
+	for _, raw := range configs {
+		parsed = append(parsed, must(operatorReads(raw)))
+	}
+	return must(json.Marshal(fold(parsed)))
+}
+
+// cannedCluster answers each listing with the reply for its resource.
+type cannedCluster map[string]any
+
+func (c cannedCluster) RoundTrip(r *http.Request) (*http.Response, error) {
+	body := must(json.Marshal(c[path.Base(r.URL.Path)]))
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body))}, nil
+}
+
+// waitSees is what Wait makes of a settled pool whose rendered config holds ignition.
+func waitSees(t *testing.T, configs []*machineconfig.MachineConfig, ignition []byte) cluster.PoolStatus {
+	type object = map[string]any
+	rendered := object{"metadata": object{"name": "rendered-worker-1"}, "spec": object{"config": json.RawMessage(ignition)}}
+	items := []any{rendered}
+	var sources []object
+	for _, m := range configs {
+		items = append(items, json.RawMessage(must(m.JSON())))
+		sources = append(sources, object{"name": m.Name()})
+	}
+
+	configuration := object{"name": "rendered-worker-1", "source": sources}
+	selector := object{"matchLabels": object{"machineconfiguration.openshift.io/role": "worker"}}
+	pool := object{
+		"metadata": object{"name": "worker"},
+		"spec":     object{"configuration": configuration, "machineConfigSelector": selector},
+		"status": object{
+			"configuration": configuration, "machineCount": 1, "updatedMachineCount": 1, "readyMachineCount": 1,
+			"conditions": []object{{"type": "Updated", "status": "True"}},
+		},
+	}
+	transport := cannedCluster{
+		"machineconfigs":     object{"kind": "MachineConfigList", "items": items},
+		"machineconfigpools": object{"kind": "MachineConfigPoolList", "items": []object{pool}},
+	}
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	client := must(cluster.New(&http.Client{Transport: transport}, "http://127.0.0.1", cluster.Options{Release: "4.19"}))
+	report, _ := client.Wait(ctx, cluster.Changes{Pools: []string{"worker"}}, cluster.WaitOptions{Progress: func(cluster.PoolStatus) { cancel() }})
+	return report.Pools[0]
+}
+
 func checkMerge(t *testing.T, configs []*machineconfig.MachineConfig, parsed []types.Config) machineconfig.Pool {
 	t.Helper()
 	pool := must(machineconfig.Merge(configs, "worker", machineconfig.Options{Release: "4.19"}))
@@ -137,8 +192,8 @@ func checkMerge(t *testing.T, configs []*machineconfig.MachineConfig, parsed []t
 		t.Fatalf("Ignition's merge (-) against ours (+):\n%s", diff)
 	}
 	// The operator writes its rendered config with Ignition's types, empty objects and all.
-	if left := pool.Pending(wrap("rendered-worker-1", must(json.Marshal(want)))); len(left) > 0 {
-		t.Fatalf("Wait would hang on %v", left)
+	if status := waitSees(t, configs, must(json.Marshal(want))); status.State != cluster.Done {
+		t.Fatalf("Wait would hang: %v", status)
 	}
 	return pool
 }

@@ -88,10 +88,7 @@ func holdsKey(line string) bool {
 
 func parseKey(line string) Key {
 	var k Key
-	options, rest := "", line
-	if first, _ := cutWord(line); !looksLikeKeyType(first) {
-		options, rest = cutWord(line)
-	}
+	options, rest := cutOptions(line)
 	if len(line) > maxKeyLine {
 		// sshd has no such limit, so the key must still be found, also behind long options.
 		if k = parseKey(rest[:min(len(rest), maxKeyLine)]); k.Fingerprint == "" {
@@ -146,6 +143,14 @@ func looksLikeKeyType(s string) bool {
 	return strings.HasPrefix(s, "ssh") || strings.HasPrefix(s, "ecdsa-") || strings.HasPrefix(s, "sk-e") || strings.HasPrefix(s, "sk-ssh")
 }
 
+// cutOptions splits a line before its key type.
+func cutOptions(line string) (options, rest string) {
+	if looksLikeKeyType(line) {
+		return "", line
+	}
+	return cutWord(line)
+}
+
 // cutWord cuts at the first space outside quotes.
 func cutWord(s string) (word, rest string) {
 	word, rest = cutUnquoted(s, " \t")
@@ -185,7 +190,7 @@ func runTogether(line string) [][]int {
 	return later
 }
 
-// Pasted undoes what editors and shells do to a key file, also to several joined.
-func Pasted(s string) string {
+// Normalize undoes what editors and shells do to a key file, also to several joined.
+func Normalize(s string) string {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(text.Decode([]byte(s))))
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -43,6 +44,26 @@ func TestStrip(t *testing.T) {
 	} {
 		if got, found := (authkeys.Revocation{fingerprint: true}).Strip(text); got != want || found != (text != want) {
 			t.Errorf("%q: got %q, %v", text, got, found)
+		}
+	}
+}
+
+func TestRestrictions(t *testing.T) {
+	now := time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC)
+
+	for options, want := range map[string]string{
+		`no-pty`:                                        "",
+		`expiry-time="20260602"`:                        "",
+		`expiry-time="202606011201Z"`:                   "",
+		`environment="A=b,command=c"`:                   "",
+		`expiry-time="20260601"`:                        "expired",
+		`Expiry-Time="20260601115959UTC"`:               "expired",
+		`expiry-time="29990101",expiry-time="20200101"`: "expired",
+		`restrict,command=""`:                           "forced",
+	} {
+		line := options + ` ssh-ed25519 AAAA command="in the comment"`
+		if authkeys.Expired(line, now) != (want == "expired") || authkeys.ForcesCommand(line) != (want == "forced") {
+			t.Errorf("%s: want %q", options, want)
 		}
 	}
 }

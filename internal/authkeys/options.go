@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 var (
@@ -56,4 +57,39 @@ func checkOptions(options string) string {
 		return "has the option principals, which needs cert-authority"
 	}
 	return ""
+}
+
+// optionValues returns the unquoted value of each option of a line that has the name.
+func optionValues(line, name string) []string {
+	options, _ := cutOptions(line)
+
+	var values []string
+	for options != "" {
+		var option string
+		option, options = cutUnquoted(options, ",")
+
+		key, value, _ := strings.Cut(option, "=")
+		if strings.EqualFold(key, name) {
+			values = append(values, strings.Trim(value, `"`))
+		}
+	}
+	return values
+}
+
+// ForcesCommand reports whether a line runs a fixed command in place of a shell.
+func ForcesCommand(line string) bool { return optionValues(line, "command") != nil }
+
+// Expired reports whether a line's expiry-time has passed. A time without a zone
+// is read as UTC, which nodes and cloud images use.
+func Expired(line string, now time.Time) bool {
+	const layout = "20060102150405"
+
+	for _, value := range optionValues(line, "expiry-time") {
+		digits := strings.TrimRight(value, "zZutcUTC")
+		expiry, err := time.Parse(layout[:min(len(digits), len(layout))], digits)
+		if err != nil || now.After(expiry) {
+			return true
+		}
+	}
+	return false
 }

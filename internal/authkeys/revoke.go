@@ -35,3 +35,14 @@ func (r Revocation) Strip(s string) (rest string, found bool) {
 	}
 	return strings.Join(lines, ""), found
 }
+
+// AppearsIn reports whether a revoked key's data stands anywhere in text.
+func (r Revocation) AppearsIn(text string) bool {
+	for _, blob := range base64Word.FindAllString(text, -1) {
+		public := decodeKey(blob)
+		if public != nil && r[public.fingerprint] {
+			return true
+		}
+	}
+	return false
+}

@@ -1,162 +1,183 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/url"
-	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/latchkey/latchkey/internal/errs"
+	"github.com/latchkey/latchkey/internal/text"
 	"github.com/latchkey/latchkey/machineconfig"
-	"github.com/latchkey/latchkey/machineconfig/internal/rhcos"
+	"github.com/latchkey/latchkey/machineconfig/internal/adopt"
+	"github.com/latchkey/latchkey/machineconfig/internal/keyset"
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
+	"github.com/latchkey/latchkey/machineconfig/internal/operator"
+	"github.com/latchkey/latchkey/machineconfig/internal/problem"
+	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
 // ApplyOptions configures [Client.Apply].
 type ApplyOptions struct {
 	// DryRun has the server check the write, and store nothing. [Changes.Previews]
-	// then tells what the write would do.
+	// then tells what the write would do, and whether a pool would refuse it.
 	DryRun bool
-	// Force overwrites what someone else set or changed. That replaces the whole
-	// list of keys; to keep theirs, use [Client.RotateKeys].
+	// Force overwrites and removes what someone else set in the spec, and takes the
+	// config over. That replaces the whole list of keys; to keep theirs, use
+	// [Client.RotateKeys]. Labels and annotations that others added stay.
 	Force bool
-	// Replace goes further than Force: the stored spec, labels and annotations become
-	// exactly the config's, also where someone else added fields. Once a config has
-	// been replaced, changing it by Apply needs Replace or Force again.
+	// Replace is Force, and also drops the labels and annotations that others added.
 	Replace bool
-	// AllowLockout is consent to take the last usable key from a pool.
+	// AllowLockout permits taking the last usable key from a pool.
 	AllowLockout bool
-	// AtInstall admits what only the installer can set up, for editing a config
+	// AtInstall accepts what only the installer can set up, for editing a config
 	// that has had such parts since then. See [machineconfig.Options].
 	AtInstall bool
 }
 
-// Apply validates a config and stores it. A path that the live config already
+// Apply validates a config for the cluster's release, and stores it. After a nil
+// error, the stored spec is the given one. A path that the live config already
 // writes is not refused as read-only.
 //
-// A built or hand-written config goes by server-side apply. An export, which has
-// a resource version, replaces the object that it came from. Either way, if that
-// would undo someone else's change, the error matches [ErrConflict]. If a pool
-// would lose its last key, it matches [machineconfig.ErrLastKey].
+// The error matches [ErrConflict] if the write would change or remove a field that
+// another field manager set, or bring back a key that [Client.RotateKeys] revoked
+// from this config. An export, which has a resource version, may change any field
+// of the version that it came from, and conflicts with any later one.
+//
+// If a pool would newly refuse the change, the error is a [*machineconfig.ValidationError].
+// If a pool would lose its last key, it matches [machineconfig.ErrLastKey]. Apply checks
+// that again after the write, and undoes the write if another program took the other keys.
 func (c *Client) Apply(ctx context.Context, m *machineconfig.MachineConfig, o ApplyOptions) (Changes, error) {
 	changes := Changes{DryRun: o.DryRun}
-	invalid := m.Validate(machineconfig.Options{Release: c.release, AtInstall: o.AtInstall})
-	if invalid != nil && !onlyReadOnlyPaths(invalid) {
-		return changes, invalid
+
+	want := manifestOf(m)
+	if want == nil {
+		return changes, errors.New("cluster: empty MachineConfig; get one from Build or Parse")
 	}
+
 	err := c.write(ctx, func() error {
-		s, err := c.state(ctx)
-		if err != nil {
-			return err
-		}
-		if invalid != nil && s.addsReadOnlyPath(m) {
-			return invalid
-		}
-		return c.apply(ctx, s, m, o, &changes)
+		changes = Changes{DryRun: o.DryRun}
+		return c.apply(ctx, want, o, &changes)
 	})
 	return changes, err
 }
 
-func readOnly(p machineconfig.Problem) bool { return strings.HasPrefix(p.Message, rhcos.ReadOnly) }
-
-func onlyReadOnlyPaths(err error) bool {
-	e, ok := errors.AsType[*machineconfig.ValidationError](err)
-	return ok && !slices.ContainsFunc(e.Problems, func(p machineconfig.Problem) bool { return !readOnly(p) })
-}
-
-// addsReadOnlyPath reports whether m has a read-only path that its live version lacks.
-func (s state) addsReadOnlyPath(m *machineconfig.MachineConfig) bool {
-	live := s.configs.get(m.Name())
-	if live == nil {
-		return true
-	}
-	report, err := machineconfig.Preview(configSet{live}, configSet{m}, machineconfig.AllRoles, machineconfig.Options{Release: s.release})
-	return err != nil || slices.ContainsFunc(report.Refusals, readOnly)
-}
-
-// A route is the way by which Apply stores a config.
-type route int
-
-const (
-	leaveAlone  route = iota // the cluster already has the replacement
-	refuseStale              // an export of a version that is gone
-	replace                  // the config takes the place of the live one
-	serverSide               // server-side apply
-)
-
-// routeFor decides by the config that is wanted and the live one, which may be empty.
-func routeFor(want, live object, o ApplyOptions) route {
-	switch export := want.resourceVersion != ""; {
-	case (export || o.Replace) && want.same(live):
-		return leaveAlone
-	case export && want.resourceVersion != live.resourceVersion && !o.Force && !o.Replace:
-		return refuseStale
-	case (export || o.Replace) && live.fields != nil:
-		return replace
-	}
-	return serverSide
-}
-
-func (c *Client) apply(ctx context.Context, s state, m *machineconfig.MachineConfig, o ApplyOptions, changes *Changes) error {
-	name, live := m.Name(), s.configs.get(m.Name())
-	changes.Pools = s.poolsOf(live, m)
-	want, was := objectOf(m), objectOf(live)
-	if o.Replace && live != nil {
-		want.keepLifecycle(was)
-	}
-	// The version makes the write fail if the config is no longer what the guard saw.
-	r := request{method: http.MethodPut, resource: configsPath, name: name, dryRun: true, body: want.body(was.resourceVersion)}
-	switch routeFor(want, was, o) {
-	case leaveAlone:
-		changes.settle(live, &changes.Unchanged)
-		return s.review(s.configs, changes, o.AllowLockout)
-	case refuseStale:
-		return fmt.Errorf("cluster: %s: %w since it was exported; export it again, or call DropServerMetadata to apply it to another cluster", name, ErrConflict)
-	case serverSide:
-		r.method, r.contentType = http.MethodPatch, "application/apply-patch+yaml"
-		if o.Force {
-			r.query = url.Values{"force": {"true"}}
-		}
-	}
-	// Only the server knows which of other managers' fields will stay.
-	result, err := c.config(ctx, r)
+func (c *Client) apply(ctx context.Context, want *tree.Node, o ApplyOptions, changes *Changes) error {
+	s, err := c.readState(ctx)
 	if err != nil {
 		return err
 	}
-	changes.Pools = s.poolsOf(live, result)
-	if err := s.review(s.configs.with(result), changes, o.AllowLockout); err != nil {
+
+	name := manifest.Name(want)
+	live := s.configs.Get(name)
+	if err := validate(want, live, s.release, o.AtInstall); err != nil {
 		return err
 	}
-	if r.dryRun = o.DryRun; !o.DryRun {
-		if result, err = c.config(ctx, r); err != nil {
-			return err
-		}
+
+	changes.Pools = s.poolsOf(live, want)
+	result, err := planApply(live, want, c.manager, o)
+	if err != nil {
+		return err
 	}
-	stored := objectOf(result)
-	switch {
-	case live == nil:
-		changes.settle(result, &changes.Created)
-	case stored.same(was):
-		changes.settle(result, &changes.Unchanged)
-	default:
-		changes.settle(result, &changes.Updated)
+	if result == live {
+		changes.record(name, live, live)
+		_, err := c.preview(ctx, s, s.configs, changes)
+		return err
 	}
-	if !stored.hasLastApplied || o.DryRun {
-		return nil
+
+	changes.Pools = s.poolsOf(live, result)
+	review, err := c.preview(ctx, s, s.configs.With(result), changes)
+	if err != nil {
+		return err
 	}
-	// Server-side apply leaves kubectl's copy of the old manifest, revoked keys and all.
-	_, err = c.send(ctx, request{
-		method: http.MethodPatch, resource: configsPath, name: name,
-		contentType: "application/merge-patch+json", body: []byte(`{"metadata":{"annotations":{"` + lastApplied + `":null}}}`),
-	})
-	return err
+	if err := review.verdict(o.AllowLockout, o.DryRun); err != nil {
+		return err
+	}
+
+	stored, err := c.store(ctx, live, result, c.manager, o.DryRun)
+	if stored != nil {
+		changes.record(name, live, stored)
+	}
+	if err != nil || o.DryRun || o.AllowLockout || len(keyset.List(live)) == 0 {
+		return err
+	}
+
+	s, err = c.readState(ctx)
+	if err != nil {
+		return err
+	}
+	return c.undoLockout(ctx, s, []edit{{before: live, after: stored}}, changes)
 }
 
-func (c *Changes) settle(m *machineconfig.MachineConfig, list *[]string) {
-	*list = include(*list, m.Name())
-	c.holds = func(now configSet) bool {
-		return reflect.DeepEqual(objectOf(now.get(m.Name())).fields["spec"], objectOf(m).fields["spec"])
+func validate(want, live *tree.Node, release operator.Release, atInstall bool) error {
+	onNodes := operator.ReadOnlyPaths(adopt.Read(live).Config.Node)
+	problems := operator.Validate(want, operator.Options{Release: release, AtInstall: atInstall, OnNodes: onNodes})
+
+	slices.SortStableFunc(problems, func(a, b problem.Problem) int { return cmp.Compare(a.Line, b.Line) })
+	return validationError(problems)
+}
+
+// planApply returns the object to store in the place of live, which may be nil. It
+// returns live itself if there is nothing to write.
+func planApply(live, want *tree.Node, manager string, o ApplyOptions) (*tree.Node, error) {
+	name := manifest.Name(want)
+	isExport := manifest.ResourceVersion(want) != ""
+	takesOver := o.Force || o.Replace
+
+	var result *tree.Node
+	switch {
+	case o.Replace:
+		result = manifest.WithLifecycleOf(live, want)
+	case isExport:
+		result = manifest.Content(want)
+	default:
+		result = manifest.Overlay(live, want, manager)
 	}
+
+	unchanged := live != nil && tree.Equal(manifest.Content(live), result)
+	switch {
+	case live.Get("metadata", "deletionTimestamp").Text() != "":
+		return nil, errs.Newf(ErrConflict, "cluster: %s is being deleted; apply it again once it is gone", name)
+	case unchanged && (!takesOver || manifest.OwnsAll(live, want, manager)):
+		return live, nil
+	case takesOver:
+		if live != nil {
+			result = result.Set(manifest.TakeOwnership(live, want, manager), "metadata", "managedFields")
+		}
+	case isExport:
+		if manifest.ResourceVersion(want) != manifest.ResourceVersion(live) {
+			return nil, fmt.Errorf("cluster: %s: %w since it was exported; export it again, or call DropServerMetadata to apply it to another cluster", name, ErrConflict)
+		}
+	default:
+		if err := checkConflicts(live, result, manager); err != nil {
+			return nil, err
+		}
+	}
+	return withRevokedKeys(result, revokedKeys(live)), nil
+}
+
+func checkConflicts(live, result *tree.Node, manager string) error {
+	name := manifest.Name(result)
+
+	var held []string
+	for _, c := range manifest.Conflicts(live, result, manager) {
+		holders := cmp.Or(strings.Join(c.Managers, " and "), "an unknown writer")
+		held = append(held, fmt.Sprintf("%s (set by %s)", c.Field, text.Printable(holders)))
+	}
+	if held != nil {
+		return errs.Newf(ErrConflict, "cluster: %s: the config would change or remove what someone else set: %s; "+
+			"set Force to overwrite that, or use RotateKeys to keep their keys", name, strings.Join(held, ", "))
+	}
+
+	revoked := revokedKeys(live)
+	current := keyset.Fingerprints(live)
+	for _, fingerprint := range keyset.Fingerprints(result) {
+		if slices.Contains(revoked, fingerprint) && !slices.Contains(current, fingerprint) {
+			return errs.Newf(ErrConflict, "cluster: %s: the config would bring back the key %s, which a rotation revoked; "+
+				"take it out of the config, or set Force", name, fingerprint)
+		}
+	}
+	return nil
 }

@@ -6,15 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httptrace"
+	"path"
 	"regexp"
 	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -49,7 +53,7 @@ func must[T any](value T, err error) T {
 
 func TestStandIn(t *testing.T) {
 	s := serve(t, &kubetest.Server{})
-	cases.Run(t, s.Client(), s.URL)
+	cases.Run(t, s.Client(), s.URL, cases.MergeSimple)
 }
 
 func TestNewRefusesBadArguments(t *testing.T) {
@@ -200,6 +204,101 @@ func TestDeadlines(t *testing.T) {
 			t.Errorf("Wait gave %v after %v", err, time.Since(start))
 		}
 	})
+}
+
+// settledCluster has one pool that is done. Its transport first asks fail about each request.
+func settledCluster(t *testing.T, fail func(*http.Request) (*http.Response, error)) *cluster.Client {
+	healthy := inProcess{Handler: &kubetest.Server{}}
+	cases.NewEnv(t, &http.Client{Transport: healthy}, "http://127.0.0.1").AddPool("worker", 1, "worker")
+
+	transport := roundTripper(func(r *http.Request) (*http.Response, error) {
+		if reply, err := fail(r); reply != nil || err != nil {
+			return reply, err
+		}
+		return healthy.RoundTrip(r)
+	})
+	return must(cluster.New(&http.Client{Transport: transport}, "http://127.0.0.1", cluster.Options{}))
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestWhatWaitOutlasts(t *testing.T) {
+	unauthorized := func(*http.Request) (*http.Response, error) {
+		return &http.Response{StatusCode: http.StatusUnauthorized, Body: http.NoBody}, nil
+	}
+	failWith := func(err error) roundTripper {
+		return func(*http.Request) (*http.Response, error) { return nil, err }
+	}
+
+	for name, c := range map[string]struct {
+		fault        roundTripper
+		faults, seen int
+		outlasts     bool
+	}{
+		"an expired token":      {unauthorized, 1, 1, true},
+		"a revoked token":       {unauthorized, 100, 5, false},
+		"a missing exec plugin": {failWith(errors.New("getting credentials: exec: executable oc not found")), 100, 1, false},
+		"a missing token file":  {failWith(&fs.PathError{Op: "open", Path: "token", Err: syscall.ENOENT}), 100, 1, false},
+		"a refused connection":  {failWith(&net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}), 20, 20, true},
+		"a lost HTTP/2 connection": {func(r *http.Request) (*http.Response, error) {
+			httptrace.ContextClientTrace(r.Context()).GetConn("127.0.0.1:80")
+			return nil, errors.New("http2: client connection lost")
+		}, 20, 20, true},
+		"a silent server": {func(r *http.Request) (*http.Response, error) {
+			<-r.Context().Done()
+			return nil, r.Context().Err()
+		}, 3, 3, true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			seen := 0
+			client := settledCluster(t, func(r *http.Request) (*http.Response, error) {
+				if seen == c.faults {
+					return nil, nil
+				}
+				seen++
+				return c.fault(r)
+			})
+
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			defer cancel()
+			_, err := client.Wait(ctx, cluster.Changes{Pools: []string{"worker"}}, cluster.WaitOptions{})
+			if (err == nil) != c.outlasts || seen != c.seen {
+				t.Errorf("%s: got %v after %d faults", name, err, seen)
+			}
+		})
+	}
+}
+
+func TestASpecThatAWebhookAltersIsAnError(t *testing.T) {
+	api := &kubetest.Server{}
+	client := local(func(w http.ResponseWriter, r *http.Request) {
+		r.Body = io.NopCloser(strings.NewReader(strings.ReplaceAll(string(must(io.ReadAll(r.Body))), "nosmt", "other")))
+		api.ServeHTTP(w, r)
+	})
+
+	m := must(machineconfig.Builder{Name: "x", Role: "worker", KernelArguments: []string{"nosmt"}}.Build())
+	changes, err := client.Apply(t.Context(), m, cluster.ApplyOptions{})
+	if !errors.Is(err, cluster.ErrConflict) || len(changes.Created) != 1 {
+		t.Errorf("got %+v, %v", changes, err)
+	}
+}
+
+func TestAConvergedApplyReadsEachListingOnce(t *testing.T) {
+	var requests []string
+	client := settledCluster(t, func(r *http.Request) (*http.Response, error) {
+		requests = append(requests, r.Method+" "+path.Base(r.URL.Path))
+		return nil, nil
+	})
+	m := must(machineconfig.SSHKeys("worker", cases.Key("a")))
+	must(client.Apply(t.Context(), m, cluster.ApplyOptions{}))
+
+	requests = nil
+	must(client.Apply(t.Context(), m, cluster.ApplyOptions{}))
+	if got := strings.Join(requests, ", "); got != "GET machineconfigpools, GET machineconfigs" {
+		t.Errorf("the second Apply sent %s", got)
+	}
 }
 
 func TestRetries(t *testing.T) {
@@ -363,15 +462,15 @@ func TestLogs(t *testing.T) {
 			Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		}))
 		m := must(machineconfig.Builder{Name: "x", Role: "worker", PasswordHash: machineconfig.Text("$6$salt$hunter2")}.Build())
-		failures[http.MethodPatch] = http.StatusConflict
+		failures[http.MethodPost] = http.StatusConflict
 		changes := must(client.Apply(t.Context(), m, cluster.ApplyOptions{}))
 		failures[http.MethodGet] = http.StatusServiceUnavailable
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		_, _ = client.Wait(ctx, changes, cluster.WaitOptions{})
 		for _, want := range []string{
-			`DEBUG .* server=127.0.0.1 request="PATCH machineconfigs x" dryRun=false status=200 sent=\d{3} received=\d{3} took=`,
-			`INFO .*another editor.* try=1 pause=.* cause="PATCH machineconfigs x: 409 Conflict"`,
+			`DEBUG .* server=127.0.0.1 request="POST machineconfigs" dryRun=false status=200 sent=\d{3} received=\d{3} took=`,
+			`INFO .*another editor.* try=1 pause=.* cause="POST machineconfigs: 409 Conflict"`,
 			`INFO .*is away.* pause=5s cause="GET machineconfigpools: 503 Service Unavailable"`,
 			`INFO .*waiting for a pool.* pool=worker state=rendering`,
 		} {

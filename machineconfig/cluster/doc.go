@@ -7,13 +7,14 @@
 // Apply or Delete is a preview: [Changes.Previews] has each pool's verdict.
 // Package clustertest is a cluster for your own tests.
 //
-// The account needs get, list, create, update, patch and delete on
-// machineconfigs, and list on machineconfigpools.
+// The account needs get, list, create, update and delete on machineconfigs, and list
+// on machineconfigpools. To say for certain that a change needs no reboot, it also
+// needs get on machineconfigurations.operator.openshift.io and list on machineosconfigs.
 //
 // # Limits
 //
-// A request may take two minutes, and its reply may hold 64 MiB. A listing may
-// have 250 pages of 40 objects, and 512 MiB. Past a size, the error matches
-// [machineconfig.ErrTooLarge]. A write that keeps meeting other editors is given
-// up after 30 tries. Redirects are not followed.
+// Without a deadline, a server that is silent for two minutes is given up. A reply may
+// hold 64 MiB. A listing may have 250 pages of 40 objects, and 512 MiB. Past a size, the
+// error matches [machineconfig.ErrTooLarge]. A write that keeps meeting other editors
+// is given up after 30 tries. Redirects are not followed.
 package cluster

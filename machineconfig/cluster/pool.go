@@ -2,16 +2,15 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"slices"
 	"strings"
 
 	"github.com/latchkey/latchkey/internal/text"
-	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
+	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
-// pool is what we read of a MachineConfigPool.
+// A pool is what we read of a MachineConfigPool.
 type pool struct {
 	Metadata struct {
 		Name       string
@@ -20,92 +19,110 @@ type pool struct {
 	Spec struct {
 		MachineConfigSelector selector
 		Paused                bool
-		Configuration         configuration
+		Configuration         configuration // what the operator rendered last
 	}
 	Status struct {
 		ObservedGeneration                                   int64
-		Configuration                                        configuration
+		Configuration                                        configuration // what all nodes have
 		MachineCount, UpdatedMachineCount, ReadyMachineCount int
 		Conditions                                           []struct{ Type, Status, Message string }
 	}
 }
 
+// A configuration names a rendered config, and the configs that it was made of.
 type configuration struct {
 	Name   string
 	Source []struct{ Name string }
 }
 
+// sources returns the sorted names.
 func (c configuration) sources() []string {
 	var names []string
 	for _, s := range c.Source {
 		names = append(names, s.Name)
 	}
-	return include(names)
+	return union(names)
 }
 
 type selector struct {
 	MatchLabels      map[string]string
-	MatchExpressions []struct {
-		Key, Operator string
-		Values        []string
-	}
+	MatchExpressions []requirement
+}
+
+type requirement struct {
+	Key, Operator string
+	Values        []string
 }
 
 // matches is false for an empty selector, as it is for the operator.
-func (s selector) matches(m *machineconfig.MachineConfig) bool {
-	labels := m.Labels()
+func (s selector) matches(m *tree.Node) bool {
+	if m == nil || len(s.MatchLabels)+len(s.MatchExpressions) == 0 {
+		return false
+	}
+
+	labels := manifest.Labels(m)
 	for key, want := range s.MatchLabels {
 		if value, ok := labels[key]; !ok || value != want {
 			return false
 		}
 	}
-	for _, e := range s.MatchExpressions {
-		value, ok := labels[e.Key]
-		in := ok && slices.Contains(e.Values, value)
-		if !map[string]bool{"In": in, "NotIn": !in, "Exists": ok, "DoesNotExist": !ok}[e.Operator] {
+	for _, r := range s.MatchExpressions {
+		if !r.matches(labels) {
 			return false
 		}
 	}
-	return m != nil && len(s.MatchLabels)+len(s.MatchExpressions) > 0
+	return true
 }
 
-func (p pool) selected(configs configSet) configSet {
-	return slices.DeleteFunc(slices.Clone(configs), func(m *machineconfig.MachineConfig) bool {
-		return !p.Spec.MachineConfigSelector.matches(m)
-	})
+func (r requirement) matches(labels map[string]string) bool {
+	value, exists := labels[r.Key]
+	listed := exists && slices.Contains(r.Values, value)
+
+	switch r.Operator {
+	case "In":
+		return listed
+	case "NotIn":
+		return !listed
+	case "Exists":
+		return exists
+	case "DoesNotExist":
+		return !exists
+	}
+	return false
 }
 
-func (c *Client) pools(ctx context.Context) ([]pool, error) {
-	var pools []pool
-	err := c.list(ctx, poolsPath, "MachineConfigPool", func(page []byte) error {
-		var list struct{ Items []pool }
-		if json.Unmarshal(page, &list) != nil {
-			return errors.New("a pool has a field of the wrong type")
-		}
-		for _, p := range list.Items {
-			// These two go into errors and reports.
-			p.Metadata.Name, p.Spec.Configuration.Name = text.Printable(p.Metadata.Name), text.Printable(p.Spec.Configuration.Name)
-			pools = append(pools, p)
-		}
-		return nil
-	})
+func (p pool) name() string { return p.Metadata.Name }
+
+func (p pool) selected(configs manifest.Set) manifest.Set {
+	return configs.Filter(p.Spec.MachineConfigSelector.matches)
+}
+
+func (c *Client) listPools(ctx context.Context) ([]pool, error) {
+	pools, err := listAs[pool](ctx, c, machineConfigPools)
+
+	// These two go into errors and reports.
+	for i := range pools {
+		pools[i].Metadata.Name = text.Printable(pools[i].Metadata.Name)
+		pools[i].Spec.Configuration.Name = text.Printable(pools[i].Spec.Configuration.Name)
+	}
 	return pools, err
 }
 
-func (p pool) condition(kind string) (holds bool, message string) {
+func (p pool) condition(conditionType string) (isTrue bool, message string) {
 	for _, c := range p.Status.Conditions {
-		if c.Type == kind {
+		if c.Type == conditionType {
 			return c.Status == "True", c.Message
 		}
 	}
 	return false, ""
 }
 
-// failure asks the overall Degraded condition last, as its message is empty for render errors.
+// failure says why the pool is degraded, or is empty. It reads the overall Degraded
+// condition last, as its message is empty for render errors.
 func (p pool) failure() string {
-	for _, kind := range []string{"RenderDegraded", "NodeDegraded", "Degraded"} {
-		if holds, message := p.condition(kind); holds {
-			return strings.TrimSuffix(kind+": "+scrub(message), ": ")
+	for _, conditionType := range []string{"RenderDegraded", "NodeDegraded", "Degraded"} {
+		if isTrue, message := p.condition(conditionType); isTrue {
+			return strings.TrimSuffix(conditionType+": "+redact(message), ": ")
 		}
 	}
 	return ""

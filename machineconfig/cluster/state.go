@@ -4,142 +4,153 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
+	"github.com/latchkey/latchkey/machineconfig/internal/operator"
+	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
-// Changes says what a call did, and is what [Client.Wait] takes. To wait for a
-// change made elsewhere, fill in Pools alone.
-type Changes struct {
-	// These name configs. Unchanged has those that were already as wanted.
-	Created, Updated, Deleted, Unchanged []string
-	// Pools names the pools that the call concerns, also if it had nothing to do.
-	Pools []string
-	// Previews says what [Client.Apply] or [Client.Delete] does to each of Pools,
-	// whose name is the report's Role. It is also set beside [machineconfig.ErrLastKey].
-	// A refusal in it does not stop the write, so look at a dry run's first.
-	Previews []machineconfig.Report
-	// DryRun says that the server checked the changes, and stored none.
-	DryRun bool
-
-	// strayRoles were given keys, and no pool selects them.
-	strayRoles []string
-	// holds reports whether the cluster's configs are still as the call left them.
-	holds func(configSet) bool
-}
-
-// Empty reports whether the call found nothing to do.
-func (c Changes) Empty() bool { return len(c.Created)+len(c.Updated)+len(c.Deleted) == 0 }
-
-// include adds values to a sorted set.
-func include(set []string, values ...string) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(set, values))))
-}
-
-type configSet []*machineconfig.MachineConfig
-
-func (s configSet) get(name string) *machineconfig.MachineConfig {
-	if i := slices.IndexFunc(s, func(m *machineconfig.MachineConfig) bool { return m.Name() == name }); i >= 0 {
-		return s[i]
-	}
-	return nil
-}
-
-func (s configSet) without(name string) configSet {
-	return slices.DeleteFunc(slices.Clone(s), func(m *machineconfig.MachineConfig) bool { return m.Name() == name })
-}
-
-func (s configSet) with(configs ...*machineconfig.MachineConfig) configSet {
-	for _, m := range configs {
-		s = append(s.without(m.Name()), m)
-	}
-	return s
-}
-
-func (s configSet) clone() configSet {
-	out := make(configSet, len(s))
-	for i, m := range s {
-		out[i] = m.Clone()
-	}
-	return out
-}
-
-// state is the cluster as one write found it.
+// A state is the cluster as one attempt to write found it.
 type state struct {
 	pools   []pool
-	configs configSet
-	release string
+	configs manifest.Set
+	release operator.Release // Newest if it is not known
 }
 
-func (c *Client) state(ctx context.Context) (s state, err error) {
-	s.release = c.release
-	if s.pools, err = c.pools(ctx); err == nil {
-		s.configs, err = c.List(ctx)
+func (c *Client) readState(ctx context.Context) (state, error) {
+	pools, err := c.listPools(ctx)
+	if err != nil {
+		return state{}, err
 	}
-	return s, err
+	return c.readStateFor(ctx, pools)
 }
+
+// readStateFor completes a listing of the pools.
+func (c *Client) readStateFor(ctx context.Context, pools []pool) (state, error) {
+	configs, err := c.listConfigs(ctx)
+	if err != nil {
+		return state{}, err
+	}
+
+	s := state{pools: pools, configs: configs, release: c.release}
+	actual, known := renderedRelease(configs)
+	if !known {
+		return s, nil
+	}
+	if c.release != operator.Newest && c.release != actual {
+		return state{}, fmt.Errorf("cluster: Options.Release is %s, and the cluster runs %s; correct it, or leave it empty", c.release, actual)
+	}
+
+	s.release = actual
+	return s, nil
+}
+
+// renderedRelease is the newest release that the operator has rendered for. A
+// cluster never goes back to an earlier minor version.
+func renderedRelease(configs manifest.Set) (newest operator.Release, known bool) {
+	for _, m := range configs.Filter(manifest.IsRendered) {
+		version := manifest.Annotation(m, manifest.ReleaseVersion)
+		if release, ok := operator.ParseRelease(version); ok && version != "" {
+			newest = max(newest, release)
+		}
+	}
+	return newest, newest > 0
+}
+
+func (s state) options() operator.Options { return operator.Options{Release: s.release} }
 
 // poolsOf names the pools that select any of the configs.
-func (s state) poolsOf(configs ...*machineconfig.MachineConfig) []string {
+func (s state) poolsOf(configs ...*tree.Node) []string {
 	var names []string
 	for _, p := range s.pools {
 		if len(p.selected(configs)) > 0 {
-			names = append(names, p.Metadata.Name)
+			names = append(names, p.name())
 		}
 	}
 	return names
 }
 
-// previews compares the state's configs with after, for each pool. It goes by a
-// pool's own selector, and by convention for a role with no pool yet.
-func (s state) previews(after configSet) (map[string]machineconfig.Report, error) {
-	reports, o := map[string]machineconfig.Report{}, machineconfig.Options{Release: s.release}
+// A review says what a change does to the cluster.
+type review struct {
+	previews  map[string]machineconfig.Report // by pool
+	lockedOut []string
+	refusal   error // for the first pool that would newly refuse the change
+}
+
+// review previews going from the state's configs to after, for the pools that this
+// changes and for those named in also.
+func (s state) review(after manifest.Set, settings settings, also []string) review {
+	r := review{previews: map[string]machineconfig.Report{}}
+
 	for _, p := range s.pools {
-		report, err := machineconfig.Preview(p.selected(s.configs), p.selected(after), machineconfig.AllRoles, o)
-		if err != nil {
-			return nil, err
+		oldConfigs := p.selected(s.configs)
+		newConfigs := p.selected(after)
+		if slices.Equal(oldConfigs, newConfigs) && !slices.Contains(also, p.name()) {
+			continue
 		}
-		report.Role = machineconfig.Role(p.Metadata.Name)
-		reports[p.Metadata.Name] = report
+
+		facts := settings.factsFor(p.name())
+		facts.Running = cmp.Or(s.configs.Get(p.Status.Configuration.Name), s.configs.Get(p.Spec.Configuration.Name))
+		preview := operator.Preview(oldConfigs, newConfigs, s.options(), facts)
+
+		r.previews[p.name()] = publicReport(p.name(), preview, facts)
+		if preview.Lockout {
+			r.lockedOut = union(r.lockedOut, p.name())
+		}
+		if len(preview.NewRefusals) > 0 && r.refusal == nil {
+			r.refusal = fmt.Errorf("cluster: pool %s would refuse the change: %w", p.name(), validationError(preview.NewRefusals))
+		}
 	}
+
+	for _, role := range s.rolesWithoutPool() {
+		if operator.Preview(s.configs.ForPool(role), after.ForPool(role), s.options(), operator.PoolFacts{}).Lockout {
+			r.lockedOut = union(r.lockedOut, role)
+		}
+	}
+	return r
+}
+
+// rolesWithoutPool returns the roles whose pool may be created later.
+func (s state) rolesWithoutPool() []string {
+	var roles []string
 	for _, m := range s.configs {
-		if _, done := reports[string(m.Role())]; !done && len(s.poolsOf(m)) == 0 {
-			reports[string(m.Role())], _ = machineconfig.Preview(s.configs, after, m.Role(), o) // it fails for a label that can name no pool
+		role := manifest.Role(m)
+		hasPool := slices.ContainsFunc(s.pools, func(p pool) bool { return p.name() == role })
+		if manifest.ValidRole(role) && !hasPool && len(s.poolsOf(m)) == 0 {
+			roles = append(roles, role)
 		}
 	}
-	return reports, nil
+	return union(roles)
 }
 
-// lockout fails if any of the reports takes a pool's last key.
-func lockout(reports map[string]machineconfig.Report) error {
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(reports)), func(name string) bool { return !reports[name].Lockout })
-	if len(names) == 0 {
+// verdict is nil if the change may be written. A dry run shows a refusal in its previews alone.
+func (r review) verdict(allowLockout, dryRun bool) error {
+	if len(r.lockedOut) > 0 && !allowLockout {
+		return fmt.Errorf("cluster: pool %s: %w; add a key, or set AllowLockout", strings.Join(r.lockedOut, ", "), machineconfig.ErrLastKey)
+	}
+	if dryRun {
 		return nil
 	}
-	return fmt.Errorf("cluster: pool %s: %w; add a key, or set AllowLockout", strings.Join(names, ", "), machineconfig.ErrLastKey)
+	return r.refusal
 }
 
-// guard fails if going from the state's configs to after takes a pool's last key.
-func (s state) guard(after configSet) error {
-	reports, err := s.previews(after)
-	return cmp.Or(err, lockout(reports))
-}
-
-// review is guard, and also gives changes the previews of its pools.
-func (s state) review(after configSet, changes *Changes, allowLockout bool) error {
-	reports, err := s.previews(after)
-	if err != nil {
-		return err
+// preview reviews the change to after, and gives changes the previews of its pools.
+func (c *Client) preview(ctx context.Context, s state, after manifest.Set, changes *Changes) (review, error) {
+	var settings settings
+	if len(changes.Pools) > 0 && !slices.Equal(s.configs, after) {
+		var err error
+		settings, err = c.readSettings(ctx, s.release)
+		if err != nil {
+			return review{}, err
+		}
 	}
-	changes.Previews = nil
+
+	r := s.review(after, settings, changes.Pools)
 	for _, name := range changes.Pools {
-		changes.Previews = append(changes.Previews, reports[name])
+		changes.Previews = append(changes.Previews, r.previews[name])
 	}
-	if allowLockout {
-		return nil
-	}
-	return lockout(reports)
+	return r, nil
 }

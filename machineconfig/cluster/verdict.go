@@ -7,16 +7,17 @@ import (
 	"strings"
 )
 
-// rollout says whether changes leave anything to wait for, and what no wait can mend.
+// rollout says whether changes leave anything to wait for, and what no wait can fix.
 func (c Changes) rollout() (wait bool, err error) {
 	names := slices.Concat(c.Created, c.Updated, c.Unchanged)
+
 	switch {
 	case c.DryRun:
 		return false, errors.New("cluster: a dry run has no rollout to wait for")
 	case len(c.Pools) == 0 && len(names) > 0:
 		return false, fmt.Errorf("cluster: %s: %w; check its role label", strings.Join(names, ", "), ErrNoPool)
-	case len(c.strayRoles) > 0:
-		err = fmt.Errorf("cluster: role %s: %w, so its keys reach no node", strings.Join(c.strayRoles, ", "), ErrNoPool)
+	case len(c.rolesWithoutPool) > 0:
+		err = fmt.Errorf("cluster: role %s: %w, so its keys reach no node", strings.Join(c.rolesWithoutPool, ", "), ErrNoPool)
 	}
 	return len(c.Pools) > 0, err
 }
@@ -31,37 +32,51 @@ type poolFacts struct {
 	paused     bool
 	failure    string // the operator's reason for being degraded
 	excused    bool   // the failure is older than the change, and still in its grace
+	// noMachineAnywhere says that none of the pools that are waited for has a machine.
+	noMachineAnywhere bool
 }
 
 func (p pool) facts() poolFacts {
 	updated, _ := p.condition("Updated")
+
 	return poolFacts{
 		PoolStatus: PoolStatus{
-			Name: p.Metadata.Name, Rendered: p.Spec.Configuration.Name,
-			Machines: p.Status.MachineCount, Updated: p.Status.UpdatedMachineCount, Ready: p.Status.ReadyMachineCount,
+			Name:     p.name(),
+			Rendered: p.Spec.Configuration.Name,
+			Machines: p.Status.MachineCount,
+			Updated:  p.Status.UpdatedMachineCount,
+			Ready:    p.Status.ReadyMachineCount,
 		},
 		observed: p.Status.ObservedGeneration >= p.Metadata.Generation,
 		settled:  updated && p.Status.Configuration.Name == p.Spec.Configuration.Name,
-		paused:   p.Spec.Paused, failure: p.failure(),
+		paused:   p.Spec.Paused,
+		failure:  p.failure(),
 	}
 }
 
 func (f poolFacts) verdict() PoolStatus {
-	s, current := f.PoolStatus, f.verified && f.observed
-	if s.State = Updating; !f.verified {
+	s := f.PoolStatus
+	s.State = Updating
+	if !f.verified {
 		s.State = Rendering
 	}
+
+	current := f.verified && f.observed
 	if !current { // the counts are about an older config
-		s.Updated, s.Ready = 0, 0
+		s.Updated = 0
+		s.Ready = 0
 	}
+	allUpdated := f.settled && s.Updated == s.Machines && s.Ready == s.Machines
+
 	switch {
 	case f.failure != "" && !f.excused:
-		s.State, s.Message = Degraded, f.failure
+		s.State = Degraded
+		s.Message = f.failure
 	case f.failure != "":
 		s.Message = "degraded before the change, and may yet recover: " + f.failure
-	case current && s.Machines == 0:
+	case current && f.noMachineAnywhere:
 		s.State = Empty
-	case current && f.settled && s.Updated == s.Machines && s.Ready == s.Machines:
+	case current && (s.Machines == 0 || allUpdated):
 		s.State = Done
 	case f.paused:
 		s.State = Paused
@@ -75,6 +90,7 @@ func (f poolFacts) verdict() PoolStatus {
 func (r Report) outcome() (over bool, err error) {
 	var errs []error
 	waiting := false
+
 	for _, p := range r.Pools {
 		switch p.State {
 		case Degraded:

@@ -4,6 +4,9 @@ import (
 	"errors"
 	"strings"
 	"testing"
+
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
+	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
 func TestVerdict(t *testing.T) {
@@ -20,7 +23,8 @@ func TestVerdict(t *testing.T) {
 		"not settled":            {func(f *facts) { f.settled = false }, Updating, 3, ""},
 		"a machine is behind":    {func(f *facts) { f.Updated = 2 }, Updating, 2, ""},
 		"a machine is not ready": {func(f *facts) { f.Ready = 2 }, Updating, 3, ""},
-		"no machines":            {func(f *facts) { f.Machines, f.Updated = 0, 0 }, Empty, 0, ""},
+		"no machines":            {func(f *facts) { f.Machines, f.Updated = 0, 0 }, Done, 0, ""},
+		"no machines anywhere":   {func(f *facts) { f.Machines, f.Updated, f.noMachineAnywhere = 0, 0, true }, Empty, 0, ""},
 		"no machines, not yet":   {func(f *facts) { f.Machines, f.verified = 0, false }, Rendering, 0, ""},
 		"paused when done":       {func(f *facts) { f.paused = true }, Done, 3, ""},
 		"paused before":          {func(f *facts) { f.paused, f.verified = true, false }, Paused, 0, ""},
@@ -69,8 +73,8 @@ func TestRollout(t *testing.T) {
 		{Changes{Pools: one}, true, false},
 		{Changes{Pools: one, DryRun: true}, false, true},
 		{Changes{Unchanged: one}, false, true},
-		{Changes{strayRoles: one}, false, true},
-		{Changes{Pools: one, strayRoles: one}, true, true},
+		{Changes{rolesWithoutPool: one}, false, true},
+		{Changes{Pools: one, rolesWithoutPool: one}, true, true},
 	} {
 		if wait, err := c.changes.rollout(); wait != c.wait || (err != nil) != c.fails {
 			t.Errorf("%+v: got %v, %v", c.changes, wait, err)
@@ -78,26 +82,42 @@ func TestRollout(t *testing.T) {
 	}
 }
 
-func TestRouteFor(t *testing.T) {
-	version := func(resourceVersion, spec string) object {
-		return object{fields: map[string]any{"spec": spec}, resourceVersion: resourceVersion}
+func TestPlanApply(t *testing.T) {
+	version := func(resourceVersion, argument, manager string) *tree.Node {
+		m := manifest.New("x", nil, nil, tree.ObjectOf(tree.Field("kernelArguments", tree.Strings([]string{argument}))))
+		m = m.Set(tree.OptionalStr(resourceVersion), "metadata", "resourceVersion")
+		return m.Set(manifest.TakeOwnership(nil, m, manager), "metadata", "managedFields")
 	}
+
 	for name, c := range map[string]struct {
-		want, live object
-		routes     [3]route // by default, with Force, and with Replace
+		want, live *tree.Node
+		plans      string // by default, with Force, and with Replace
 	}{
-		"built, new":          {version("", "a"), object{}, [3]route{serverSide, serverSide, serverSide}},
-		"built, the same":     {version("", "a"), version("1", "a"), [3]route{serverSide, serverSide, leaveAlone}},
-		"built, different":    {version("", "b"), version("1", "a"), [3]route{serverSide, serverSide, replace}},
-		"export, the same":    {version("1", "a"), version("2", "a"), [3]route{leaveAlone, leaveAlone, leaveAlone}},
-		"export, edited":      {version("1", "b"), version("1", "a"), [3]route{replace, replace, replace}},
-		"export, overtaken":   {version("1", "b"), version("2", "a"), [3]route{refuseStale, replace, replace}},
-		"export, now deleted": {version("1", "b"), object{}, [3]route{refuseStale, serverSide, serverSide}},
+		"built, new":             {version("", "a", ""), nil, "write write write"},
+		"built, ours":            {version("", "a", ""), version("1", "a", "us"), "skip skip skip"},
+		"built, ours, changed":   {version("", "b", ""), version("1", "a", "us"), "write write write"},
+		"built, theirs":          {version("", "a", ""), version("1", "a", "them"), "skip write write"},
+		"built, theirs, changed": {version("", "b", ""), version("1", "a", "them"), "conflict write write"},
+		"export, the same":       {version("1", "a", ""), version("2", "a", "us"), "skip skip skip"},
+		"export, edited":         {version("1", "b", ""), version("1", "a", "them"), "write write write"},
+		"export, overtaken":      {version("1", "b", ""), version("2", "a", "us"), "conflict write write"},
+		"export, now deleted":    {version("1", "b", ""), nil, "conflict write write"},
 	} {
-		for i, o := range []ApplyOptions{{}, {Force: true}, {Replace: true}} {
-			if got := routeFor(c.want, c.live, o); got != c.routes[i] {
-				t.Errorf("%s, %+v: got route %d", name, o, got)
+		var plans []string
+		for _, o := range []ApplyOptions{{}, {Force: true}, {Replace: true}} {
+			result, err := planApply(c.live, c.want, "us", o)
+			switch {
+			case errors.Is(err, ErrConflict):
+				plans = append(plans, "conflict")
+			case result == c.live:
+				plans = append(plans, "skip")
+			case manifest.SameSpec(result, c.want):
+				plans = append(plans, "write")
 			}
+		}
+
+		if got := strings.Join(plans, " "); got != c.plans {
+			t.Errorf("%s: got %s, want %s", name, got, c.plans)
 		}
 	}
 }

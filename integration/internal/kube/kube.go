@@ -1,5 +1,5 @@
 // Package kube runs a real etcd and kube-apiserver on loopback, with OpenShift's
-// MachineConfig and MachineConfigPool resources, and kubectl against them. No
+// MachineConfigs, pools and operator settings, and kubectl against them. No
 // operator runs, so nothing renders a pool or sets its status.
 package kube
 
@@ -107,8 +107,10 @@ func (s *Server) launch() error {
 		return err
 	}
 	const group = "machineconfiguration.openshift.io"
-	for _, resource := range []string{"machineconfigs", "machineconfigpools"} {
-		if err := s.await("/apis/" + group + "/v1/" + resource); err != nil {
+	for _, resource := range []string{
+		group + "/v1/machineconfigs", group + "/v1/machineconfigpools", group + "/v1/machineosconfigs", "operator.openshift.io/v1/machineconfigurations",
+	} {
+		if err := s.await("/apis/" + resource); err != nil {
 			return err
 		}
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/latchkey/latchkey/internal/testing/kubetest"
 	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/machineconfig/cluster"
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
 )
 
 // Options configures a Server. The zero value works.
@@ -34,8 +35,26 @@ type Options struct {
 	Configs []*machineconfig.MachineConfig
 	// Pools names custom pools, such as "infra". Each takes the workers' configs too.
 	Pools []string
-	// Release is the OpenShift version, as in [machineconfig.Options].
+	// Release is the OpenShift version, as in [machineconfig.Options]. If it is empty,
+	// the cluster behaves as the newest release, and does not tell its version.
 	Release string
+	// Policy is the cluster's own node disruption policy, on top of the release's default.
+	Policy Policy
+	// LayeredPools names the pools that have a MachineOSConfig.
+	LayeredPools []string
+	// Forbidden names the resources, such as "machineconfigurations", for which every
+	// request gets status 403.
+	Forbidden []string
+}
+
+// A Policy says what a change costs each node, in place of a reboot.
+type Policy struct {
+	// Files is by path. A directory covers what is below it.
+	Files map[string]machineconfig.Disruption
+	// Units is by name.
+	Units map[string]machineconfig.Disruption
+	// SSHKey is for any change to user core.
+	SSHKey machineconfig.Disruption
 }
 
 // A Server is a running cluster. Every pool has three machines. It is safe for concurrent use.
@@ -43,11 +62,12 @@ type Server struct {
 	// URL is the API server's address. It speaks plain HTTP, and takes any token or none.
 	URL string
 
-	http   *httptest.Server
-	client *cluster.Client
+	http      *httptest.Server
+	client    *cluster.Client
+	forbidden []string
 
 	mu       sync.Mutex
-	operator operator
+	operator fakeOperator
 	requests []Request
 	refusal  int
 }
@@ -55,7 +75,7 @@ type Server struct {
 // A Request is one thing that the server was asked.
 type Request struct {
 	Method string
-	// Resource is "machineconfigs" or "machineconfigpools". Name is empty for a
+	// Resource is the plural in the path, such as "machineconfigs". Name is empty for a
 	// listing, and for a POST.
 	Resource, Name string
 	DryRun         bool
@@ -63,7 +83,7 @@ type Request struct {
 
 // Start starts a cluster on loopback.
 func Start(o Options) (*Server, error) {
-	s := &Server{}
+	s := &Server{forbidden: slices.Clone(o.Forbidden)}
 	if err := s.operator.install(o); err != nil {
 		return nil, fmt.Errorf("clustertest: %w", err)
 	}
@@ -74,7 +94,9 @@ func Start(o Options) (*Server, error) {
 	s.http = &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(s.serve)}}
 	s.http.Start()
 	s.URL = s.http.URL
-	if s.client, err = cluster.New(s.http.Client(), s.URL, cluster.Options{Release: o.Release}); err != nil {
+
+	s.client, err = cluster.New(s.http.Client(), s.URL, cluster.Options{Release: o.Release})
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -96,7 +118,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	var options struct{ DryRun []string } // a deletion has them in its body
 	_ = json.Unmarshal(body, &options)
 	asked := Request{Method: r.Method, DryRun: r.URL.Query().Has("dryRun") || len(options.DryRun) > 0}
-	asked.Resource, asked.Name, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, kubetest.Base), "/")
+	asked.Resource, asked.Name = kubetest.SplitPath(r.URL.Path)
 
 	// A slow reader must not hold the lock.
 	reply := httptest.NewRecorder()
@@ -110,17 +132,23 @@ func (s *Server) answer(w http.ResponseWriter, r *http.Request, asked Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.requests = append(s.requests, asked)
-	if s.refusal != 0 {
-		w.WriteHeader(s.refusal)
-		words := http.StatusText(s.refusal)
-		fmt.Fprintf(w, `{"kind":"Status","reason":%q,"message":%q}`, strings.ReplaceAll(words, " ", ""), words)
+
+	status := s.refusal
+	if status == 0 && slices.Contains(s.forbidden, asked.Resource) {
+		status = http.StatusForbidden
+	}
+	if status != 0 {
+		message := http.StatusText(status)
+		w.WriteHeader(status)
+		fmt.Fprintf(w, `{"kind":"Status","reason":%q,"message":%q}`, strings.ReplaceAll(message, " ", ""), message)
 		return
 	}
+
 	s.operator.api.ServeHTTP(w, r)
 	if r.Method != http.MethodGet && !asked.DryRun {
 		s.operator.sync()
 	} else if asked.Resource == poolsPath {
-		s.operator.observed()
+		s.operator.countRead()
 	}
 }
 
@@ -136,7 +164,7 @@ func (s *Server) Running(pool string) *machineconfig.MachineConfig {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p := s.operator.pools[pool]; p != nil {
-		return p.running.config.Clone()
+		return (*machineconfig.MachineConfig)(manifest.NewHandle(p.running.config))
 	}
 	return nil
 }
@@ -147,7 +175,10 @@ func (s *Server) Running(pool string) *machineconfig.MachineConfig {
 // As on a real cluster, a failure does not show at once: the pool reports it after
 // it has been read twice. So give [cluster.Client.Wait] a short Interval.
 func (s *Server) Degrade(pool, message string) error {
-	return s.change(pool, func(p *poolState) { p.nodeFailure, p.hiddenFor = message, readsBeforeFailure })
+	return s.change(pool, func(p *poolState) {
+		p.nodeFailure = message
+		p.hiddenFor = readsBeforeFailure
+	})
 }
 
 // Pause pauses or resumes a pool. A paused pool's nodes take no change.

@@ -1,6 +1,7 @@
 package clustertest_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -84,6 +85,10 @@ func TestSeedAndRequests(t *testing.T) {
 			{Method: "GET", Resource: "machineconfigpools"}, {Method: "GET", Resource: "machineconfigs"},
 			{Method: "DELETE", Resource: "machineconfigs", Name: seed.Name(), DryRun: true},
 		}
+		if release == "4.16" {
+			want = slices.Insert(want, 2,
+				clustertest.Request{Method: "GET", Resource: "machineconfigurations", Name: "cluster"}, clustertest.Request{Method: "GET", Resource: "machineosconfigs"})
+		}
 		if got := s.Requests(); !slices.Equal(got, want) {
 			t.Errorf("got the requests %v", got)
 		}
@@ -115,8 +120,48 @@ func TestDegradeAndPause(t *testing.T) {
 func TestARefusedChangeDegradesThePool(t *testing.T) {
 	s := start(t, clustertest.Options{})
 	fips := must(machineconfig.Builder{Name: "50-fips", Role: "worker", FIPS: true, Options: machineconfig.Options{AtInstall: true}}.Build())
-	wantOutcome(t, s, must(s.Client().Apply(t.Context(), fips, cluster.ApplyOptions{AtInstall: true})), cluster.ErrDegraded, "RenderDegraded: spec.fips")
+	if _, err := s.Client().Apply(t.Context(), fips, cluster.ApplyOptions{AtInstall: true}); !strings.Contains(fmt.Sprint(err), "would refuse") {
+		t.Fatalf("Apply gave %v", err)
+	}
+
+	// Another tool does not check.
+	reply, err := http.Post(s.URL+"/apis/machineconfiguration.openshift.io/v1/machineconfigs", "application/json", bytes.NewReader(must(fips.JSON())))
+	if err != nil {
+		t.Fatal(err)
+	}
+	reply.Body.Close()
+	http.DefaultClient.CloseIdleConnections()
+	wantOutcome(t, s, cluster.Changes{Pools: []string{"worker"}}, cluster.ErrDegraded, "RenderDegraded: spec.fips")
 	wantOutcome(t, s, must(s.Client().Delete(t.Context(), fips.Name(), cluster.DeleteOptions{})), nil, "")
+}
+
+func TestReleasePolicyAndLayers(t *testing.T) {
+	keys := must(machineconfig.SSHKeys("worker", cases.Key("a")))
+	file := func(path string) *machineconfig.MachineConfig {
+		return must(machineconfig.Builder{Name: "50-file", Role: "worker", Files: []machineconfig.NodeFile{{Path: path}}}.Build())
+	}
+	provider := file("/etc/kubernetes/credential-providers/a")
+	restartsApp := clustertest.Policy{Files: map[string]machineconfig.Disruption{"/etc/app": machineconfig.Restart}}
+
+	for _, c := range []struct {
+		options clustertest.Options
+		config  *machineconfig.MachineConfig
+		want    machineconfig.Disruption
+	}{
+		{clustertest.Options{}, keys, machineconfig.NoDisruption},
+		{clustertest.Options{}, provider, machineconfig.Restart},
+		{clustertest.Options{Release: "4.21"}, provider, machineconfig.Reboot},
+		{clustertest.Options{Policy: clustertest.Policy{SSHKey: machineconfig.Reboot}}, keys, machineconfig.Reboot},
+		{clustertest.Options{Policy: restartsApp}, file("/etc/app/conf"), machineconfig.Restart},
+		{clustertest.Options{Release: "4.18", LayeredPools: []string{"worker"}}, keys, machineconfig.Reboot},
+		{clustertest.Options{Forbidden: []string{"machineconfigurations"}}, keys, machineconfig.MayReboot},
+	} {
+		client := must(cluster.New(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}, start(t, c.options).URL, cluster.Options{}))
+		report := must(client.Apply(t.Context(), c.config, cluster.ApplyOptions{})).Previews[0]
+		if report.Changes[0].Disruption != c.want {
+			t.Errorf("%+v: got %v, want %q", c.options, report, c.want)
+		}
+	}
 }
 
 func TestRefuse(t *testing.T) {
@@ -133,7 +178,7 @@ func TestRefuse(t *testing.T) {
 func TestMistakes(t *testing.T) {
 	m := must(machineconfig.SSHKeys("worker", cases.Key("a")))
 	for _, o := range []clustertest.Options{
-		{Release: "latest"}, {Pools: []string{"No Pool"}},
+		{Release: "latest"}, {Pools: []string{"No Pool"}}, {LayeredPools: []string{"infra"}},
 		{Configs: []*machineconfig.MachineConfig{nil}}, {Configs: []*machineconfig.MachineConfig{m, m}},
 	} {
 		if _, err := clustertest.Start(o); err == nil {

@@ -7,26 +7,28 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 
 	"github.com/latchkey/latchkey/internal/testing/kubetest"
 	"github.com/latchkey/latchkey/machineconfig"
+	"github.com/latchkey/latchkey/machineconfig/internal/manifest"
+	"github.com/latchkey/latchkey/machineconfig/internal/operator"
+	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
 const (
 	configsPath = "machineconfigs"
 	poolsPath   = "machineconfigpools"
-	group       = "machineconfiguration.openshift.io/"
 	machines    = 3
 	// Wait gives a failure that it finds at its first poll a minute to clear. A
-	// rotation reads the pools once more after its last write.
+	// write reads the pools once more after it is done.
 	readsBeforeFailure = 2
 )
 
-// An operator plays the render controller, the node controller and the nodes.
-type operator struct {
+// A fakeOperator plays the render controller, the node controller and the nodes.
+type fakeOperator struct {
 	api     kubetest.Server
-	options machineconfig.Options
+	release operator.Release
+	version string // of the release, if the cluster tells it
 	pools   map[string]*poolState
 }
 
@@ -39,71 +41,37 @@ type poolState struct {
 
 // A rendering is a rendered config, and the configs that it was made of.
 type rendering struct {
-	config  *machineconfig.MachineConfig
-	sources []*machineconfig.MachineConfig
+	config  *tree.Node
+	sources manifest.Set
 }
 
 type object = map[string]any
 
-func (o *operator) call(method, path string, body any) (reply []byte, ok bool) {
-	data, _ := json.Marshal(body) // plain values alone
-	r := httptest.NewRequest(method, kubetest.Base+path+"?fieldManager=machine-config-operator", bytes.NewReader(data))
+func (o *fakeOperator) call(method, path string, body any) (reply []byte, ok bool) {
+	data, _ := json.Marshal(body) // it holds only plain values
+	r := httptest.NewRequest(method, path+"?fieldManager=machine-config-operator", bytes.NewReader(data))
 	w := httptest.NewRecorder()
+
 	o.api.ServeHTTP(w, r)
 	return w.Body.Bytes(), w.Code == http.StatusOK
 }
 
-func (o *operator) install(options Options) error {
-	o.options, o.pools = machineconfig.Options{Release: options.Release}, map[string]*poolState{}
-	for _, name := range slices.Concat([]string{"master", "worker"}, options.Pools) {
-		if _, err := machineconfig.Merge(nil, machineconfig.Role(name), o.options); err != nil {
-			return err
-		}
-		roles := []string{name}
-		if name != "master" && name != "worker" && name != "arbiter" {
-			roles = append(roles, "worker")
-		}
-		o.pools[name] = &poolState{}
-		o.call(http.MethodPost, poolsPath, object{
-			"apiVersion": group + "v1", "kind": "MachineConfigPool", "metadata": object{"name": name},
-			"spec": object{"machineConfigSelector": object{"matchExpressions": []object{{"key": group + "role", "operator": "In", "values": roles}}}},
-		})
-	}
-	configs := slices.Clone(options.Configs)
-	for _, role := range []machineconfig.Role{machineconfig.Master, machineconfig.Worker} {
-		b := machineconfig.Builder{
-			Name: "00-" + string(role), Role: role, Options: o.options,
-			Annotations: map[string]string{group + "generated-by-controller-version": "clustertest"},
-			Units:       []machineconfig.Unit{{Name: "kubelet.service", Enabled: new(true)}},
-		}
-		m, err := b.Build()
-		if err != nil { // a release from before Ignition 3.2.0
-			b.IgnitionVersion = "2.2.0"
-			m, _ = b.Build()
-		}
-		configs = append(configs, m)
-	}
-	for _, m := range configs {
-		m = m.Clone()
-		m.DropServerMetadata()
-		data, err := m.JSON()
-		if err != nil {
-			return err
-		}
-		if _, ok := o.call(http.MethodPost, configsPath, json.RawMessage(data)); !ok {
-			return fmt.Errorf("two configs are named %q", m.Name())
-		}
-	}
-	o.sync()
-	return nil
+// store creates a config, unless its name is taken.
+func (o *fakeOperator) store(config *tree.Node) (created bool) {
+	_, created = o.call(http.MethodPost, kubetest.Base+configsPath, json.RawMessage(tree.JSON(config)))
+	return created
 }
 
 // sync brings every pool as far as it can go.
-func (o *operator) sync() {
-	list, _ := o.call(http.MethodGet, configsPath, nil)
-	configs, _ := machineconfig.Parse(list)
+func (o *fakeOperator) sync() {
+	list, _ := o.call(http.MethodGet, kubetest.Base+configsPath, nil)
+	file, err := manifest.ReadFile(list)
+	if err != nil {
+		return // past a size limit; the client meets the same error
+	}
+
 	for name, p := range o.pools {
-		o.render(name, p, configs)
+		o.render(name, p, manifest.Set(file.Configs).ForPool(name))
 		if !p.paused && p.nodeFailure == "" {
 			p.running = p.rendered
 		}
@@ -111,71 +79,111 @@ func (o *operator) sync() {
 	}
 }
 
-func (o *operator) render(name string, p *poolState, configs []*machineconfig.MachineConfig) {
-	role, was := machineconfig.Role(name), p.renderFailure
-	p.renderFailure = ""
-	// What is there at the start counts as installed, valid or not.
-	if report, _ := machineconfig.Preview(p.running.sources, configs, role, o.options); p.running.config != nil && len(report.Refusals) > 0 {
-		if p.renderFailure = report.Refusals[0].String(); p.renderFailure != was {
-			p.hiddenFor = readsBeforeFailure
-		}
-		return
-	}
-	merged, _ := machineconfig.Merge(configs, role, o.options) // the role is checked, and names are unique
-	data, _ := merged.Rendered.JSON()
-	hashed := fmt.Appendf(nil, "%s-%.16x", merged.Rendered.Name(), sha256.Sum256(data))
-	data = bytes.Replace(data, []byte(merged.Rendered.Name()), hashed, 1)
-	o.call(http.MethodPost, configsPath, json.RawMessage(data)) // it may exist
-	parsed, _ := machineconfig.Parse(data)
-	if p.rendered.config.Name() != string(hashed) {
+func (o *fakeOperator) render(name string, p *poolState, sources manifest.Set) {
+	failure := o.refusal(p, sources)
+	if failure != "" && failure != p.renderFailure {
 		p.hiddenFor = readsBeforeFailure
 	}
-	p.rendered = rendering{parsed[0], slices.DeleteFunc(slices.Clone(configs), func(m *machineconfig.MachineConfig) bool {
-		return !slices.Contains(merged.Configs, m.Name())
-	})}
+	p.renderFailure = failure
+	if failure != "" {
+		return
+	}
+
+	spec := operator.Merge(name, sources, operator.Options{Release: o.release}).Rendered.Get("spec")
+	annotations := map[string]string{manifest.GeneratedBy: "clustertest"}
+	if o.version != "" && o.release >= 7 {
+		annotations[manifest.ReleaseVersion] = o.version
+	}
+	if spec.Get("osImageURL") != nil {
+		annotations[manifest.ImageOverridden] = "true"
+	}
+
+	renderedName := fmt.Sprintf("rendered-%s-%.16x", name, sha256.Sum256(tree.JSON(spec)))
+	config := manifest.New(renderedName, nil, annotations, spec)
+	o.store(config) // an earlier rendering may have the name
+
+	if renderedName != manifest.Name(p.rendered.config) {
+		p.hiddenFor = readsBeforeFailure
+	}
+	p.rendered = rendering{config, sources}
 }
 
-// observed counts a read of the pools.
-func (o *operator) observed() {
+// refusal says why a pool cannot move to the sources, or is empty.
+func (o *fakeOperator) refusal(p *poolState, sources manifest.Set) string {
+	if p.running.config == nil { // what is there at the start counts as installed, valid or not
+		return ""
+	}
+
+	report := operator.Preview(p.running.sources, sources, operator.Options{Release: o.release}, operator.PoolFacts{})
+	if len(report.Refusals) == 0 {
+		return ""
+	}
+	first := report.Refusals[0]
+	return machineconfig.Problem{Config: first.Config, Field: first.Field, Message: first.Message}.String()
+}
+
+// countRead brings a hidden failure one read closer to showing.
+func (o *fakeOperator) countRead() {
 	for name, p := range o.pools {
 		p.hiddenFor = max(0, p.hiddenFor-1)
 		o.publish(name, p)
 	}
 }
 
+// reference is a rendering as a pool's spec and status name it.
 func (r rendering) reference() object {
 	sources := []object{}
 	for _, m := range r.sources {
-		sources = append(sources, object{"name": m.Name()})
+		sources = append(sources, object{"name": manifest.Name(m)})
 	}
-	return object{"name": r.config.Name(), "source": sources}
+	return object{"name": manifest.Name(r.config), "source": sources}
 }
 
-func (o *operator) publish(name string, p *poolState) {
-	reply, _ := o.call(http.MethodPatch, poolsPath+"/"+name, object{"spec": object{"paused": p.paused, "configuration": p.rendered.reference()}})
+func (o *fakeOperator) publish(name string, p *poolState) {
+	path := kubetest.Base + poolsPath + "/" + name
+	reply, _ := o.call(http.MethodPatch, path, object{"spec": object{"paused": p.paused, "configuration": p.rendered.reference()}})
+
 	var stored struct{ Metadata struct{ Generation int } }
-	_ = json.Unmarshal(reply, &stored)
-	updated, ready := 0, 0
-	if p.running.config.Name() == p.rendered.config.Name() {
-		updated, ready = machines, machines
+	_ = json.Unmarshal(reply, &stored) // the stand-in wrote it
+	o.call(http.MethodPatch, path+"/status", object{"status": p.status(stored.Metadata.Generation)})
+}
+
+func (p *poolState) status(generation int) object {
+	updated := 0
+	if manifest.Name(p.running.config) == manifest.Name(p.rendered.config) {
+		updated = machines
 	}
+	ready := updated
 	if p.nodeFailure != "" {
 		ready = 0
 	}
-	renderFailure, nodeFailure := p.renderFailure, p.nodeFailure
-	if p.hiddenFor > 0 {
-		renderFailure, nodeFailure = "", ""
+
+	var renderFailure, nodeFailure string
+	if p.hiddenFor == 0 {
+		renderFailure = p.renderFailure
+		nodeFailure = p.nodeFailure
 	}
-	condition := func(kind string, holds bool, message string) object {
-		return object{"type": kind, "status": map[bool]string{true: "True", false: "False"}[holds], "message": message}
-	}
-	o.call(http.MethodPatch, poolsPath+"/"+name+"/status", object{"status": object{
-		"observedGeneration": stored.Metadata.Generation, "configuration": p.running.reference(),
-		"machineCount": machines, "updatedMachineCount": updated, "readyMachineCount": ready,
+
+	return object{
+		"observedGeneration":  generation,
+		"configuration":       p.running.reference(),
+		"machineCount":        machines,
+		"updatedMachineCount": updated,
+		"readyMachineCount":   ready,
 		"conditions": []object{
-			condition("Updated", ready == machines, ""), condition("Updating", ready < machines && !p.paused, ""),
-			condition("RenderDegraded", renderFailure != "", renderFailure), condition("NodeDegraded", nodeFailure != "", nodeFailure),
-			condition("Degraded", renderFailure+nodeFailure != "", ""),
+			condition("Updated", ready == machines, ""),
+			condition("Updating", ready < machines && !p.paused, ""),
+			condition("RenderDegraded", renderFailure != "", renderFailure),
+			condition("NodeDegraded", nodeFailure != "", nodeFailure),
+			condition("Degraded", renderFailure != "" || nodeFailure != "", ""),
 		},
-	}})
+	}
+}
+
+func condition(conditionType string, isTrue bool, message string) object {
+	status := "False"
+	if isTrue {
+		status = "True"
+	}
+	return object{"type": conditionType, "status": status, "message": message}
 }

@@ -7,9 +7,11 @@
 package ignition
 
 import (
+	"iter"
 	"net/url"
 	"strings"
 
+	"github.com/latchkey/latchkey/internal/text"
 	"github.com/latchkey/latchkey/machineconfig/internal/schema"
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
@@ -94,15 +96,41 @@ func WithOverwrite(file *tree.Node) *tree.Node {
 	return schema.Merge(fileShape, []*tree.Node{file.Set(tree.Flag(true), "overwrite")})
 }
 
-// UnitPaths says, for the path of each unit and drop-in, whether the config writes it.
-func UnitPaths(config *tree.Node) map[string]bool {
-	paths := map[string]bool{}
-	for _, unit := range config.Get("systemd", "units").Items() {
-		p := "/etc/systemd/system/" + unit.Get("name").Text()
-		paths[p] = unit.Get("contents").Text() != ""
-		for _, dropIn := range unit.Get("dropins").Items() {
-			paths[p+".d/"+dropIn.Get("name").Text()] = dropIn.Get("contents").Text() != ""
+// UnitFiles yields the path on the node of each unit and drop-in, with its entry.
+func UnitFiles(config *tree.Node) iter.Seq2[string, *tree.Node] {
+	return func(yield func(string, *tree.Node) bool) {
+		for _, unit := range config.Get("systemd", "units").Items() {
+			for path, entry := range FilesOfUnit(unit) {
+				if !yield(path, entry) {
+					return
+				}
+			}
 		}
 	}
-	return paths
+}
+
+// FilesOfUnit is [UnitFiles] for one unit.
+func FilesOfUnit(unit *tree.Node) iter.Seq2[string, *tree.Node] {
+	return func(yield func(string, *tree.Node) bool) {
+		path := "/etc/systemd/system/" + unit.Get("name").Text()
+		if !yield(path, unit) {
+			return
+		}
+
+		for _, dropIn := range unit.Get("dropins").Items() {
+			if !yield(path+".d/"+dropIn.Get("name").Text(), dropIn) {
+				return
+			}
+		}
+	}
+}
+
+// NormalizeText gives a unit's text the same bytes on every checkout, so that
+// Git's line-end settings reboot no pool.
+func NormalizeText(s string) string {
+	decoded, _, err := text.Open([]byte(s))
+	if err != nil {
+		return s // validation refuses it, as it is not UTF-8
+	}
+	return strings.ReplaceAll(string(decoded), "\r\n", "\n")
 }

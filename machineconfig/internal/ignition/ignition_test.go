@@ -12,7 +12,7 @@ import (
 // refused lists the refused fields of a config, whose body goes on after the version.
 func refused(t *testing.T, version, body string, converted bool) string {
 	t.Helper()
-	documents, err := tree.Read([]byte("{ignition: {version: " + version + body + "}"))
+	documents, err := new(tree.Reader).Read([]byte("{ignition: {version: " + version + body + "}"))
 	if err != nil {
 		t.Fatal(body, err)
 	}

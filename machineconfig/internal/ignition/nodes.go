@@ -18,7 +18,12 @@ const (
 
 // nodes checks the files, directories and links.
 func (k checker) nodes(config *tree.Node) {
-	units, lists := UnitPaths(config), map[string]string{}
+	units := map[string]bool{} // the paths that units write
+	for path, entry := range UnitFiles(config) {
+		units[path] = entry.Get("contents").Text() != ""
+	}
+
+	lists := map[string]string{}
 	for _, list := range NodeLists {
 		for at, entry := range schema.Each(config, Path, "storage", list) {
 			p := entry.Get("path").Text()

@@ -1,16 +1,9 @@
 package ignition
 
 import (
-	"bytes"
 	"cmp"
-	"compress/gzip"
-	"crypto/sha256"
-	"crypto/sha512"
 	"encoding/base64"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"regexp"
 	"strconv"
@@ -141,63 +134,3 @@ func Remote(source string) bool {
 	_, known := schemes[strings.ToLower(scheme)]
 	return known || strings.EqualFold(scheme, "oem")
 }
-
-// ErrBudget means that gzip data unpacks to more than was allowed.
-var ErrBudget = errors.New("too large when unpacked")
-
-// Unpack writes a file's content to w, and takes what gzip gives off the budget.
-func Unpack(w io.Writer, data []byte, gzipped bool, budget *int64) error {
-	if !gzipped {
-		_, err := w.Write(data)
-		return err
-	}
-	r, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return err
-	}
-	n, err := io.Copy(w, io.LimitReader(r, *budget+1))
-	if *budget -= n; *budget < 0 {
-		return ErrBudget
-	}
-	return err
-}
-
-// Inline is a resource that holds data itself, with the hash of what that unpacks
-// to. It has every field, since a merge fills in a missing one from an earlier config.
-func Inline(data []byte, gzipped bool, budget *int64) *tree.Node {
-	source, compression := "data:,", ""
-	if len(data) > 0 {
-		source = "data:;base64," + base64.StdEncoding.EncodeToString(data)
-	}
-	if gzipped {
-		compression = "gzip"
-	}
-	sum := sha512.New()
-	_ = Unpack(sum, data, gzipped, budget) // validation meets the same error, and reports it
-	return tree.ObjectOf(
-		tree.Field("compression", tree.Str(compression)),
-		tree.Field("source", tree.Str(source)),
-		tree.Field("verification", tree.ObjectOf(tree.Field("hash", tree.Str(fmt.Sprintf("sha512-%x", sum.Sum(nil)))))))
-}
-
-// Verify reads an inline resource as a node does. It returns the SHA-512 of the
-// content, and whether the content has the hash that the resource claims, if any.
-func Verify(resource *tree.Node, budget *int64) (digest string, matches bool, err error) {
-	data, problem := DataURL(resource.Get("source").Text())
-	if problem != "" {
-		return "", false, ErrNotInline
-	}
-	hash := resource.Get("verification", "hash")
-	algorithm, want, _ := strings.Cut(hash.Text(), "-")
-	long := sha512.New()
-	claimed, w := long, io.Writer(long)
-	if algorithm == "sha256" {
-		claimed = sha256.New()
-		w = io.MultiWriter(long, claimed)
-	}
-	err = Unpack(w, data, resource.Get("compression").Text() == "gzip", budget)
-	return string(long.Sum(nil)), hash == nil || strings.EqualFold(want, hex.EncodeToString(claimed.Sum(nil))), err
-}
-
-// ErrNotInline means that a resource has no data: URL that can be read.
-var ErrNotInline = errors.New("no readable data: URL")

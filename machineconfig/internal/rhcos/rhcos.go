@@ -91,33 +91,37 @@ func (l *Layout) Above(p string) (other string, kind Kind, found bool) {
 }
 
 var (
-	writable = []string{"/etc", "/var", "/run", "/tmp", "/dev"}
-	readOnly = []string{"/usr", "/boot", "/sysroot", "/proc", "/sys"}
+	writableDirs = []string{"/etc", "/var", "/run", "/tmp", "/dev"}
+	readOnlyDirs = []string{"/usr", "/boot", "/sysroot", "/proc", "/sys"}
 )
 
-// ReadOnly starts the reasons that hold only for a stock node. A node's owner can
-// lift them, with a unit that makes or mounts the directory.
-const ReadOnly = "is read-only on a node"
-
 // Unwritable says why a node cannot make an entry at an absolute path, or is empty.
-func (l *Layout) Unwritable(kind Kind, p string) string {
+// If readOnly, the reason holds only for a stock node: its owner can lift it, with
+// a unit that makes or mounts the directory.
+func (l *Layout) Unwritable(kind Kind, p string) (reason string, readOnly bool) {
+	const advice = "; use /etc, /var, /opt or /usr/local"
+
 	resolved := Resolve(p)
-	under := func(dir string) bool { return within(resolved, dir) }
+	contains := func(dir string) bool { return within(resolved, dir) }
+	tooLong := func(name string) bool { return len(name) > maxName }
+	isStockDirectory := slices.Contains(writableDirs, resolved) || slices.Contains(slices.Collect(maps.Values(links)), resolved)
+
 	mounted := l.mounts[resolved] && kind == Directory
 	for dir := range parents(resolved) {
 		mounted = mounted || l.mounts[dir]
 	}
+
 	switch {
-	case len(p) > maxPath || slices.ContainsFunc(strings.Split(p, "/"), func(name string) bool { return len(name) > maxName }):
-		return "is longer than Linux allows: 255 bytes for a name, and 4,095 in all"
-	case kind != Directory && (slices.Contains(writable, resolved) || slices.Contains(slices.Collect(maps.Values(links)), resolved)):
-		return "is a directory on a node"
-	case mounted || slices.ContainsFunc(writable, under):
-		return ""
-	case slices.ContainsFunc(readOnly, under):
-		return ReadOnly + "; use /etc, /var, /opt or /usr/local"
+	case len(p) > maxPath || slices.ContainsFunc(strings.Split(p, "/"), tooLong):
+		return "is longer than Linux allows: 255 bytes for a name, and 4,095 in all", false
+	case kind != Directory && isStockDirectory:
+		return "is a directory on a node", false
+	case mounted || slices.ContainsFunc(writableDirs, contains):
+		return "", false
+	case slices.ContainsFunc(readOnlyDirs, contains):
+		return "is read-only on a node" + advice, true
 	}
-	return ReadOnly + ", whose root directory takes no new entry; use /etc, /var, /opt or /usr/local"
+	return "is read-only on a node, whose root directory takes no new entry" + advice, true
 }
 
 // MountPoint is the path that a unit mounts, or empty.

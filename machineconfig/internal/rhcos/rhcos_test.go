@@ -17,7 +17,7 @@ func TestUnwritable(t *testing.T) {
 		"/my-data/b": "root directory", "/data/a": "root directory", "/etcetera": "root directory",
 		"/var": "is a directory", "/usr/local": "is a directory", "/etc/" + strings.Repeat("a", 256): "longer",
 	} {
-		if got := l.Unwritable(rhcos.File, p); !strings.Contains(got, want) || (got == "") != (want == "") {
+		if got, _ := l.Unwritable(rhcos.File, p); !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("%s: got %q, want %q", p, got, want)
 		}
 	}

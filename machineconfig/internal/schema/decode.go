@@ -105,7 +105,7 @@ func (d decoder) decodeObject(n *tree.Node, s *Shape, path string) *tree.Node {
 	for _, m := range n.Members() {
 		known := slices.ContainsFunc(s.fields, func(f field) bool { return f.in(d.version) && strings.EqualFold(f.name, m.Name) })
 		if !known && !isLeftover(m) {
-			d.Add(Finding{false, m.Line, path + "." + Shown(m.Name), d.whyIgnored(m.Name, s)})
+			d.Add(Finding{false, m.Line, path + "." + SafeName(m.Name), d.whyIgnored(m.Name, s)})
 		}
 	}
 	if len(members) == 0 && !s.present {

@@ -38,8 +38,8 @@ func (r Report) Doubt(at *tree.Node, field, format string, args ...any) {
 
 var showable = regexp.MustCompile(`^[\w./@-]{1,253}$`)
 
-// Shown is a name for a message, unless it is odd enough to be misplaced content.
-func Shown(name string) string {
+// SafeName is a name for a message, unless it is odd enough to be misplaced content.
+func SafeName(name string) string {
 	if showable.MatchString(name) {
 		return name
 	}

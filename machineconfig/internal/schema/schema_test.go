@@ -18,7 +18,7 @@ var (
 
 func decode(t *testing.T, text string) (n *tree.Node, findings string) {
 	t.Helper()
-	documents, err := tree.Read([]byte(text))
+	documents, err := new(tree.Reader).Read([]byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -34,12 +34,12 @@ type Document struct {
 	json bool
 }
 
-// reader carries the budget of a file from one document to the next.
-type reader struct {
+// A Reader reads one file, and holds it to the limits across all of its documents.
+type Reader struct {
 	values, bytes int
 }
 
-func (r *reader) spend(line, depth, size int) *Error {
+func (r *Reader) spend(line, depth, size int) *Error {
 	r.values++
 	r.bytes += size
 	switch {
@@ -52,15 +52,21 @@ func (r *reader) spend(line, depth, size int) *Error {
 }
 
 // Read decodes UTF-8 text that holds YAML documents, JSON values, or both.
-func Read(data []byte) ([]Document, *Error) {
+func (r *Reader) Read(data []byte) ([]Document, *Error) { return r.read(data, 0) }
+
+// ReadString decodes the documents that a string of the file holds. Their lines
+// count from the start of the file, which is exact for a YAML literal.
+func (r *Reader) ReadString(s *Node) ([]Document, *Error) {
+	return r.read([]byte(s.Text()), s.LineOf(0)-1)
+}
+
+// read takes the number of lines that come before data.
+func (r *Reader) read(data []byte, line int) ([]Document, *Error) {
 	if punctuation(data) > maxValues {
 		return nil, &Error{0, "more than a million values", true}
 	}
-	var (
-		r    reader
-		docs []Document
-		line int
-	)
+
+	var docs []Document
 	for _, chunk := range split(data) {
 		if err := checkEncoding(chunk, line); err != nil {
 			return nil, err
@@ -132,7 +138,7 @@ func split(data []byte) [][]byte {
 	return append(chunks, data[start:])
 }
 
-func (r *reader) chunk(chunk []byte, line int) ([]Document, *Error) {
+func (r *Reader) chunk(chunk []byte, line int) ([]Document, *Error) {
 	body := chunk
 	if isMarker(body, "---") {
 		body = body[3:]
@@ -157,16 +163,16 @@ func (r *reader) chunk(chunk []byte, line int) ([]Document, *Error) {
 // jsonReader does what the YAML library cannot: surrogate pairs, and several
 // values in a row, as jq prints them.
 type jsonReader struct {
-	*reader
+	*Reader
 	decoder       *json.Decoder
 	data          []byte
 	line, counted int // the line of the byte at counted
 	base          int // where the current document starts in data
 }
 
-func (r *reader) jsonValues(chunk []byte, skip, line int) ([]Document, *Error) {
+func (r *Reader) jsonValues(chunk []byte, skip, line int) ([]Document, *Error) {
 	data := chunk[skip:]
-	j := jsonReader{reader: r, decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: line + 1}
+	j := jsonReader{Reader: r, decoder: json.NewDecoder(bytes.NewReader(data)), data: data, line: line + 1}
 	j.decoder.UseNumber()
 	docs := []Document{{Text: chunk[:skip]}}
 	for len(bytes.TrimLeft(data[j.base:], " \t\r\n")) > 0 {

@@ -33,7 +33,7 @@ func (d Document) With(root *Node) []byte {
 	for _, edited := range attempts {
 		if s.collection(d.Root, edited, end) {
 			s.keep(len(s.lines))
-			if again, err := new(reader).yaml(s.out, 0); err == nil && Equal(again, root) {
+			if again, err := new(Reader).yaml(s.out, 0); err == nil && Equal(again, root) {
 				return s.out
 			}
 		}

@@ -6,6 +6,7 @@
 package tree
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -54,11 +55,27 @@ type Member struct {
 // Str makes a string.
 func Str(s string) *Node { return &Node{kind: String, text: s} }
 
+// OptionalStr makes a string, or nil if s is empty.
+func OptionalStr(s string) *Node {
+	if s == "" {
+		return nil
+	}
+	return Str(s)
+}
+
 // Int makes a number.
 func Int(i int64) *Node { return &Node{kind: Number, text: strconv.FormatInt(i, 10)} }
 
 // Flag makes a bool.
 func Flag(b bool) *Node { return &Node{kind: Bool, text: strconv.FormatBool(b)} }
+
+// OptionalFlag makes a bool, or nil if b is nil.
+func OptionalFlag(b *bool) *Node {
+	if b == nil {
+		return nil
+	}
+	return Flag(*b)
+}
 
 // Field makes a member.
 func Field(name string, value *Node) Member { return Member{Name: name, Value: value} }
@@ -87,6 +104,18 @@ func ObjectOf(members ...Member) *Node {
 		return nil
 	}
 	return &Node{kind: Object, members: members}
+}
+
+// EmptyObject makes {}.
+func EmptyObject() *Node { return &Node{kind: Object} }
+
+// StringMap makes an object with sorted fields, or nil if there are none.
+func StringMap(values map[string]string) *Node {
+	var members []Member
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		members = append(members, Field(name, Str(values[name])))
+	}
+	return ObjectOf(members...)
 }
 
 var absent Node
@@ -207,105 +236,15 @@ func (n *Node) All(name string) []*Node {
 	return out
 }
 
-func (n *Node) edit(kind Kind) *Node {
-	out := &Node{kind: kind, line: n.Line()}
-	if n.Kind() == kind {
-		out.origin = n.source()
+// FieldNames returns the sorted names of the fields that either object has.
+func FieldNames(a, b *Node) []string {
+	var names []string
+	for _, m := range slices.Concat(a.Members(), b.Members()) {
+		names = append(names, m.Name)
 	}
-	return out
-}
 
-func (n *Node) source() *Node {
-	if n.origin != nil {
-		return n.origin
-	}
-	return n
-}
-
-// WithItems is a list that takes the place of n.
-func (n *Node) WithItems(items []*Node) *Node {
-	out := n.edit(List)
-	out.items = items
-	return out
-}
-
-// WithMembers is an object that takes the place of n.
-func (n *Node) WithMembers(members []Member) *Node {
-	out := n.edit(Object)
-	out.members = members
-	return out
-}
-
-// WithText is a string that takes the place of n.
-func (n *Node) WithText(s string) *Node {
-	out := n.edit(String)
-	out.text = s
-	return out
-}
-
-// Unplaced is a scalar without its place in a file.
-func (n *Node) Unplaced() *Node { return &Node{kind: n.kind, text: n.text, octal: n.octal} }
-
-// Set is n with value at path, making objects on the way. A nil value removes the field.
-func (n *Node) Set(value *Node, path ...string) *Node {
-	if len(path) == 0 {
-		return value
-	}
-	old := n.Get(path[0])
-	value = old.Set(value, path[1:]...)
-	if value == old {
-		return n
-	}
-	members := slices.Clone(n.Members())
-	switch i := n.find(path[0]); {
-	case i < 0:
-		members = append(members, Field(path[0], value))
-	case value == nil:
-		members = slices.Delete(members, i, i+1)
-	default:
-		members[i].Value = value
-	}
-	return n.WithMembers(members)
-}
-
-// Each stands for every item of a list, in the path of Map.
-const Each = "[]"
-
-// Map is n with f applied at path, under every spelling of each name. Where f
-// returns nil the value is removed. If f changes nothing, Map returns n itself.
-func (n *Node) Map(f func(*Node) *Node, path ...string) *Node {
-	if len(path) == 0 {
-		return f(n)
-	}
-	changed := false
-	if path[0] == Each {
-		var items []*Node
-		for _, old := range n.Items() {
-			item := old.Map(f, path[1:]...)
-			changed = changed || item != old
-			if item != nil {
-				items = append(items, item)
-			}
-		}
-		if changed {
-			return n.WithItems(items)
-		}
-		return n
-	}
-	var members []Member
-	for _, m := range n.Members() {
-		if old := m.Value; strings.EqualFold(m.Name, path[0]) {
-			m.Value = old.Map(f, path[1:]...)
-			changed = changed || m.Value != old
-		}
-		if m.Value != nil {
-			members = append(members, m)
-		}
-	}
-	if changed {
-		return n.WithMembers(members)
-	}
-	return n
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Equal reports whether two nodes hold the same values in the same order.

@@ -76,7 +76,7 @@ func edit(r *rand.Rand, n *tree.Node) *tree.Node {
 
 func read(t *testing.T, data []byte) tree.Document {
 	t.Helper()
-	docs, err := tree.Read(data)
+	docs, err := new(tree.Reader).Read(data)
 	if err != nil {
 		t.Fatalf("%v in\n%s", err, data)
 	}
@@ -141,7 +141,7 @@ func TestYAMLAsKubectlReadsIt(t *testing.T) {
 
 func TestErrorsHaveLines(t *testing.T) {
 	for data, line := range map[string]int{"a: b\n---\nc: d\n e: f\n": 4, "{\"a\":\n[": 2, "a: b\nc: \xff": 2, "a:\n  {{b}}: c": 2, "\na: &a [*a]": 2} {
-		if _, err := tree.Read([]byte(data)); err == nil || err.Line != line {
+		if _, err := new(tree.Reader).Read([]byte(data)); err == nil || err.Line != line {
 			t.Errorf("%q: got %v, want line %d", data, err, line)
 		}
 	}

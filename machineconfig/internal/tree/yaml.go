@@ -22,7 +22,7 @@ var yamlBools = map[string]bool{
 }
 
 type yamlReader struct {
-	*reader
+	*Reader
 	offset  int
 	aliases map[alias]expansion
 }
@@ -34,7 +34,7 @@ type alias struct {
 
 type expansion struct {
 	node *Node
-	cost reader
+	cost Reader
 }
 
 // expand makes an anchor's value once and charges for it each time, so a file
@@ -44,12 +44,12 @@ func (r yamlReader) expand(anchor *yaml.Node, line, depth int) (*Node, *Error) {
 	if ok {
 		r.values += e.cost.values
 	} else {
-		before := *r.reader
+		before := *r.Reader
 		node, err := r.value(anchor, depth)
 		if err != nil {
 			return nil, err
 		}
-		r.aliases[alias{anchor, depth}] = expansion{node, reader{r.values - before.values, r.bytes - before.bytes}}
+		r.aliases[alias{anchor, depth}] = expansion{node, Reader{r.values - before.values, r.bytes - before.bytes}}
 		e.node = node
 	}
 	n := *e.node
@@ -57,7 +57,7 @@ func (r yamlReader) expand(anchor *yaml.Node, line, depth int) (*Node, *Error) {
 	return &n, r.spend(line, depth, e.cost.bytes)
 }
 
-func (r *reader) yaml(chunk []byte, line int) (*Node, *Error) {
+func (r *Reader) yaml(chunk []byte, line int) (*Node, *Error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(chunk))
 	var doc, extra yaml.Node
 	if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {

@@ -99,7 +99,7 @@ var applyCases = []testCase{
 		e.wantGone(workerSSH, "theirs")
 	}},
 	{"replace drops what another manager added, and guards the last key", func(e *Env) {
-		replace, m := cluster.ApplyOptions{Replace: true}, e.build(workerSSH, "worker", "ours")
+		m := e.build(workerSSH, "worker", "ours")
 		e.want("created", e.apply(m, replace).Created, workerSSH)
 		e.setEntries(workerSSH, Key("theirs"))
 		e.annotate(workerSSH)

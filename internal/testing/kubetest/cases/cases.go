@@ -4,12 +4,10 @@
 package cases
 
 import (
-	"bytes"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -24,10 +22,14 @@ import (
 	"github.com/latchkey/latchkey/machineconfig/cluster"
 )
 
-// Run runs every case, emptying the server before each.
-func Run(t *testing.T, client *http.Client, url string) {
-	for _, c := range slices.Concat(applyCases, rotateCases, waitCases) {
-		t.Run(c.name, func(t *testing.T) { c.run(NewEnv(t, client, url)) })
+// Run runs every case, emptying the server before each. Pools are rendered with merge.
+func Run(t *testing.T, client *http.Client, url string, merge Merger) {
+	for _, c := range slices.Concat(applyCases, ownershipCases, previewCases, rotateCases, waitCases) {
+		t.Run(c.name, func(t *testing.T) {
+			e := NewEnv(t, client, url)
+			e.Merge = merge
+			c.run(e)
+		})
 	}
 }
 
@@ -49,8 +51,17 @@ type Env struct {
 	// Client is the one under test.
 	Client *cluster.Client
 
-	direct *http.Client
-	url    string
+	// Merge renders the pools' Ignition configs. It starts as [MergeSimple].
+	Merge Merger
+
+	direct    *http.Client
+	url       string
+	manager   string // of the requests that are not Client's
+	forbidden string // a resource that Client may not read
+
+	release       string // that the operator renders for
+	poolRoles     map[string][]string
+	hideOverrides bool // rendered configs do not say that their image is overridden
 
 	mu     sync.Mutex
 	writes []string // what Client stored, or tried to
@@ -60,17 +71,30 @@ type Env struct {
 
 // NewEnv empties the server.
 func NewEnv(t *testing.T, client *http.Client, url string) *Env {
-	e := &Env{T: t, direct: client, url: url}
+	e := &Env{T: t, Merge: MergeSimple, direct: client, url: url, manager: "other", release: "4.19.3"}
+
 	var err error
 	e.Client, err = cluster.New(&http.Client{Transport: e}, url, cluster.Options{})
 	e.must(err)
-	e.send(http.MethodDelete, "machineconfigs", "")
-	e.send(http.MethodDelete, "machineconfigpools", "")
+
+	e.reset()
 	return e
+}
+
+func (e *Env) reset() {
+	for _, path := range []string{"machineconfigs", "machineconfigpools", "machineosconfigs", settingsPath} {
+		e.send(http.MethodDelete, path, "")
+	}
+	e.poolRoles = map[string][]string{}
+	e.writes = nil
 }
 
 // RoundTrip records Client's writes.
 func (e *Env) RoundTrip(r *http.Request) (*http.Response, error) {
+	if resource, _ := kubetest.SplitPath(r.URL.Path); resource == e.forbidden {
+		return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
+	}
+
 	if r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") {
 		write := r.Method + " " + strings.TrimPrefix(r.URL.Path, kubetest.Base)
 		e.mu.Lock()
@@ -114,12 +138,21 @@ func (e *Env) want(what string, got []string, want ...string) {
 // send makes a request as someone else than Client.
 func (e *Env) send(method, path, body string) string {
 	e.Helper()
-	r, err := http.NewRequest(method, e.url+kubetest.Base+path+"?fieldManager=other", strings.NewReader(body))
-	e.must(err)
-	r.Header.Set("Content-Type", "application/json")
 	if method == http.MethodPatch {
-		r.Header.Set("Content-Type", "application/merge-patch+json")
+		return e.sendAs(method, "application/merge-patch+json", path, body)
 	}
+	return e.sendAs(method, "application/json", path, body)
+}
+
+func (e *Env) sendAs(method, contentType, path, body string) string {
+	e.Helper()
+	if !strings.HasPrefix(path, "/") {
+		path = kubetest.Base + path
+	}
+	r, err := http.NewRequest(method, e.url+path+"?fieldManager="+e.manager, strings.NewReader(body))
+	e.must(err)
+	r.Header.Set("Content-Type", contentType)
+
 	reply, err := e.direct.Do(r)
 	e.must(err)
 	defer reply.Body.Close()
@@ -154,9 +187,7 @@ func (e *Env) build(name string, role machineconfig.Role, comments ...string) *m
 
 func (e *Env) create(name string, role machineconfig.Role, comments ...string) {
 	e.Helper()
-	data, err := e.build(name, role, comments...).JSON()
-	e.must(err)
-	e.send(http.MethodPost, "machineconfigs", string(data))
+	e.post(e.build(name, role, comments...))
 }
 
 // setEntries overwrites a config's keys as someone else.
@@ -188,72 +219,4 @@ func (e *Env) Comments(name string) []string {
 		}
 	}
 	return comments
-}
-
-// AddPool makes a pool that selects the configs of the roles, and has all of its
-// machines run them.
-func (e *Env) AddPool(name string, machines int, roles ...string) {
-	e.Helper()
-	e.send(http.MethodPost, "machineconfigpools", fmt.Sprintf(`{
-		"apiVersion": "machineconfiguration.openshift.io/v1", "kind": "MachineConfigPool", "metadata": {"name": %q},
-		"spec": {"machineConfigSelector": {"matchExpressions": [
-			{"key": "machineconfiguration.openshift.io/role", "operator": "In", "values": %s}]}}}`, name, e.json(roles)))
-	e.Render(name)
-	e.Finish(name, machines)
-}
-
-// Render plays the render controller for a pool that is named after its role.
-func (e *Env) Render(pool string) {
-	e.Helper()
-	all := e.send(http.MethodGet, "machineconfigs", "")
-	configs, err := machineconfig.Parse([]byte(all))
-	e.must(err)
-	merged, err := machineconfig.Merge(configs, machineconfig.Role(pool), machineconfig.Options{})
-	e.must(err)
-	data, err := merged.Rendered.JSON()
-	e.must(err)
-	name := fmt.Sprintf("rendered-%s-%.8x", pool, sha256.Sum256(data))
-	if !strings.Contains(all, name) {
-		e.send(http.MethodPost, "machineconfigs", string(bytes.Replace(data, []byte(merged.Rendered.Name()), []byte(name), 1)))
-	}
-	sources := []map[string]string{}
-	for _, source := range merged.Configs {
-		sources = append(sources, map[string]string{"name": source})
-	}
-	e.send(http.MethodPatch, "machineconfigpools/"+pool, fmt.Sprintf(`{"spec":{"configuration":{"name":%q,"source":%s}}}`, name, e.json(sources)))
-}
-
-// Finish plays the node controller once every machine has the rendered config.
-func (e *Env) Finish(pool string, machines int) {
-	e.Helper()
-	e.finishExcept(pool, machines, nil)
-}
-
-type status = map[string]any
-
-func (e *Env) finishExcept(pool string, machines int, except status) {
-	e.Helper()
-	var p struct {
-		Metadata struct{ Generation int }
-		Spec     struct{ Configuration json.RawMessage }
-	}
-	e.must(json.Unmarshal([]byte(e.send(http.MethodGet, "machineconfigpools/"+pool, "")), &p))
-	s := status{
-		"observedGeneration": p.Metadata.Generation, "configuration": p.Spec.Configuration,
-		"machineCount": machines, "updatedMachineCount": machines, "readyMachineCount": machines,
-		"conditions": conditions("Updated", ""),
-	}
-	for name, value := range except {
-		s[name] = value
-	}
-	e.send(http.MethodPatch, "machineconfigpools/"+pool+"/status", e.json(status{"status": s}))
-}
-
-// conditions takes the type and message of each condition that is true.
-func conditions(pairs ...string) []status {
-	out := []status{}
-	for pair := range slices.Chunk(pairs, 2) {
-		out = append(out, status{"type": pair[0], "status": "True", "message": pair[1]})
-	}
-	return out
 }

@@ -131,6 +131,50 @@ var waitCases = []testCase{
 		e.wantError(err, cluster.ErrEmptyPool)
 		e.want("last state", states[len(states)-1:], "empty")
 	}},
+	{"an empty pool beside one with machines is done, once it is rendered", func(e *Env) {
+		e.create(workerSSH, "worker", "old")
+		e.create("99-master-ssh", "master", "old")
+		e.AddPool("worker", 0, "worker")
+		e.AddPool("master", 3, "master")
+
+		_, report, err := e.WaitThrough(e.rotate("new", "old", "worker", "master"), 0,
+			func() { e.Render("master") }, func() { e.Finish("master", 3) }, e.render, func() { e.Finish("worker", 0) })
+		if err != nil || !report.OK() {
+			e.Fatal(report, err)
+		}
+	}},
+	{"wait sees a repeated, dropped or moved kernel argument", func(e *Env) {
+		e.apply(e.arguments("50-args", "a", "b"), cluster.ApplyOptions{})
+		e.AddPool("worker", 3, "worker")
+
+		for _, arguments := range []string{"a b a", "a b", "b a"} {
+			changes := e.apply(e.arguments("50-args", strings.Fields(arguments)...), cluster.ApplyOptions{})
+			_, _, err := e.WaitThrough(changes, 0, idle, e.rollOut)
+			e.must(err)
+		}
+	}},
+	{"wait sees a dropped OS image", func(e *Env) {
+		dropImage := func(image string) cluster.Changes {
+			e.reset()
+			e.post(e.arguments("50-image", "a"))
+			e.send(http.MethodPatch, "machineconfigs/50-image", e.json(object{"spec": object{"osImageURL": image}}))
+			e.AddPool("worker", 3, "worker")
+			e.AddPool("master", 3, "master")
+			return e.apply(e.arguments("50-image", "a"), force)
+		}
+
+		// The rendered config tells, also if someone else made the change.
+		_, _, err := e.WaitThrough(cluster.Changes{Pools: dropImage("example.com/custom").Pools}, 0, idle, e.rollOut)
+		e.must(err)
+
+		// Nothing is rendered anew for the release's own image.
+		_, _, err = e.WaitThrough(dropImage(releaseImage), 0)
+		e.must(err)
+
+		e.hideOverrides = true
+		_, _, err = e.WaitThrough(dropImage("example.com/custom"), 0, idle, e.rollOut)
+		e.must(err)
+	}},
 	{"a change that is undone is not done", func(e *Env) {
 		_, _, err := e.WaitThrough(e.changed(), 0, e.render, func() {
 			e.setEntries(workerSSH, Key("old"), Key("new"))
