@@ -22,39 +22,59 @@ type Auth struct {
 }
 
 // NewAuth returns the value for the Auth field of go-git's clone, fetch, pull,
-// push and list options. It refuses what go-git's dialer would ignore or get
-// wrong: DialContext, KeepAlive, a Resolve that leads elsewhere and IPv6
-// addresses. [Open] takes them all.
+// push and list options. It adds the SHA-2 policy and the host key check, and no more.
+// [NewTransport] adds multi_ack, cancellation and typed errors. Only a [Remote] checks
+// that all objects arrived.
 //
-// It carries the SHA-2 policy and the host check, and no more. The rest stays
-// go-git's: no multi_ack, no context during the handshake, no check that the
-// objects arrived, and x/crypto's errors in place of [sshx.ErrSHA1Only] and
-// [ErrAuth]. [NewTransport] cures all but the third.
+// go-git does the dialling, so NewAuth refuses what go-git would ignore or get wrong:
+// DialContext, KeepAlive, a Resolve that leads elsewhere and IPv6 addresses. go-git still
+// applies ALL_PROXY and ssh_config's Hostname. A host that has only SHA-1 is refused with
+// x/crypto's "no common algorithm", and not with [sshx.ErrSHA1Only].
 func NewAuth(url string, c sshx.Config) (*Auth, error) {
-	l, err := wire.ParseURL(url)
+	parsed, err := wire.ParseURL(url)
 	if err != nil {
 		return nil, fmt.Errorf("gitclone: %w", err)
 	}
-	theirs, unread := transport.NewEndpoint(l.String())
+	if err := checkGoGitCanDial(parsed, c); err != nil {
+		return nil, wrapError(parsed, err)
+	}
+
+	c = parsed.Login(c)
+	if _, err := c.ClientConfig(parsed.Addr()); err != nil {
+		return nil, wrapError(parsed, err)
+	}
+
+	return &Auth{config: func() sshx.Config { return c }, user: c.User, addr: parsed.Addr()}, nil
+}
+
+func checkGoGitCanDial(url wire.URL, c sshx.Config) error {
 	switch {
-	case !l.SSH():
-		err = errors.New("NewAuth is for SSH URLs; use Open for HTTPS")
+	case !url.SSH():
+		return errors.New("NewAuth is for SSH URLs; use Open for HTTPS")
 	case c.DialContext != nil:
-		err = errors.New("go-git would ignore DialContext and connect directly; use Open or NewTransport")
-	case redirects(c, l.Addr()):
-		err = errors.New("go-git would ignore Resolve and connect to the URL's host; use Open or NewTransport")
+		return errors.New("go-git would ignore DialContext and connect directly; use Open or NewTransport")
+	case redirects(c, url.Addr()):
+		return errors.New("go-git would ignore Resolve and connect to the URL's host; use Open or NewTransport")
 	case c.KeepAlive > 0:
-		err = errors.New("go-git would ignore KeepAlive; use Open or NewTransport")
-	case unread != nil || theirs.Protocol != "ssh" || !strings.EqualFold(theirs.Host+":"+strconv.Itoa(cmp.Or(theirs.Port, 22)), l.Addr()) || strings.Contains(theirs.Host, ":"):
-		err = errors.New("go-git would not dial this URL's host and port; use Open, or ssh:// with a host name or an IPv4 address")
-	default:
-		c = l.Login(c)
-		_, err = c.ClientConfig(l.Addr())
+		return errors.New("go-git would ignore KeepAlive; use Open or NewTransport")
+	case !goGitReadsAlike(url):
+		return errors.New("go-git would not dial this URL's host and port; use Open, or ssh:// with a host name or an IPv4 address")
 	}
-	if err != nil {
-		return nil, failure(l, err)
+
+	return nil
+}
+
+// goGitReadsAlike reports whether go-git finds the same host and port in url as we do.
+func goGitReadsAlike(url wire.URL) bool {
+	endpoint, err := transport.NewEndpoint(url.String())
+	if err != nil || endpoint.Protocol != "ssh" {
+		return false
 	}
-	return &Auth{config: func() sshx.Config { return c }, user: c.User, addr: l.Addr()}, nil
+
+	isIPv6 := strings.Contains(endpoint.Host, ":")
+	addr := endpoint.Host + ":" + strconv.Itoa(cmp.Or(endpoint.Port, 22))
+
+	return !isIPv6 && strings.EqualFold(addr, url.Addr())
 }
 
 // redirects says whether c would connect to another address than addr.

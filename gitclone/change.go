@@ -13,17 +13,18 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/names"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // A Change is what one commit should do.
 type Change struct {
 	// Branch is the default branch if empty. One that does not exist is created
-	// from Base, else from the default branch, else from nothing.
+	// from Base, else from the default branch, else from nothing. A server that speaks
+	// only version 0 of Git's protocol names no default branch while it is empty.
 	Branch string
 	// Base is the branch that a missing Branch starts from, as for a pull request.
-	// If the change leaves Base's files as they are, no branch is made.
+	// If the change leaves Base's files as they are, no branch is made or replaced.
 	Base string
 	// Replace starts from Base even if Branch exists, and makes Branch that plus
 	// this one commit. If Branch is that already, nothing changes. If another
@@ -31,11 +32,19 @@ type Change struct {
 	// Base nor the default branch.
 	Replace bool
 	Message string
-	// Author is the committer too. It needs a name and an email address; a zero
-	// time means now.
+	// Author needs a name and an email address. A zero time means now.
 	Author object.Signature
-	// Write holds the new contents by path, with / between folders.
+	// Committer is like Author. The zero value means the author.
+	Committer object.Signature
+	// Write holds the new contents by path, with / between folders. A symbolic link
+	// cannot be made, and is replaced only if Modes gives its path a mode.
+	//
+	// Contents are stored as git add stores them: the text, eol and binary attributes of
+	// .gitattributes apply, also those that this change writes. A path that has a filter,
+	// ident or working-tree-encoding gives [errors.ErrUnsupported].
 	Write map[string][]byte
+	// Unfiltered stores the contents as given, whatever .gitattributes says.
+	Unfiltered bool
 	// Delete lists files, and with a final slash whole folders. It applies
 	// before Write, and what does not exist is no error.
 	Delete []string
@@ -46,70 +55,113 @@ type Change struct {
 	// usually [Snapshot.Commit]. If the branch is elsewhere or gone, the result
 	// is [ErrConflict]. A zero hash means that the branch must not exist, and
 	// starts it from Base or from nothing. For a change that starts from Base,
-	// Parent may be Base's commit. [Remote.Edit] does the reading and retrying
-	// too, and what it says of equal edits holds here as well.
+	// Parent may be Base's commit.
+	//
+	// [Remote.Edit] does the reading and retrying too. As there, a lost answer to
+	// the push gives [ErrUnconfirmed].
 	Parent *plumbing.Hash
 	// Sign, if set, returns the armored signature of a commit. [SignSSH] makes
 	// one, and the Sign method of a go-git Signer fits.
 	Sign func(commit io.Reader) ([]byte, error) `json:"-"`
 }
 
-// checked returns c with its defaults filled in and its branches as full names.
-func (c Change) checked() (_ Change, err error) {
-	if c, err = c.withFullNames(); err != nil {
-		return c, err
+// normalize checks c, fills in its defaults and gives its branches their full names.
+func (c *Change) normalize() error {
+	if err := c.expandBranches(); err != nil {
+		return err
 	}
-	c.Author.Name, c.Author.Email = strings.TrimSpace(c.Author.Name), strings.TrimSpace(c.Author.Email)
-	switch {
-	case c.Author.Name == "" || c.Author.Email == "":
-		return c, errors.New("Change.Author needs a Name and an Email")
-	case strings.ContainsAny(c.Author.Name+c.Author.Email, "<>\r\n\x00"):
-		return c, errors.New("Change.Author cannot hold <, > or a line break")
-	case strings.TrimSpace(c.Message) == "" || strings.Contains(c.Message, "\x00"):
-		return c, errors.New("Change.Message is empty or holds a NUL byte")
+
+	now := time.Now()
+	if err := normalizeSignature(&c.Author, "Change.Author", now); err != nil {
+		return err
 	}
-	if c.Author.When.IsZero() {
-		c.Author.When = time.Now()
+
+	if c.Committer.Name == "" && c.Committer.Email == "" && c.Committer.When.IsZero() {
+		c.Committer = c.Author
 	}
-	if !strings.HasSuffix(c.Message, "\n") {
-		c.Message += "\n"
+	if err := normalizeSignature(&c.Committer, "Change.Committer", now); err != nil {
+		return err
 	}
-	return c, c.checkPaths()
+
+	if err := normalizeMessage(&c.Message, "Change.Message"); err != nil {
+		return err
+	}
+
+	return c.checkPaths()
 }
 
-// withFullNames leaves Branch empty, and Base "HEAD", for the default branch.
-func (c Change) withFullNames() (_ Change, err error) {
-	if c.Branch, err = fullBranch(c.Branch); err != nil {
-		return c, err
+func normalizeSignature(s *object.Signature, field string, now time.Time) error {
+	s.Name = strings.TrimSpace(s.Name)
+	s.Email = strings.TrimSpace(s.Email)
+	if s.When.IsZero() {
+		s.When = now
 	}
-	if !isDefault(c.Base) {
-		if c.Base, err = fullBranch(c.Base); err != nil {
-			return c, fmt.Errorf("Change.Base: %w", err)
-		}
+
+	if s.Name == "" || s.Email == "" {
+		return fmt.Errorf("%s needs a Name and an Email", field)
 	}
-	switch {
-	case c.Replace && c.Base == "":
-		return c, errors.New("Change.Replace needs a Base")
-	case c.Replace && (c.Branch == "" || c.Branch == c.Base):
-		return c, errReplaceTarget
+	if strings.ContainsAny(s.Name+s.Email, "<>\r\n\x00") {
+		return fmt.Errorf("%s cannot hold <, > or a line break", field)
 	}
-	return c, nil
+
+	return nil
+}
+
+func normalizeMessage(message *string, field string) error {
+	if strings.TrimSpace(*message) == "" || strings.Contains(*message, "\x00") {
+		return fmt.Errorf("%s is empty or holds a NUL byte", field)
+	}
+
+	if !strings.HasSuffix(*message, "\n") {
+		*message += "\n"
+	}
+
+	return nil
 }
 
 var errReplaceTarget = errors.New("Change.Replace needs a Branch that is neither Base nor the default branch")
 
-func (c Change) touchesFiles() bool { return len(c.Write)+len(c.Delete)+len(c.Modes) > 0 }
+// expandBranches leaves Branch empty, and Base "HEAD", for the default branch.
+func (c *Change) expandBranches() error {
+	var err error
+	c.Branch, err = fullBranch(c.Branch)
+	if err != nil {
+		return err
+	}
+
+	if !isDefault(c.Base) {
+		c.Base, err = fullBranch(c.Base)
+		if err != nil {
+			return fmt.Errorf("Change.Base: %w", err)
+		}
+	}
+
+	if c.Replace && c.Base == "" {
+		return errors.New("Change.Replace needs a Base")
+	}
+	if c.Replace && (c.Branch == "" || c.Branch == c.Base) {
+		return errReplaceTarget
+	}
+
+	return nil
+}
 
 // fullBranch returns nothing for the default branch.
 func fullBranch(name string) (string, error) {
 	if isDefault(name) {
 		return "", nil
 	}
-	short := strings.TrimPrefix(name, names.Branches)
+
+	short := shortBranch(name)
 	if short == "HEAD" || strings.HasPrefix(short, "refs/") || !names.ValidRef(names.Branches+short) {
 		return "", fmt.Errorf("%.200q is not a valid branch name", short)
 	}
+
 	return names.Branches + short, nil
+}
+
+func (c Change) touchesFiles() bool {
+	return len(c.Write)+len(c.Delete)+len(c.Modes) > 0
 }
 
 func (c Change) checkPaths() error {
@@ -118,21 +170,24 @@ func (c Change) checkPaths() error {
 			return err
 		}
 	}
+
 	for _, path := range c.Delete {
-		if _, both := c.Write[path]; both {
-			return fault.Because(ErrInvalidPath, "the path %q is in both Write and Delete", path)
+		if _, written := c.Write[path]; written {
+			return errs.Newf(ErrInvalidPath, "the path %q is in both Write and Delete", path)
 		}
 		if err := names.CheckPath(strings.TrimSuffix(path, "/")); err != nil {
 			return err
 		}
 	}
+
 	for _, path := range slices.Sorted(maps.Keys(c.Modes)) {
-		if _, ok := c.Write[path]; !ok {
-			return fault.Because(ErrInvalidPath, "the path %.200q is in Modes but not in Write", path)
+		if _, written := c.Write[path]; !written {
+			return errs.Newf(ErrInvalidPath, "the path %.200q is in Modes but not in Write", path)
 		}
 		if mode := c.Modes[path]; mode != mode.Perm() {
 			return fmt.Errorf("the mode %v of %q is not that of a plain file; use 0o644 or 0o755", mode, path)
 		}
 	}
+
 	return nil
 }

@@ -250,7 +250,7 @@ func TestAPushThatLandsLateIsNoConflict(t *testing.T) {
 		c.Parent = new(s.repo.Tip("main"))
 		result, err := remote.Commit(bounded(t), c)
 		log := s.repo.Log("main")
-		if errors.Is(err, gitclone.ErrConflict) || errors.Is(err, gitclone.ErrUnconfirmed) != builtUpon || result.Changed == builtUpon || result.Commit != log[len(log)-2].Hash {
+		if errors.Is(err, gitclone.ErrConflict) || !errors.Is(err, gitclone.ErrUnconfirmed) || result.Changed || result.Commit != log[len(log)-2].Hash {
 			t.Errorf("built upon: %t; result = %+v, %v", builtUpon, result, err)
 		}
 	}
@@ -274,8 +274,8 @@ func TestAnEditThatLandsLateIsNotMadeTwice(t *testing.T) {
 	}
 }
 
-// The push is lost, and meanwhile a rival makes the same edit. Only the commit's
-// hash tells whose it is, so the rival's message decides.
+// The push is lost, and meanwhile a rival makes the same edit. With the same message
+// that is the very same commit, and it must not count for both.
 func TestALostPushBesideARivalsEdit(t *testing.T) {
 	t.Parallel()
 	appendAs := func(message string) func(gitclone.Snapshot) (gitclone.Change, error) {
@@ -297,7 +297,7 @@ func TestALostPushBesideARivalsEdit(t *testing.T) {
 			return serve()
 		})
 		result, err := s.open(t).Edit(bounded(t), "main", nil, appendAs("By a"))
-		if got := s.repo.Files("main")["log"].Content; err != nil || got != want || result.Commit != s.repo.Tip("main") {
+		if got := s.repo.Files("main")["log"].Content; errors.Is(err, gitclone.ErrUnconfirmed) != (want == "x") || result.Changed != (want == "xx") || got != want || result.Commit != s.repo.Tip("main") {
 			t.Errorf("the rival's message is %q: log = %q, want %q; %+v, %v", message, got, want, result, err)
 		}
 	}

@@ -1,9 +1,7 @@
 package gitclone
 
 import (
-	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 
@@ -13,75 +11,26 @@ import (
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
 )
 
-func TestVerdict(t *testing.T) {
-	sightings := [...]sighting{{unread: true}, {holds: true, moved: true}, {moved: true}, {}}
-	for said, want := range map[answer][len(sightings)]outcome{
-		//           unread, holds it, moved, stands still
-		accepted:    {landed, landed, dropped, dropped},
-		hookRefused: {failed, failed, failed, failed},
-		locked:      {failed, overtaken, overtaken, blocked},
-		refused:     {failed, overtaken, overtaken, failed},
-		denied:      {failed, landed, failed, failed},
-		unanswered:  {unknown, landed, overtaken, mayLand},
-	} {
-		for i, seen := range sightings {
-			if got := verdict(said, seen); got != want[i] {
-				t.Errorf("answer %d with %+v gives outcome %d, want %d", said, seen, got, want[i])
-			}
-		}
-	}
-}
-
-func TestClassify(t *testing.T) {
-	const name = "refs/heads/web-hook"
-	for reason, want := range map[string]answer{
-		"pre-receive hook declined":                       hookRefused,
-		"failed to update ref":                            locked,
-		"reference already exists":                        locked,
-		"cannot lock ref '" + name + "': is at 1":         locked,
-		"TF401028: the reference has already been update": locked,
-		"cannot lock ref: 'a' exists; cannot create":      refused,
-		"incorrect old value provided":                    refused,
-		"TF402455: use a pull request":                    refused,
-	} {
-		if got, err := classify(name, wire.Answer{Refused: map[string]string{name: reason}}, nil); got != want || !errors.As(err, new(*RejectedError)) {
-			t.Errorf("%q is answer %d (%v), want %d", reason, got, err, want)
-		}
-	}
-	status := func(code int) error { return &wire.SaidError{StatusCode: code} }
-	for want, errs := range map[answer][]error{
-		accepted:   {nil},
-		denied:     {ErrAuth, status(400), status(413), status(429)},
-		unanswered: {io.ErrUnexpectedEOF, status(0), status(302), status(408), status(460), status(499), status(500), status(504), status(524)},
-	} {
-		for _, err := range errs {
-			if got, _ := classify(name, wire.Answer{}, err); got != want {
-				t.Errorf("%v is answer %d, want %d", err, got, want)
-			}
-		}
-	}
-}
-
 func TestPlanLoad(t *testing.T) {
-	none, some, all := need{}, need{true, names.Selection{"a"}}, need{contents: true}
-	hosted, azure := wire.Abilities{Filter: true, Version2: true}, wire.Abilities{Filter: true, AnyWant: true}
+	none, some, all := need{}, need{true, names.SelectionOf("a")}, need{contents: true}
+	hosted, azure := wire.Capabilities{Filter: true, Version2: true}, wire.Capabilities{Filter: true, AnyWant: true}
 	for i, tc := range []struct {
-		need                     need
-		can                      wire.Abilities
-		wholeOnly, kept, partial bool
-		want                     loadPlan
+		need                           need
+		can                            wire.Capabilities
+		noBlobsByHash, cached, partial bool
+		want                           loadPlan
 	}{
-		{need: some, can: wire.Abilities{Version2: true}},
+		{need: some, can: wire.Capabilities{Version2: true}},
 		{need: none, can: hosted, want: loadPlan{noBlobs: true}},
-		{need: some, can: hosted, want: loadPlan{noBlobs: true, oneByOne: true}},
+		{need: some, can: hosted, want: loadPlan{noBlobs: true, blobsByHash: true}},
 		{need: all, can: hosted},
-		{need: all, can: hosted, kept: true, partial: true, want: loadPlan{noBlobs: true, oneByOne: true}},
-		{need: some, can: hosted, wholeOnly: true},
+		{need: all, can: hosted, cached: true, partial: true, want: loadPlan{noBlobs: true, blobsByHash: true}},
+		{need: some, can: hosted, noBlobsByHash: true},
 		{need: none, can: azure, want: loadPlan{noBlobs: true}},
-		{need: none, can: azure, kept: true},
-		{need: some, can: azure, kept: true, partial: true, want: loadPlan{afresh: true}},
+		{need: none, can: azure, cached: true},
+		{need: some, can: azure, cached: true, partial: true, want: loadPlan{dropCache: true}},
 	} {
-		if got := planLoad(tc.need, tc.can, tc.wholeOnly, tc.kept, tc.partial); got != tc.want {
+		if got := planLoad(tc.need, tc.can, tc.noBlobsByHash, tc.cached, tc.partial); got != tc.want {
 			t.Errorf("row %d: %+v, want %+v", i, got, tc.want)
 		}
 	}
@@ -103,7 +52,7 @@ func TestPlanFetch(t *testing.T) {
 		"refs/heads/*:refs/remotes/o/* ^refs/heads/wip*":   "1remotes/o/a 0remotes/o/gone",
 		"gone:refs/remotes/o/gone wip:refs/remotes/o/wip":  "0remotes/o/gone 2remotes/o/wip",
 		"refs/x/*:refs/remotes/o/* :refs/remotes/o/a":      "1remotes/o/a 0remotes/o/gone 0remotes/o/wip-old",
-		"refs/tags/*:refs/tags/*":                          "",
+		"refs/tags/*:refs/tags/*":                          "3tags/v",
 		"+refs/tags/*:refs/tags/*":                         "3tags/v",
 		"a":                                                "and 1 unnamed",
 		"refs/heads/*:refs/heads/*":                        "refused",
@@ -150,12 +99,12 @@ func TestPlanPush(t *testing.T) {
 	} {
 		o := PushOptions{RefSpecs: strings.Fields(specs)}
 		parsed, err := o.specs()
-		var wishes []wish
+		var targets []refTarget
 		if err == nil {
-			wishes, err = planPush(o, parsed, local, server)
+			targets, err = planPush(o, parsed, local, server)
 		}
 		var got []string
-		for _, w := range wishes {
+		for _, w := range targets {
 			got = append(got, fmt.Sprint(map[bool]string{true: "+"}[w.force], w.hash[0], w.name[len("refs/"):]))
 		}
 		if strings.Join(got, " ") != want && (err == nil || !strings.Contains(err.Error(), want)) {

@@ -40,19 +40,24 @@ type Details struct {
 func (r *Remote) Describe(ctx context.Context, ref string) (Revision, error) {
 	var result Revision
 	err := r.call(ctx, func(ctx context.Context, c *client) error {
-		defer c.settle(ctx)
-		u := c.server.Upload(ctx)
-		defer u.Close()
-		refs, found, err := locateRef(u, ref)
+		defer c.compactCache(ctx)
+		upload := c.server.Upload(ctx)
+		defer upload.Close()
+
+		s, err := locate(upload, ref)
 		if err != nil {
 			return err
 		}
-		objects, err := c.peek(ctx, u, refs, found)
-		if err == nil {
-			result, err = describe(objects, found)
+		objects, err := c.fetchCommitOnly(ctx, s)
+		if err != nil {
+			return err
 		}
+
+		result, err = describe(objects, s.ref)
+
 		return err
 	})
+
 	return result, err
 }
 
@@ -60,20 +65,26 @@ func describe(objects pack.Objects, ref Ref) (Revision, error) {
 	hash, kind, tags, err := store.Peel(objects, ref.Hash)
 	if err != nil {
 		return Revision{}, err
-	} else if kind != plumbing.CommitObject {
+	}
+	if kind != plumbing.CommitObject {
 		return Revision{}, store.NotACommit(ref.Hash)
 	}
 	ref.Commit = hash
-	result := Revision{Ref: ref}
-	result.Commit, err = readDetails(objects, hash, plumbing.CommitObject)
-	if err == nil && len(tags) > 0 {
-		result.Tag = new(Details)
-		*result.Tag, err = readDetails(objects, tags[0], plumbing.TagObject)
-	}
+
+	commit, err := readDetails(objects, hash, plumbing.CommitObject)
 	if err != nil {
 		return Revision{}, err
 	}
-	return result, nil
+	if len(tags) == 0 {
+		return Revision{Ref: ref, Commit: commit}, nil
+	}
+
+	tag, err := readDetails(objects, tags[0], plumbing.TagObject)
+	if err != nil {
+		return Revision{}, err
+	}
+
+	return Revision{Ref: ref, Commit: commit, Tag: &tag}, nil
 }
 
 // readDetails works on the object's own bytes, since decoding and encoding it again
@@ -83,12 +94,14 @@ func readDetails(objects pack.Objects, hash plumbing.Hash, kind plumbing.ObjectT
 	if err != nil {
 		return Details{}, fmt.Errorf("reading the %s: %w", kind, err)
 	}
+
 	d := Details{Hash: hash}
 	if kind == plumbing.TagObject {
 		d.Signed, d.Signature = sshsig.SplitTag(content)
 	} else {
 		d.Signed, d.Signature = sshsig.SplitCommit(content)
 	}
+
 	headers, message, _ := bytes.Cut(d.Signed, []byte("\n\n"))
 	d.Message = string(message)
 	for line := range bytes.SplitSeq(headers, []byte("\n")) {
@@ -102,5 +115,6 @@ func readDetails(objects pack.Objects, hash plumbing.Hash, kind plumbing.ObjectT
 			d.Committer = d.Author
 		}
 	}
+
 	return d, nil
 }

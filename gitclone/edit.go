@@ -3,17 +3,20 @@ package gitclone
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/latchkey/latchkey/gitclone/internal/names"
-	"github.com/latchkey/latchkey/gitclone/internal/store"
 )
 
 // Edit reads paths on a branch as [Remote.Read] does, and commits the Change that
 // edit makes of them as [Remote.Commit] does. When another writer gets in first,
 // it waits a moment and calls edit again with their files, so no update is lost.
 // The last call's Change is the one that counts, and an error from edit ends it.
+// A path that does not exist is simply absent from the Snapshot.
 //
 // An empty branch name means the default branch. A branch that does not exist is
 // read, and then created, from the default branch, or from nothing if there is
@@ -22,60 +25,123 @@ import (
 // Change builds on a [Change.Base] that edit was not shown, edit is called again
 // with that commit's files.
 //
-// If the answer to a push is lost, the commit's hash on the branch is the proof
-// that it landed. Writers whose equal edits must each count, as with a counter,
-// therefore need different messages or authors.
+// Two writers who make the same edit in the same second make the very same commit. So if
+// the server's answer to a push is lost, the commit on the branch proves nothing, and the
+// error is [ErrUnconfirmed]. An edit that does nothing when repeated can just be run again.
 func (r *Remote) Edit(ctx context.Context, branch string, paths []string, edit func(Snapshot) (Change, error)) (Result, error) {
-	var w writer
-	err := r.call(ctx, func(ctx context.Context, client *client) (err error) {
+	var result Result
+	err := r.call(ctx, func(ctx context.Context, c *client) error {
 		if edit == nil {
 			return errors.New("the function to edit with is nil")
 		}
+
 		selection, err := names.Select(paths)
 		if err != nil {
 			return err
 		}
-		if w.change.Branch, err = fullBranch(branch); err != nil {
+		fullName, err := fullBranch(branch)
+		if err != nil {
 			return err
 		}
-		w.client, w.editor = client, &editor{paths: selection, edit: edit}
-		return w.run(ctx)
+
+		w := &writer{client: c, change: Change{Branch: fullName}, editor: &editor{paths: selection, edit: edit}}
+		result, err = w.run(ctx)
+
+		return err
 	})
-	return w.result, err
+
+	return result, err
 }
 
 // An editor works out a writer's change from the files that it will apply to.
 type editor struct {
 	paths names.Selection
 	edit  func(Snapshot) (Change, error)
-	saw   plumbing.Hash
+	shown plumbing.Hash // the commit that edit last saw
 }
 
-// rework replaces the writer's change with the editor's for base.
-func (w *writer) rework(ctx context.Context, base store.Snapshot) error {
+// maxBaseChanges bounds the calls of an edit that keeps asking for another Base.
+const maxBaseChanges = 5
+
+// edit sets the writer's change, and returns the state that it applies to. That is
+// another than the one given if the change names a Base.
+func (w *writer) edit(ctx context.Context, state branchState) (branchState, error) {
+	for round := range maxBaseChanges {
+		previous := w.change
+		if round == 0 || state.base.Hash != w.editor.shown {
+			if err := w.callEditor(ctx, state); err != nil {
+				return state, err
+			}
+		}
+
+		if sameStart(previous, w.change, !state.tip.IsZero()) {
+			return state, nil
+		}
+
+		state.source.upload.Reset()
+
+		var err error
+		state, err = w.readBranch(ctx, state.source.upload)
+		if err != nil {
+			return state, err
+		}
+	}
+
+	return state, fmt.Errorf("the edit asked for another Base each of the %d times that it was called", maxBaseChanges)
+}
+
+func (w *writer) callEditor(ctx context.Context, state branchState) error {
 	// While a push may yet land, to edit again could make the edit twice.
-	if len(w.unsure) > 0 {
-		if base.Hash != w.editor.saw {
+	if _, inFlight := w.loop.InFlight(w.change.Branch); inFlight {
+		if state.base.Hash != w.editor.shown {
 			return ErrConflict
 		}
+
 		return nil
 	}
-	files, err := w.files(ctx, base, w.editor.paths)
+
+	files, err := w.filesToEdit(ctx, state)
 	if err != nil {
 		return err
 	}
-	c, err := w.editor.edit(files)
-	switch {
-	case err != nil:
+
+	state.source.upload.Close() // the server need not wait for the caller
+
+	change, err := w.editor.edit(files)
+	if err != nil {
 		return err
-	case c.Branch != "" || c.Parent != nil:
+	}
+	if change.Branch != "" || change.Parent != nil {
 		return errors.New("the Change for Edit must leave Branch and Parent unset")
 	}
-	if c.Branch = w.change.Branch; c.touchesFiles() {
-		c, err = c.checked()
+
+	change.Branch = w.change.Branch
+	if change.touchesFiles() {
+		err = change.normalize()
 	} else {
-		c, err = c.withFullNames()
+		err = change.expandBranches()
 	}
-	w.change, w.editor.saw = c, base.Hash
-	return err
+	if err != nil {
+		return err
+	}
+
+	w.change = change
+	w.editor.shown = state.base.Hash
+
+	return nil
+}
+
+func (w *writer) filesToEdit(ctx context.Context, state branchState) (Snapshot, error) {
+	if state.base.Hash.IsZero() {
+		return Snapshot{Files: map[string]File{}}, nil
+	}
+
+	files, unreadable, err := w.readFiles(ctx, state.source, w.editor.paths)
+	if err != nil {
+		return Snapshot{}, w.retryIfGone(err)
+	}
+
+	unreadable = slices.DeleteFunc(unreadable, func(err error) bool { return errors.Is(err, fs.ErrNotExist) })
+
+	return files, errors.Join(unreadable...)
 }

@@ -3,11 +3,12 @@ package gitclone
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/gitclone/internal/push"
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/sshx"
 )
 
@@ -16,36 +17,41 @@ import (
 var (
 	// ErrAuth means that the server refused the login, or refused it this
 	// repository. It is [sshx.ErrAuth], also over HTTPS.
+	//
+	// SSH has no status codes, so there the server's message decides between ErrAuth
+	// and [ErrRepositoryNotFound]. An unfamiliar message gives only a [*ServerError].
 	ErrAuth = sshx.ErrAuth
 	// ErrRepositoryNotFound means that the server has no such repository. Hosted
 	// servers say the same of one that the login may not see.
-	ErrRepositoryNotFound = fault.ErrRepositoryNotFound
+	ErrRepositoryNotFound error = fault.Kind("gitclone: repository not found")
 	// ErrEmptyRepository means that the repository has no commit yet. Such an
-	// error matches [ErrRefNotFound] too.
+	// error also matches [ErrRefNotFound].
 	ErrEmptyRepository = errors.New("gitclone: the repository is empty")
 	// ErrRefNotFound means that the branch, tag or commit does not exist.
-	ErrRefNotFound = fault.ErrRefNotFound
-	// ErrInvalidPath means that a path is malformed, or collides with what the
-	// branch holds.
-	ErrInvalidPath = fault.ErrInvalidPath
-	// ErrConflict means that another writer moved the branch first: it is not at
-	// [Change.Parent] or at a lease, a push would drop its commits, or others won
-	// every attempt. Nothing was written to that branch.
-	ErrConflict = errors.New("gitclone: the branch has moved")
-	// ErrUnconfirmed means that a commit was sent but not seen on the branch. It
-	// may have landed, so read the branch before working out the change again.
-	ErrUnconfirmed = errors.New("gitclone: the commit is not confirmed")
+	ErrRefNotFound error = fault.Kind("gitclone: ref not found")
+	// ErrInvalidPath means that a path is malformed, or collides with a file, a
+	// link or a submodule that the branch holds.
+	ErrInvalidPath error = fault.Kind("gitclone: invalid path")
+	// ErrConflict means that a ref was left alone because another writer had moved it,
+	// or because moving it would drop commits. Nothing was written to that ref.
+	ErrConflict error = fault.Kind("gitclone: the branch has moved")
+	// ErrUnconfirmed means that a push was sent, and may or may not have landed.
+	// Read the branch before you work out the change again.
+	ErrUnconfirmed error = fault.Kind("gitclone: the commit is not confirmed")
 )
 
 // A ServerError is a failure that the server explained.
 type ServerError struct {
 	StatusCode int    // of HTTP, or 0
 	Message    string // every line that the server sent
-	// RetryAfter is how long an HTTP server asks to be left alone, or 0.
+	// RetryAfter is how long an HTTP server asks to be left alone, or 0. gitclone
+	// does not wait for a rate limit itself.
 	RetryAfter time.Duration
 }
 
-func (e *ServerError) Error() string { return (*wire.SaidError)(e).Error() }
+func (e *ServerError) Error() string {
+	return (*wire.ServerMessageError)(e).Error()
+}
 
 // A RejectedError is a push that a hook or a branch rule refused.
 type RejectedError struct {
@@ -55,13 +61,26 @@ type RejectedError struct {
 }
 
 func (e *RejectedError) Error() string {
-	return strings.TrimSuffix(fmt.Sprintf("the server refused the push to %s (%s): %s", e.Branch, e.Reason, e.Message), ": ")
+	return (*push.RejectedError)(e).Error()
 }
 
-// public lets [errors.As] find a ServerError in what package wire returned.
-func public(err error) error {
-	if said, ok := errors.AsType[*wire.SaidError](err); ok {
-		return fault.Mark((*ServerError)(said), err)
+// exportError lets [errors.As] find this package's types in an error of an internal one.
+func exportError(err error) error {
+	if serverErr, ok := errors.AsType[*wire.ServerMessageError](err); ok {
+		err = errs.Mark((*ServerError)(serverErr), err)
 	}
+	if rejected, ok := errors.AsType[*push.RejectedError](err); ok {
+		err = errs.Mark((*RejectedError)(rejected), err)
+	}
+
 	return err
+}
+
+// wrapError names the package and the repository. It returns nil for nil.
+func wrapError(url wire.URL, err error) error {
+	if err == nil {
+		return nil
+	}
+
+	return fmt.Errorf("gitclone: %s: %w", url, exportError(err))
 }

@@ -1,11 +1,11 @@
 package gitclone
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -13,15 +13,19 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
-	"github.com/latchkey/latchkey/gitclone/internal/names"
 	"github.com/latchkey/latchkey/gitclone/internal/store"
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
+	"github.com/latchkey/latchkey/internal/backoff"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // FetchOptions adjust [Remote.Fetch].
 type FetchOptions struct {
-	// Ref narrows the fetch to a branch, tag, commit or full ref. Empty means
-	// what the repository's remote "origin" is set to fetch, or else every branch.
+	// Ref narrows the fetch to a branch, tag, commit or full ref. Empty means what the
+	// repository's remote "origin" is set to fetch, or else every branch.
+	//
+	// A branch goes to refs/remotes/origin/, and any other ref keeps its name. If that ref
+	// holds local commits that exist nowhere else, as notes may, the error is [ErrConflict].
 	Ref string
 	// Depth cuts or deepens history to that many commits from each tip. Zero
 	// fetches all that is new, and a shallow clone stays shallow.
@@ -44,7 +48,7 @@ type Report struct {
 	Updates []Update
 	// UpToDate holds the refs of a push that were as wanted already, sorted.
 	UpToDate []plumbing.ReferenceName
-	// Failed holds the refs of a push that are in neither list, each with its error.
+	// Failed holds the refs that were refused or not confirmed, each with its error.
 	Failed map[plumbing.ReferenceName]error
 }
 
@@ -54,246 +58,156 @@ type Update struct {
 	Old, New plumbing.Hash
 }
 
+func (r *Report) fail(name string, err error) {
+	if r.Failed == nil {
+		r.Failed = map[plumbing.ReferenceName]error{}
+	}
+	r.Failed[plumbing.ReferenceName(name)] = exportError(err)
+}
+
+// maxJoinedFailures keeps the error of a call with very many refs readable.
+const maxJoinedFailures = 20
+
+// err joins the distinct errors of the refs that failed. It leaves out none that is unconfirmed.
+func (r *Report) err() error {
+	var failures []error
+	seen := map[string]bool{}
+
+	for _, name := range slices.Sorted(maps.Keys(r.Failed)) {
+		failure := r.Failed[name]
+		isNews := !seen[failure.Error()] && len(failures) < maxJoinedFailures
+		if isNews || errors.Is(failure, ErrUnconfirmed) {
+			seen[failure.Error()] = true
+			failures = append(failures, failure)
+		}
+	}
+
+	return errors.Join(failures...)
+}
+
 // Fetch brings a clone's refs/remotes/origin/ up to date, with the tags that
-// point into what it has. Refs move only once their objects have been checked.
-// Local branches and the worktree are left alone, and so is a tag that exists
-// already, unless it was asked for by name.
+// point into what it has. Local branches and the worktree are left alone, and so is
+// a tag that exists already, unless it was asked for by name.
 //
-// After a crash or a full disk, calling it again works. Past 50 packs it merges the
-// small ones, as git gc would, and repo goes on working.
+// It reads remote.origin.fetch from the clone's own config file, and follows no include.
+// It takes all of git's forms of refspec, but refuses one that writes to local branches.
+// A refspec without + only fast-forwards, and moves no tag: such a ref ends in
+// [Report.Failed] with [ErrConflict], and the other refs are updated.
+//
+// Before a ref moves, Fetch checks the pack's checksum, every file of the new tip and every
+// commit behind it. It takes git's own locks, so git and other Remotes may work in the clone
+// meanwhile. If one of them moves a ref first, Fetch starts over. A clone in a format that
+// gitclone does not implement, such as reftable, gives [errors.ErrUnsupported].
+//
+// After a crash or a full disk, calling it again works. It clears the locks that a killed
+// call left; on a file system without hard links, the error names the lock to remove.
+//
+// Past 50 packs it merges the small ones, and drops no object. repo goes on working. Open
+// any other handle on that folder again, as you would after git gc.
 func (r *Remote) Fetch(ctx context.Context, repo *git.Repository, o FetchOptions) (Report, error) {
 	var report Report
-	err := r.call(ctx, func(ctx context.Context, c *client) error {
+	err := r.call(ctx, func(ctx context.Context, c *client) (err error) {
 		switch {
 		case repo == nil || repo.Storer == nil:
 			return errors.New("the repository to fetch into is nil")
 		case o.Depth < 0 || o.Depth > 0 && o.Unshallow:
 			return errors.New("FetchOptions.Depth is negative, or set beside Unshallow")
 		case o.Unshallow:
-			o.Depth = math.MaxInt32 // what git sends
+			o.Depth = wire.InfiniteDepth
 		}
-		local, err := store.Open(ctx, repo.Storer, c.config.maxMemory())
-		if err != nil {
-			return err
-		}
-		defer local.Close()
-		f := &fetch{repo: local, options: o}
-		if o.Ref == "" {
-			if f.specs, err = fetchSpecs(local); err != nil {
-				return err
-			}
-		}
-		if err := f.receive(ctx, c.server); errors.Is(err, fault.ErrIncomplete) && local.Partial() {
-			return fault.Because(errors.ErrUnsupported, "the repository is a partial clone, and lacks objects that the fetch builds on; fetch with git, or clone without --filter")
-		} else if err != nil {
-			return err
-		}
-		if report, err = f.keep(); err != nil {
-			return err
-		}
-		// The fetch is done. As with git's own upkeep, a failure here leaves it to the next.
-		started := time.Now()
-		if merged, err := local.Tidy(); err != nil {
-			c.log().InfoContext(ctx, "gitclone: packs not merged; the next fetch will try again", "cause", err.Error())
-		} else if merged > 0 {
-			c.log().DebugContext(ctx, "gitclone: packs merged", "packs", merged, "took", time.Since(started))
-		}
-		return nil
+
+		report, err = c.fetch(ctx, repo, o)
+
+		return err
 	})
+
 	return report, err
 }
 
-// A fetch brings a ref, or what specs match, or both, into a repository.
-type fetch struct {
-	repo    *store.Repo
-	options FetchOptions
-	specs   []names.RefSpec
-	// cloning asks for options.Ref even if that is empty and, with specs, for every tag.
-	cloning bool
+const maxFetchAttempts = 10
 
-	// What the repository had.
-	local   map[string]plumbing.Hash
-	shallow store.Set
-	history *store.History
+var fetchBackoff = backoff.Policy{First: 10 * time.Millisecond, Max: 500 * time.Millisecond}
 
-	// What it is to have.
-	ref    Ref
-	commit store.Commit // of ref
-	plan   fetchPlan
-	cut    store.Set
+// fetch starts over whenever another writer has changed the clone under it. The other's
+// refs may be newer than those that the server listed to us.
+func (c *client) fetch(ctx context.Context, repo *git.Repository, o FetchOptions) (Report, error) {
+	var updates []Update
+	for attempt := 1; ; attempt++ {
+		report, err := c.fetchOnce(ctx, repo, o)
+		updates = mergeUpdates(updates, report.Updates)
+		report.Updates = updates
+
+		if !errors.Is(err, fault.ErrStale) {
+			return report, err
+		}
+		if attempt == maxFetchAttempts {
+			return report, errs.Newf(ErrConflict, "gave up after %d attempts: %w", attempt, err)
+		}
+
+		c.log().InfoContext(ctx, "gitclone: fetching again", "attempt", attempt, "cause", err.Error())
+		if err := backoff.Sleep(ctx, fetchBackoff.Delay(attempt)); err != nil {
+			return report, err
+		}
+	}
 }
 
-// receive downloads and checks the objects, and changes nothing in the repository.
-func (f *fetch) receive(ctx context.Context, server *wire.Server) (err error) {
-	if f.local, err = f.repo.Refs(); err != nil {
-		return err
+// mergeUpdates lists each ref once, from its first old value to its last new one.
+func mergeUpdates(earlier, later []Update) []Update {
+	if len(earlier) == 0 {
+		return later
 	}
-	if f.shallow, err = f.repo.Shallow(); err != nil {
-		return err
+
+	byName := map[plumbing.ReferenceName]Update{}
+	for _, update := range slices.Concat(earlier, later) {
+		if first, ok := byName[update.Name]; ok {
+			update.Old = first.Old
+		}
+		byName[update.Name] = update
 	}
-	f.history = store.NewHistory(ctx, f.repo, store.SetOf(slices.Collect(maps.Values(f.local))...), f.shallow)
-	u := server.Upload(ctx)
-	defer u.Close()
-	refs, err := f.choose(u)
+
+	return slices.SortedFunc(maps.Values(byName), func(a, b Update) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (c *client) fetchOnce(ctx context.Context, repo *git.Repository, o FetchOptions) (Report, error) {
+	local, err := store.Open(ctx, repo.Storer, c.config.maxMemory())
 	if err != nil {
-		return err
-	}
-	cut, err := f.download(u, refs)
-	if err != nil {
-		return err
-	}
-	files := store.NewChecker(ctx, f.repo)
-	if err := f.verify(files, refs, cut); err != nil {
-		return err
-	}
-	return f.followTags(u, files, refs)
-}
-
-// choose lists the refs that matter, and makes the plan.
-func (f *fetch) choose(u *wire.Upload) (*wire.Refs, error) {
-	refs, err := u.Refs(slices.Concat(prefixesFor(f.options.Ref), specPrefixes(f.specs), []string{names.Tags})...)
-	if err != nil {
-		return nil, err
-	}
-	if f.cloning || f.options.Ref != "" {
-		if f.ref, err = find(u, refs, f.options.Ref); err != nil {
-			return nil, err
-		}
-	} else if refs.Empty() && !f.options.Prune {
-		if _, err := find(u, refs, ""); errors.Is(err, ErrEmptyRepository) {
-			return nil, err
-		}
-	}
-	if f.plan, err = planFetch(refs, f.local, f.specs, f.options.Prune); err != nil {
-		return nil, err
-	}
-	if f.plan.missing != "" {
-		if _, err := find(u, refs, f.plan.missing); err != nil {
-			return nil, err
-		}
-	}
-	if f.ref.Name != "" {
-		f.plan.targets[localName(f.ref.Name.String())] = f.ref.Hash
-	}
-	if f.cloning && f.specs != nil {
-		for _, tag := range refs.Under(names.Tags) {
-			f.plan.targets[tag] = refs.Tips[tag]
-		}
-	}
-	return refs, nil
-}
-
-// settled says whether the repository has hash, with the history that was asked for.
-func (f *fetch) settled(hash plumbing.Hash) bool {
-	return hash.IsZero() || (f.options.Depth == 0 || f.options.Depth == 1 && f.shallow[hash]) && f.history.Covers(hash)
-}
-
-func (f *fetch) download(u *wire.Upload, refs *wire.Refs) (cut wire.Cut, err error) {
-	wants := store.SetOf(f.plan.tips(f.ref)...)
-	if maps.DeleteFunc(wants, func(hash plumbing.Hash, _ bool) bool { return f.settled(hash) }); len(wants) == 0 {
-		return cut, nil
-	}
-	var moving []plumbing.Hash
-	for name, hash := range f.plan.targets {
-		if old := f.local[name]; old != hash && !old.IsZero() {
-			moving = append(moving, old)
-		}
-	}
-	request := wire.Fetch{
-		Wants: wants.Sorted(), Haves: f.history.Haves(moving, store.SetOf(slices.Collect(maps.Values(refs.Tips))...)),
-		Shallows: slices.DeleteFunc(f.shallow.Sorted(), func(hash plumbing.Hash) bool { return !f.repo.Has(hash) }),
-		Depth:    f.options.Depth, Thin: true, Tags: true, Progress: f.options.Progress, Last: true,
-	}
-	return fetchCommit(u, refs, f.ref, request, f.repo.Receive, f.repo.Has)
-}
-
-// verify checks the files of every new tip and the commits behind it, and works out
-// where history is cut.
-func (f *fetch) verify(files *store.Checker, refs *wire.Refs, cut wire.Cut) (err error) {
-	f.cut = maps.Clone(f.shallow)
-	for _, hash := range slices.Concat(cut.Shallows, refs.Shallows) {
-		if f.repo.Has(hash) {
-			f.cut[hash] = true
-		}
-	}
-	var roots []plumbing.Hash
-	for _, hash := range cut.Unshallows {
-		if f.shallow[hash] && !slices.Contains(refs.Shallows, hash) {
-			commit, err := store.ReadCommit(f.repo, hash)
-			if err != nil {
-				return err
-			}
-			delete(f.cut, hash)
-			roots = append(roots, commit.Parents...)
-		}
-	}
-	for hash := range store.SetOf(f.plan.tips(f.ref)...) {
-		if f.history.IsTip(hash) && hash != f.ref.Hash {
-			continue
-		}
-		commit, err := files.Tip(hash)
-		switch {
-		case err != nil:
-			return err
-		case hash == f.ref.Hash && commit.Hash.IsZero():
-			return store.NotACommit(hash)
-		case hash == f.ref.Hash:
-			f.commit = commit
-		}
-		if !commit.Hash.IsZero() {
-			roots = append(roots, commit.Hash)
-		}
-	}
-	_, _, err = f.history.Since(roots, f.cut, f.repo.Received)
-	return err
-}
-
-// followTags adds the new tags that point into what the repository now has. Those that
-// did not come along with their commits take a second request.
-func (f *fetch) followTags(u *wire.Upload, files *store.Checker, refs *wire.Refs) error {
-	var tags []string
-	wants, haves := store.Set{}, store.Set{}
-	for name, hash := range refs.Tips {
-		commit := refs.Commit(name)
-		if !plumbing.ReferenceName(name).IsTag() || !f.local[name].IsZero() || !f.plan.targets[name].IsZero() || names.Excluded(f.specs, name) || !f.repo.Has(commit) {
-			continue
-		}
-		if _, _, err := f.history.Since([]plumbing.Hash{commit}, f.cut, f.repo.Received); err != nil {
-			continue
-		}
-		if tags = append(tags, name); !f.repo.Has(hash) {
-			wants[hash], haves[commit] = true, true
-		}
-	}
-	if len(wants) > 0 {
-		request := wire.Fetch{Wants: wants.Sorted(), Haves: haves.Sorted(), Shallows: f.cut.Sorted(), Thin: true, Last: true}
-		// A tag may have been removed since the list.
-		if _, err := u.Fetch(request, f.repo.Receive); err != nil && !errors.Is(err, ErrRefNotFound) {
-			return err
-		}
-	}
-	for _, name := range tags {
-		if _, err := files.Tip(refs.Tips[name]); err == nil {
-			f.plan.targets[name] = refs.Tips[name]
-		}
-	}
-	return nil
-}
-
-// keep stores the objects, then where history is cut, and then the refs.
-func (f *fetch) keep() (Report, error) {
-	if err := f.repo.Keep(); err != nil {
 		return Report{}, err
 	}
-	if !maps.Equal(f.cut, f.shallow) {
-		if err := f.repo.SetShallow(f.cut); err != nil {
+	defer local.Close()
+
+	f := &fetcher{repo: local, options: o}
+	if o.Ref == "" {
+		f.specs, err = fetchSpecs(local)
+		if err != nil {
 			return Report{}, err
 		}
 	}
-	report := Report{Commit: f.commit.Hash}
-	made, err := f.repo.Move(updatesFor(f.plan.targets, f.local))
-	for _, u := range made {
-		report.Updates = append(report.Updates, Update(u))
+
+	err = f.receive(ctx, c.server)
+	if errors.Is(err, fault.ErrIncomplete) && local.IsPartial() {
+		return Report{}, errs.Newf(errors.ErrUnsupported, "the repository is a partial clone, and lacks objects that the fetch builds on; fetch with git, or clone without --filter")
 	}
-	return report, err
+	if err != nil {
+		return Report{}, err
+	}
+
+	report, err := f.apply()
+	if err != nil {
+		return report, err
+	}
+	c.mergePacks(ctx, local)
+
+	return report, report.err()
+}
+
+// mergePacks only logs a failure. As with git's own upkeep, the next fetch tries again.
+func (c *client) mergePacks(ctx context.Context, repo *store.Repo) {
+	started := time.Now()
+
+	merged, err := repo.MergePacks()
+	if err != nil {
+		c.log().InfoContext(ctx, "gitclone: packs not merged; the next fetch will try again", "cause", err.Error())
+	} else if merged > 0 {
+		c.log().DebugContext(ctx, "gitclone: packs merged", "packs", merged, "took", time.Since(started))
+	}
 }

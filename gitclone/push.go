@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/names"
-	"github.com/latchkey/latchkey/gitclone/internal/pack"
+	"github.com/latchkey/latchkey/gitclone/internal/push"
 	"github.com/latchkey/latchkey/gitclone/internal/store"
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
 )
@@ -45,29 +44,44 @@ type PushOptions struct {
 //
 // A push that would drop another writer's commits is [ErrConflict], and a refusal by
 // a hook or a branch rule is a [*RejectedError]. If the server's answer is lost, the
-// refs are read again, and where that settles nothing the error is [ErrUnconfirmed].
-// Unless the push is atomic, some refs may move while others fail: the Report says which.
+// refs are read again, and where that settles nothing the error is [ErrUnconfirmed]. A
+// server that accepts is believed, because refs such as Gerrit's refs/for/ never show what
+// they took. Unless the push is atomic, some refs may move while others fail: each ends
+// in one of the Report's Updates, UpToDate and Failed.
 // A server that lacks atomic pushes or push options gives [errors.ErrUnsupported].
+//
+// go-git can make commits that do harm, and Push refuses two kinds. One stores a file
+// under git-crypt's filter unencrypted. The other, in a clone made with
+// [CloneOptions.Paths], changes a file that is not checked out; merges may.
 func (r *Remote) Push(ctx context.Context, repo *git.Repository, o PushOptions) (Report, error) {
-	p := pusher{options: o, unsure: map[string]plumbing.Hash{}}
-	err := r.call(ctx, func(ctx context.Context, c *client) (err error) {
+	var report Report
+	err := r.call(ctx, func(ctx context.Context, c *client) error {
 		if repo == nil || repo.Storer == nil {
 			return errors.New("the repository to push from is nil")
 		}
-		if p.specs, err = o.specs(); err != nil {
+
+		specs, err := o.specs()
+		if err != nil {
 			return err
 		}
-		if p.repo, err = store.Open(ctx, repo.Storer, c.config.maxMemory()); err != nil {
+
+		local, err := store.Open(ctx, repo.Storer, c.config.maxMemory())
+		if err != nil {
 			return err
 		}
-		defer p.repo.Close()
-		p.client = c
-		if err := p.survey(repo); err != nil {
+		defer local.Close()
+
+		p := &pusher{client: c, repo: local, options: o, specs: specs, onServer: store.Set{}}
+		if err := p.readRepository(ctx, repo); err != nil {
 			return err
 		}
-		return p.run(ctx)
+
+		report, err = p.run(ctx)
+
+		return err
 	})
-	return p.report, err
+
+	return report, err
 }
 
 // A pusher is one call of Push.
@@ -76,271 +90,293 @@ type pusher struct {
 	repo    *store.Repo
 	options PushOptions
 	specs   []names.RefSpec
+	loop    *push.Loop
+	guard   *pushGuard
 
 	local   localRefs
 	shallow store.Set
 	// tracking maps the server's refs to local ones, if the server is the origin.
 	tracking []names.RefSpec
-	// guessing takes the server to have what was once fetched from it. In a shallow clone
-	// whose branch has moved on, nothing else shows what the two share.
-	guessing bool
-	// sparse is set only if the server is the origin, since then what it lacks was made here.
-	sparse *sparseClone
+	// trustFetched takes the server to have what was once fetched from it. In a shallow
+	// clone whose branch has moved on, nothing else shows what the two share.
+	trustFetched bool
+	// onServer holds commits that the server was asked about, and has.
+	onServer store.Set
 
-	planned bool
-	pending []wish
-	retries retries
-	// unsure holds the old hash of each ref whose push got no answer, and may yet land.
-	unsure map[string]plumbing.Hash
-	report Report
+	planned  bool
+	targets  []refTarget
+	upToDate map[string]bool
 }
 
-func (p *pusher) survey(repo *git.Repository) (err error) {
-	if p.local.tips, err = p.repo.Refs(); err != nil {
-		return err
-	}
-	if p.shallow, err = p.repo.Shallow(); err != nil {
-		return err
-	}
-	head, err := repo.Storer.Reference(plumbing.HEAD)
+func (p *pusher) readRepository(ctx context.Context, repo *git.Repository) error {
+	var err error
+	p.local, err = readLocalRefs(p.repo)
 	if err != nil {
 		return err
 	}
-	if hash := cmp.Or(head.Hash(), p.local.tips[head.Target().String()]); !hash.IsZero() {
-		p.local.branch, p.local.tips["HEAD"] = head.Target().String(), hash
+	p.shallow, err = p.repo.Shallow()
+	if err != nil {
+		return err
 	}
+
 	// Settings that cannot be read only cost the savings.
-	if urls, _, _ := p.repo.Remote(origin); len(urls) > 0 {
-		if url, err := wire.ParseURL(urls[0]); err == nil && url.String() == p.url.String() {
-			p.tracking, _ = fetchSpecs(p.repo)
-			p.guessing, p.sparse = true, sparseCloneOf(repo)
-		}
+	if p.isOrigin() {
+		p.tracking, _ = fetchSpecs(p.repo)
+		p.trustFetched = true
 	}
+
+	sparse, err := sparseCloneOf(repo, p.repo)
+	if err != nil {
+		return err
+	}
+	p.guard = newPushGuard(p.repo, sparse, store.NewHistory(ctx, p.repo, p.fetchedFrom(names.Remotes), p.shallow))
+
 	return nil
 }
 
-func (p *pusher) run(ctx context.Context) error {
-	var err error
-	for attempt := 1; ; attempt++ {
-		err = p.attempt(ctx)
-		again, ok := errors.AsType[*retry](err)
-		if !ok {
-			break
-		} else if attempt == maxAttempts {
-			err = fault.Because(ErrConflict, "other writers got ahead of all %d attempts", maxAttempts)
-			break
-		} else if err = p.wait(ctx, again, attempt); err != nil {
-			break
-		}
-	}
-	if !p.planned {
-		return err
-	}
-	for _, w := range p.pending {
-		p.fail(w.name, err)
-	}
-	slices.SortFunc(p.report.Updates, func(a, b Update) int { return cmp.Compare(a.Name, b.Name) })
-	slices.Sort(p.report.UpToDate)
-	p.track(ctx)
-	var failures []error
-	for _, name := range slices.Sorted(maps.Keys(p.report.Failed)) {
-		failure := p.report.Failed[name]
-		if !slices.ContainsFunc(failures, func(other error) bool { return other.Error() == failure.Error() }) && len(failures) < 20 || errors.Is(failure, ErrUnconfirmed) {
-			failures = append(failures, failure)
-		}
-	}
-	return errors.Join(failures...)
-}
-
-func (p *pusher) fail(name string, err error) {
-	if _, unsure := p.unsure[name]; unsure {
-		if errors.Is(err, ErrConflict) {
-			err = errors.New("it has moved since") // ErrConflict would promise that nothing was written
-		}
-		err = fault.Because(ErrUnconfirmed, "the push to %s was sent but not seen there: %w", name, err)
-	}
-	if p.report.Failed == nil {
-		p.report.Failed = map[plumbing.ReferenceName]error{}
-	}
-	p.report.Failed[plumbing.ReferenceName(name)] = public(err)
-}
-
-func (p *pusher) moved(c wire.Command) {
-	p.report.Updates = append(p.report.Updates, Update{Name: plumbing.ReferenceName(c.Name), Old: c.Old, New: c.New})
-}
-
-// attempt pushes the pending refs, and leaves pending those that are not settled.
-func (p *pusher) attempt(ctx context.Context) error {
-	var push wire.Push
-	var out store.Outgoing
-	guessed := false
-	reply, err := p.server.Push(ctx, func(refs *wire.Refs) (_ wire.Push, err error) {
-		if !p.planned {
-			if p.pending, err = planPush(p.options, p.specs, p.local, refs.Tips); err != nil {
-				return push, err
-			}
-			p.planned = true
-		}
-		push = wire.Push{Commands: p.commands(ctx, refs), Atomic: p.options.Atomic, Options: p.options.Options, Progress: p.options.Progress}
-		out, err = p.fill(ctx, &push, refs)
-		listed := store.SetOf(slices.Collect(maps.Values(refs.Tips))...)
-		guessed = p.guessing && slices.ContainsFunc(out.Edge, func(hash plumbing.Hash) bool { return !listed[hash] })
-		return push, err
-	})
-	if !reply.Sent {
-		return err
-	}
-	if guessed && slices.ContainsFunc(slices.Collect(maps.Values(reply.Refused)), saysLacking.MatchString) {
-		p.guessing = false
-		_ = p.conclude(push.Commands, func(i int) (outcome, error) { // the retry below has the cause
-			if _, refused := reply.Refused[push.Commands[i].Name]; refused {
-				return overtaken, nil
-			}
-			return landed, nil
-		})
-		return &retry{cause: errors.New("the server lacks objects that were once fetched from it")}
-	}
-	said, causes := make([]answer, len(push.Commands)), make([]error, len(push.Commands))
-	seen := slices.Repeat([]sighting{{unread: true}}, len(said))
-	for i, c := range push.Commands {
-		said[i], causes[i] = classify(c.Name, reply, err)
-	}
-	// Refs such as Gerrit's refs/for/ never show what they accepted, so a clear answer is believed.
-	final := func(a answer) bool { return a == accepted || a == hookRefused }
-	if slices.ContainsFunc(said, func(a answer) bool { return !final(a) }) {
-		seen = p.inspect(ctx, push.Commands, said, out.Edge)
-	}
-	if again := p.conclude(push.Commands, func(i int) (outcome, error) {
-		if final(said[i]) {
-			seen[i] = sighting{unread: true}
-		}
-		return verdict(said[i], seen[i]), causes[i]
-	}); again != nil {
-		return again
-	}
-	return nil
-}
-
-var saysLacking = regexp.MustCompile(`(?i)missing (necessary )?(object|commit|tree|blob)|did not receive|abnormal exit|unpacker error`)
-
-// commands settles the wishes that need no push or allow none, and returns the rest in order.
-func (p *pusher) commands(ctx context.Context, refs *wire.Refs) (commands []wire.Command) {
-	var conflict error
-	p.pending = slices.DeleteFunc(p.pending, func(w wish) bool {
-		command := wire.Command{Name: w.name, Old: refs.Tips[w.name], New: w.hash}
-		before, unsure := p.unsure[w.name]
-		var err error
-		switch {
-		case command.Old == w.hash && unsure:
-			p.moved(wire.Command{Name: w.name, Old: before, New: w.hash})
-			return true
-		case command.Old == w.hash:
-			p.report.UpToDate = append(p.report.UpToDate, plumbing.ReferenceName(w.name))
-			return true
-		case unsure && command.Old != before:
-			err = ErrConflict
-		default:
-			err = w.conflict(command.Old, func() bool {
-				return p.repo.Has(command.Old) && store.NewHistory(ctx, p.repo, store.SetOf(w.hash), p.shallow).Holds(command.Old)
-			})
-		}
-		if err = cmp.Or(ctx.Err(), err); err != nil {
-			conflict = cmp.Or(conflict, err)
-			p.fail(w.name, err)
-			return true
-		}
-		commands = append(commands, command)
+func (p *pusher) isOrigin() bool {
+	urls, _ := originSetting(p.repo, "url")
+	if len(urls) == 0 {
 		return false
+	}
+
+	url, err := wire.ParseURL(urls[0])
+
+	return err == nil && url.String() == p.url.String()
+}
+
+// fetchedFrom returns the shallow commits, and the tips of the remote-tracking branches under prefix.
+func (p *pusher) fetchedFrom(prefix string) store.Set {
+	fetched := maps.Clone(p.shallow)
+	for name, hash := range p.local.tips {
+		if strings.HasPrefix(name, prefix) {
+			fetched[hash] = true
+		}
+	}
+
+	return fetched
+}
+
+func (p *pusher) run(ctx context.Context) (Report, error) {
+	p.loop = p.newPushLoop()
+	p.upToDate = map[string]bool{}
+
+	err := p.loop.Run(ctx, p.attempt)
+	if !p.planned {
+		return Report{}, err
+	}
+
+	for _, target := range p.pending() {
+		p.loop.Fail(target.name, err)
+	}
+
+	report := p.report()
+	p.updateTrackingRefs(ctx, report.Updates)
+
+	return report, report.err()
+}
+
+// pending returns the targets that are not settled yet.
+func (p *pusher) pending() []refTarget {
+	return slices.DeleteFunc(slices.Clone(p.targets), func(target refTarget) bool {
+		_, settled := p.loop.Results[target.name]
+		return settled || p.upToDate[target.name]
 	})
+}
+
+func (p *pusher) report() Report {
+	var report Report
+	for _, target := range p.targets {
+		name := plumbing.ReferenceName(target.name)
+		result := p.loop.Results[target.name]
+
+		switch {
+		case p.upToDate[target.name]:
+			report.UpToDate = append(report.UpToDate, name)
+		case result.Err != nil:
+			report.fail(target.name, result.Err)
+		default:
+			report.Updates = append(report.Updates, Update{Name: name, Old: result.Command.Old, New: result.Command.New})
+		}
+	}
+
+	return report
+}
+
+// attempt pushes the pending refs. If the guard refuses a commit, that stands only if the
+// server does not have the commit already.
+func (p *pusher) attempt(ctx context.Context) error {
+	for {
+		err := p.loop.Send(ctx, func(refs *wire.Refs) (push.Request, error) { return p.makeRequest(ctx, refs) })
+
+		refusal, isRefusal := errors.AsType[*guardError](err)
+		if !isRefusal {
+			return err
+		}
+
+		has, askErr := p.serverHas(ctx, refusal.commit, refusal.bases)
+		if !has {
+			return errors.Join(err, askErr)
+		}
+		p.onServer[refusal.commit] = true
+	}
+}
+
+// serverHas asks the server for a commit that it does not list. bases are commits behind
+// that one, which the server need not send.
+func (p *pusher) serverHas(ctx context.Context, commit plumbing.Hash, bases []plumbing.Hash) (bool, error) {
+	upload := p.server.Upload(ctx)
+	defer upload.Close()
+
+	s, err := locate(upload, commit.String())
+	if err == nil {
+		request := wire.Fetch{Wants: []plumbing.Hash{commit}, Haves: bases, Depth: 1, Filter: wire.NoTrees, Last: true}
+		_, err = s.fetch(request, store.Snapshot{}.Receiver(ctx, p.config.maxMemory()))
+	}
+
+	if errors.Is(err, ErrRefNotFound) {
+		return false, nil
+	}
+
+	return err == nil, err
+}
+
+func (p *pusher) makeRequest(ctx context.Context, refs *wire.Refs) (push.Request, error) {
+	if !p.planned {
+		targets, err := planPush(p.options, p.specs, p.local, refs.Tips)
+		if err != nil {
+			return push.Request{}, err
+		}
+		p.targets = targets
+		p.planned = true
+	}
+
+	request := push.Request{Push: wire.Push{
+		Commands: p.makeCommands(ctx, refs),
+		Atomic:   p.options.Atomic,
+		Options:  p.options.Options,
+		Progress: p.options.Progress,
+	}}
+
+	err := p.addPack(ctx, &request, refs)
+	if missing, ok := errors.AsType[*store.MissingError](err); ok {
+		err = fmt.Errorf("the repository to push from lacks the object %s", missing.Hash)
+	}
+
+	return request, err
+}
+
+// makeCommands settles the targets that need no push or allow none, and returns commands for the rest.
+func (p *pusher) makeCommands(ctx context.Context, refs *wire.Refs) []wire.Command {
+	var commands []wire.Command
+	var conflict error
+
+	for _, target := range p.pending() {
+		current := refs.Tips[target.name]
+		if p.loop.SettleIfArrived(target.name, current) {
+			continue
+		}
+		if current == target.hash {
+			p.upToDate[target.name] = true
+			continue
+		}
+
+		if err := p.checkUpdate(ctx, target, current); err != nil {
+			conflict = cmp.Or(conflict, err)
+			p.loop.Fail(target.name, err)
+			continue
+		}
+
+		commands = append(commands, wire.Command{Name: target.name, Old: current, New: target.hash})
+	}
+
 	if conflict == nil || !p.options.Atomic {
 		return commands
 	}
-	for _, w := range p.pending {
-		p.fail(w.name, fmt.Errorf("the push is atomic, and %w", conflict))
+
+	for _, command := range commands {
+		p.loop.Fail(command.Name, fmt.Errorf("the push is atomic, and %w", conflict))
 	}
-	p.pending = nil
+
 	return nil
 }
 
-// fill adds the pack, unless every command deletes.
-func (p *pusher) fill(ctx context.Context, push *wire.Push, refs *wire.Refs) (out store.Outgoing, err error) {
+// checkUpdate says why a ref may not be moved from where the server has it, if it may not.
+func (p *pusher) checkUpdate(ctx context.Context, target refTarget, current plumbing.Hash) error {
+	if earlier, inFlight := p.loop.InFlight(target.name); inFlight && earlier.Old != current {
+		return ErrConflict
+	}
+
+	isFastForward := func() bool {
+		return p.repo.Has(current) && store.NewHistory(ctx, p.repo, store.SetOf(target.hash), p.shallow).Contains(current)
+	}
+	err := target.conflict(current, isFastForward)
+
+	return cmp.Or(ctx.Err(), err) // a walk that was cancelled proves nothing
+}
+
+// addPack adds the objects that the server lacks, unless every command deletes.
+func (p *pusher) addPack(ctx context.Context, request *push.Request, refs *wire.Refs) error {
 	var wants []plumbing.Hash
-	for _, c := range push.Commands {
-		if !c.New.IsZero() {
-			wants = append(wants, c.New)
+	for _, command := range request.Commands {
+		if !command.New.IsZero() {
+			wants = append(wants, command.New)
 		}
 	}
 	if len(wants) == 0 {
-		return out, nil
+		return nil
 	}
-	theirs := store.SetOf(slices.AppendSeq(refs.Others, maps.Values(refs.Tips))...)
-	if p.guessing {
-		maps.Copy(theirs, p.shallow)
-		for name, hash := range p.local.tips {
-			if _, ok := allBranches.Reverse().Map(name); ok {
-				theirs[hash] = true
-			}
-		}
+
+	listed := store.ValuesOf(refs.Tips)
+	theirs := store.SetOf(refs.Others...)
+	maps.Copy(theirs, listed)
+	maps.Copy(theirs, p.onServer)
+	if p.trustFetched {
+		maps.Copy(theirs, p.fetchedFrom(trackingPrefix))
 	}
-	var objects *pack.Pack
-	if out, err = store.NewHistory(ctx, p.repo, theirs, p.shallow).Lacking(wants); err == nil {
-		objects, err = p.repo.Pack(out.Objects)
+
+	out, err := store.NewHistory(ctx, p.repo, theirs, p.shallow).Outgoing(wants)
+	if err != nil {
+		return err
 	}
-	// Once the guess has failed, the commits include fetched ones, and ours have passed already.
-	if err == nil && p.guessing && p.sparse != nil {
-		err = p.sparse.check(ctx, p.repo, out.Commits)
+	if err := p.guard.check(ctx, out, store.NewHistory(ctx, p.repo, theirs, p.shallow)); err != nil {
+		return err
 	}
-	if lacking, ok := errors.AsType[*store.MissingError](err); ok {
-		return out, fmt.Errorf("the repository to push from lacks the object %s", lacking.Hash)
-	} else if err != nil {
-		return out, err
+
+	objects, err := p.repo.Pack(out.Objects.Sorted())
+	if err != nil {
+		return err
 	}
-	push.Pack, push.Shallows = objects.Reader(), out.Shallows
-	return out, nil
+	request.Pack = objects.Reader()
+	request.Shallows = out.Shallows
+	request.Bases = out.Boundary
+
+	isUnlisted := func(hash plumbing.Hash) bool { return !listed[hash] }
+	if p.trustFetched && slices.ContainsFunc(out.Boundary, isUnlisted) {
+		request.OnMissingObjects = func() { p.trustFetched = false }
+	}
+
+	return nil
 }
 
-// conclude acts on what became of each command, which are those of p.pending. It
-// returns the retry for the refs that stay pending.
-func (p *pusher) conclude(commands []wire.Command, became func(i int) (outcome, error)) (again *retry) {
-	outcomes, causes := make([]outcome, len(commands)), make([]error, len(commands))
-	for i, c := range commands {
-		switch outcomes[i], causes[i] = became(i); outcomes[i] {
-		case mayLand, unknown:
-			p.unsure[c.Name] = c.Old
-		}
-		if again == nil {
-			again = p.retries.after(outcomes[i], causes[i])
-		}
-	}
-	var pending []wish
-	for i, c := range commands {
-		switch o := outcomes[i]; {
-		case o == landed:
-			p.moved(c)
-		case again != nil && (o != failed || p.options.Atomic):
-			pending = append(pending, p.pending[i])
-		default:
-			p.fail(c.Name, causes[i])
-		}
-	}
-	p.pending = pending
-	return again
-}
-
-// track moves the remote-tracking branches to what the server now has.
-func (p *pusher) track(ctx context.Context) {
+// updateTrackingRefs moves the remote-tracking branches to what the server now has.
+func (p *pusher) updateTrackingRefs(ctx context.Context, pushed []Update) {
 	targets := map[string]plumbing.Hash{}
-	for _, u := range p.report.Updates {
+	for _, update := range pushed {
+		if names.Excluded(p.tracking, update.Name.String()) {
+			continue
+		}
+
 		for _, spec := range p.tracking {
-			if to, ok := spec.Map(u.Name.String()); ok && plumbing.ReferenceName(to).IsRemote() && !names.Excluded(p.tracking, u.Name.String()) {
-				targets[to] = u.New
+			to, matches := spec.Map(update.Name.String())
+			if matches && plumbing.ReferenceName(to).IsRemote() {
+				targets[to] = update.New
 			}
 		}
 	}
-	if updates := updatesFor(targets, p.local.tips); len(updates) > 0 {
-		// The push has landed, and the next Fetch will put these right.
-		if _, err := p.repo.Move(updates); err != nil {
-			p.log().InfoContext(ctx, "gitclone: the remote-tracking branches stay behind", "cause", err.Error())
-		}
+
+	// The push has landed, and the next Fetch will put these right.
+	if _, err := p.repo.UpdateRefs(updatesFor(targets, p.local.tips)); err != nil {
+		p.log().InfoContext(ctx, "gitclone: the remote-tracking branches were not updated", "cause", err.Error())
 	}
 }

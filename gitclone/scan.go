@@ -18,8 +18,9 @@ func Scan(ctx context.Context, url string, c sshx.Config) (sshx.Host, error) {
 		return sshx.Host{}, fmt.Errorf("gitclone: %w", err)
 	}
 	if !l.SSH() {
-		return sshx.Host{}, failure(l, errors.New("only an SSH URL has host keys"))
+		return sshx.Host{}, wrapError(l, errors.New("only an SSH URL has host keys"))
 	}
+
 	host, err := sshx.Scan(ctx, l.Addr(), c)
-	return host, failure(l, err)
+	return host, wrapError(l, err)
 }

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/sshsig"
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/sshx"
 )
 
@@ -34,15 +34,17 @@ func SignSSH(key ssh.Signer) func(commit io.Reader) ([]byte, error) {
 func VerifySSH(signed []byte, signature string, allowed ...ssh.PublicKey) (ssh.PublicKey, error) {
 	key, err := sshsig.Verify(signed, signature)
 	if errors.Is(err, sshsig.ErrSHA1) {
-		err = fault.Mark(sshx.ErrSHA1Only, err)
+		err = errs.Mark(sshx.ErrSHA1Only, err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("gitclone: %w", err)
 	}
+
 	for _, candidate := range allowed {
 		if candidate != nil && bytes.Equal(candidate.Marshal(), key.Marshal()) {
 			return candidate, nil
 		}
 	}
+
 	return nil, fmt.Errorf("gitclone: the signature is by the key %s, which is not among those allowed", ssh.FingerprintSHA256(key))
 }

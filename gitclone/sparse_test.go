@@ -2,6 +2,7 @@ package gitclone_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/go-git/go-git/v5"
 
@@ -57,4 +58,56 @@ func TestASparseCloneUndoesNobodysWork(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestTheSparseGuardUnderAnotherURL(t *testing.T) {
+	t.Parallel()
+	s, ctx := start(t, gittest.Options{}), bounded(t)
+	s.repo.Commit("main", map[string]gittest.File{"apps/x": {Content: "x"}, "infra/z": {Content: "z"}})
+	repo := must(s.open(t).Clone(ctx, t.TempDir(), gitclone.CloneOptions{Paths: []string{"apps"}}))
+	tip := s.repo.Write("main", "infra/z", "theirs")
+	must(s.open(t).Fetch(ctx, repo, gitclone.FetchOptions{}))
+	check(t, must(repo.Worktree()).Reset(&git.ResetOptions{Commit: tip, Mode: git.HardReset}))
+	cases.CommitIn(repo, "apps/new", "ours")
+
+	_, err := open(t, s.url+"/", s.config).Push(ctx, repo, gitclone.PushOptions{})
+	wantError(t, err, nil, "sparse clone", "infra/z")
+	if s.repo.Tip("main") != tip {
+		t.Error("the branch has moved")
+	}
+}
+
+func TestTheSparseGuardBlamesNoCommitOfTheServers(t *testing.T) {
+	t.Parallel()
+	for name, o := range map[string]gittest.Options{"tips only": {}, "hosted": {Version2: true, Filter: true}} {
+		s, ctx := start(t, o), bounded(t)
+		s.repo.Commit("main", map[string]gittest.File{"apps/x": {Content: "x"}, "infra/z": {Content: "z"}})
+		pinned := s.repo.Write("main", "infra/z", "theirs")
+		repo := must(s.open(t).Clone(ctx, t.TempDir(), gitclone.CloneOptions{Ref: pinned.String(), Paths: []string{"apps"}}))
+
+		// Now the server lists nothing that the clone has.
+		s.repo.Write("main", "infra/z", "later")
+		ours := cases.CommitIn(repo, "apps/new", "ours")
+		_, err := s.open(t).Push(ctx, repo, gitclone.PushOptions{RefSpecs: []string{"HEAD:refs/heads/review"}})
+		if err != nil || s.repo.Tip("review") != ours {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestTheSparseGuardIgnoresCommitDates(t *testing.T) {
+	t.Parallel()
+	s, ctx := start(t, gittest.Options{}), bounded(t)
+	s.repo.Commit("main", map[string]gittest.File{"apps/x": {Content: "x"}, "infra/z": {Content: "z"}})
+	remote := s.open(t)
+	must(remote.Commit(ctx, write("infra/z", "theirs")))
+	repo := must(remote.Clone(ctx, t.TempDir(), gitclone.CloneOptions{Paths: []string{"apps"}}))
+
+	backdated := write("infra/z", "from a slow clock")
+	backdated.Author.When = time.Unix(1, 0)
+	must(remote.Commit(ctx, backdated))
+	must(remote.Fetch(ctx, repo, gitclone.FetchOptions{}))
+
+	cases.CommitIn(repo, "apps/new", "ours")
+	must(remote.Push(ctx, repo, gitclone.PushOptions{RefSpecs: []string{"main:review"}}))
 }

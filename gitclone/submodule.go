@@ -24,6 +24,7 @@ import (
 	"github.com/latchkey/latchkey/gitclone/internal/pack"
 	"github.com/latchkey/latchkey/gitclone/internal/store"
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/internal/text"
 )
 
@@ -43,12 +44,14 @@ func (c *client) cloneSubmodules(ctx context.Context, storer storage.Storer, wor
 		return nil
 	}
 	if nesting == maxSubmoduleNesting {
-		return fault.Because(fault.ErrLimit, "submodules are nested more than %d deep", maxSubmoduleNesting)
+		return errs.Newf(fault.ErrLimit, "submodules are nested more than %d deep", maxSubmoduleNesting)
 	}
+
 	settings, err := storer.Config()
 	if err != nil {
 		return err
 	}
+
 	for _, m := range modules {
 		l, err := c.url.Resolve(m.URL)
 		if err == nil {
@@ -57,23 +60,27 @@ func (c *client) cloneSubmodules(ctx context.Context, storer storage.Storer, wor
 		if err != nil {
 			return fmt.Errorf("submodule %q: %w", m.Path, err)
 		}
+
 		settings.Submodules[m.Name] = &config.Submodule{Name: m.Name, URL: l.String()}
 	}
+
 	return storer.SetConfig(settings)
 }
 
 // readGitmodules returns nothing if the tree has no such file.
 func readGitmodules(ctx context.Context, objects pack.Objects, tree plumbing.Hash) ([]byte, error) {
-	entries, err := store.List(ctx, objects, tree, names.Selection{".gitmodules"})
+	entries, err := store.List(ctx, objects, tree, names.SelectionOf(".gitmodules"))
 	if err != nil || len(entries) != 1 || entries[0].Name != ".gitmodules" || !entries[0].Mode.IsFile() {
 		return nil, err
 	}
+
 	file, err := objects.Open(entries[0].Hash)
 	if err != nil {
 		return nil, err
 	} else if file.Size > maxGitmodules {
-		return nil, fault.Because(fault.ErrLimit, "it is larger than 1 MiB")
+		return nil, errs.Newf(fault.ErrLimit, "it is larger than 1 MiB")
 	}
+
 	content, err := file.Bytes()
 	return text.Decode(content), err
 }
@@ -83,29 +90,37 @@ func listSubmodules(ctx context.Context, objects pack.Objects, tree plumbing.Has
 	if err != nil || len(content) == 0 {
 		return nil, err
 	}
-	listed, raw := config.NewModules(), format.New() // the first leaves out "update"
+
+	listed := config.NewModules()
+	raw := format.New() // the first leaves out "update"
 	if err := cmp.Or(listed.Unmarshal(content), format.NewDecoder(bytes.NewReader(content)).Decode(raw)); err != nil {
 		return nil, err
 	}
-	entries, err := store.List(ctx, objects, tree, nil)
+
+	entries, err := store.List(ctx, objects, tree, names.Selection{})
 	if err != nil {
 		return nil, err
 	}
-	commits, taken := map[string]plumbing.Hash{}, map[string]bool{}
+
+	commits := map[string]plumbing.Hash{}
+	taken := map[string]bool{}
 	for _, entry := range entries {
 		if entry.Mode == filemode.Submodule && selection.Enters(entry.Name) {
 			commits[entry.Name] = entry.Hash
 		}
 	}
+
 	for _, name := range slices.Sorted(maps.Keys(listed.Submodules)) {
 		m := listed.Submodules[name]
 		if commit, ok := commits[m.Path]; ok && raw.Section("submodule").Subsection(name).Option("update") != "none" {
 			if err := errors.Join(m.Validate(), names.CheckPath(m.Name)); err != nil {
 				return nil, err
 			}
-			modules, taken[strings.ToLower(name)] = append(modules, submodule{m, commit}), true
+			modules = append(modules, submodule{m, commit})
+			taken[strings.ToLower(name)] = true
 		}
 	}
+
 	// The name is a folder under .git/modules, and a/hooks would write into a's.
 	for name := range taken {
 		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
@@ -114,62 +129,99 @@ func listSubmodules(ctx context.Context, objects pack.Objects, tree plumbing.Has
 			}
 		}
 	}
+
 	return modules, nil
 }
 
-func (c *client) cloneSubmodule(ctx context.Context, parent storage.Storer, worktree billy.Filesystem, m submodule, l wire.URL, o CloneOptions, nesting int) error {
-	// Where names ignore case, a symbolic link can stand in for one of the folders.
-	for dir := m.Path; dir != "."; dir = path.Dir(dir) {
-		if info, err := worktree.Lstat(dir); err != nil || !info.IsDir() {
-			return fault.Because(ErrInvalidPath, "%q is not a folder", dir)
-		}
+func (c *client) cloneSubmodule(ctx context.Context, parent storage.Storer, worktree billy.Filesystem, m submodule, url wire.URL, o CloneOptions, nesting int) error {
+	if err := checkSubmoduleFolder(worktree, m.Path); err != nil {
+		return err
 	}
-	if entries, _ := worktree.ReadDir(m.Path); len(entries) > 0 {
-		return fault.Because(ErrInvalidPath, "its folder is in use already")
-	}
-	sub := &client{url: l, config: c.config, server: c.server.Beside(l)}
-	if l.Origin() != c.url.Origin() || l.User() != c.url.User() {
+
+	sub := &client{url: url, config: c.config, server: c.server.Sibling(url)}
+	sharesConnection := url.Origin() == c.url.Origin() && url.User() == c.url.User()
+	if !sharesConnection {
 		var err error
-		if sub.config, err = c.configFor(l, o.SubmoduleConfig); err != nil {
+		sub.config, err = c.submoduleConfig(url, o.SubmoduleConfig)
+		if err != nil {
 			return err
 		}
-		if sub.server, err = sub.config.server(l); err != nil {
+
+		sub.server, err = sub.config.server(url)
+		if err != nil {
 			return err
 		}
 		defer sub.server.Close()
 	}
+
 	files, err := worktree.Chroot(m.Path)
 	if err != nil {
 		return err
 	}
-	var storer storage.Storer
-	if disk, ok := parent.(*filesystem.Storage); ok {
-		gitDir, err := disk.Filesystem().Chroot(path.Join("modules", m.Name))
-		if err != nil {
-			return err
-		}
-		storer = diskStorage(gitDir)
-	} else if storer, err = parent.Module(m.Name); err != nil {
+	storer, err := submoduleStorage(parent, m.Name)
+	if err != nil {
 		return err
 	}
-	o.Ref, o.Paths = m.commit.String(), nil
+
+	o.Ref = m.commit.String()
+	o.OnBranch = ""
+	o.Paths = nil
 	if err := sub.clone(ctx, storer, files, o, nesting); err != nil {
-		return fmt.Errorf("%s: %w", l, err)
+		return fmt.Errorf("%s: %w", url, err)
 	}
+
 	return nil
 }
 
-// configFor keeps the route and the trust for another host, but no credential.
-func (c *client) configFor(l wire.URL, choose ConfigFunc) (Config, error) {
-	switch {
-	case l.Origin() == c.url.Origin():
-		return c.config, nil
-	case choose != nil:
-		config, err := choose(l.String())
-		config.Logger = cmp.Or(config.Logger, c.config.Logger)
-		return config, err
-	case l.SSH() || c.config.HTTP.Transport != nil:
-		return Config{}, fault.Because(ErrAuth, "%s is on another host, port or scheme, where credentials do not follow; set CloneOptions.SubmoduleConfig", l)
+func checkSubmoduleFolder(worktree billy.Filesystem, folder string) error {
+	// Where names ignore case, a symbolic link can stand in for one of the folders.
+	for dir := folder; dir != "."; dir = path.Dir(dir) {
+		info, err := worktree.Lstat(dir)
+		if err != nil || !info.IsDir() {
+			return errs.Newf(ErrInvalidPath, "%q is not a folder", dir)
+		}
 	}
-	return Config{HTTP: HTTPConfig{CABundle: c.config.HTTP.CABundle, DialContext: c.config.HTTP.DialContext}, MaxMemory: c.config.MaxMemory, Logger: c.config.Logger}, nil
+
+	if entries, _ := worktree.ReadDir(folder); len(entries) > 0 {
+		return errs.Newf(ErrInvalidPath, "its folder is in use already")
+	}
+
+	return nil
+}
+
+func submoduleStorage(parent storage.Storer, name string) (storage.Storer, error) {
+	disk, onDisk := parent.(*filesystem.Storage)
+	if !onDisk {
+		return parent.Module(name)
+	}
+
+	gitDir, err := disk.Filesystem().Chroot(path.Join("modules", name))
+	if err != nil {
+		return nil, err
+	}
+
+	return diskStorage(gitDir), nil
+}
+
+// submoduleConfig keeps the route and the trusted certificates for another host, but no credential.
+func (c *client) submoduleConfig(url wire.URL, choose ConfigFunc) (Config, error) {
+	if url.Origin() == c.url.Origin() {
+		return c.config, nil
+	}
+
+	if choose != nil {
+		config, err := choose(url.String())
+		config.Logger = cmp.Or(config.Logger, c.config.Logger)
+
+		return config, err
+	}
+
+	own := c.config.HTTP
+	if url.SSH() || own.Transport != nil {
+		return Config{}, errs.Newf(ErrAuth, "%s is on another host, port or scheme, where credentials do not follow; set CloneOptions.SubmoduleConfig", url)
+	}
+
+	anonymous := HTTPConfig{CABundle: own.CABundle, SystemRoots: own.SystemRoots, Proxy: own.Proxy, DialContext: own.DialContext}
+
+	return Config{HTTP: anonymous, MaxMemory: c.config.MaxMemory, Logger: c.config.Logger}, nil
 }

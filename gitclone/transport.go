@@ -12,8 +12,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 
-	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // NewTransport returns a go-git transport for SSH and HTTPS with the policy,
@@ -43,51 +43,58 @@ func (t goGitTransport) NewReceivePackSession(e *transport.Endpoint, auth transp
 	return s, nil
 }
 
-// locate does not use Endpoint.String, which makes an scp-style path absolute.
-func locate(e *transport.Endpoint) (wire.URL, error) {
+// endpointURL does not use Endpoint.String, which makes an scp-style path absolute.
+func endpointURL(e *transport.Endpoint) (wire.URL, error) {
 	u := url.URL{Scheme: e.Protocol, Host: e.Host, Path: e.Path}
 	if e.Port != 0 && (e.Port != 22 || e.Protocol != "ssh") {
 		u.Host += ":" + strconv.Itoa(e.Port)
 	}
+
 	if e.Password != "" {
 		u.User = url.UserPassword(e.User, e.Password)
 	} else if e.User != "" {
 		u.User = url.User(e.User)
 	}
+
 	if e.Protocol != "ssh" || strings.HasPrefix(e.Path, "/") {
 		return wire.ParseURL(u.String())
 	}
 	if u.Host != e.Host {
 		u.Host = "[" + u.Host + "]"
 	}
+
 	return wire.ParseURL(strings.TrimPrefix(e.User+"@", "@") + u.Host + ":" + e.Path)
 }
 
 func (t goGitTransport) newSession(e *transport.Endpoint, auth transport.AuthMethod, service string) (*goGitSession, error) {
-	l, err := locate(e)
+	l, err := endpointURL(e)
 	if err != nil {
 		return nil, fmt.Errorf("gitclone: %w", err)
 	}
+
 	var c Config
 	switch ours, _ := auth.(*Auth); {
 	case e.InsecureSkipTLS || len(e.CaBundle)+len(e.ClientCert)+len(e.ClientKey) > 0 || e.Proxy.URL != "":
 		err = errors.New("go-git's proxy and TLS options are not used; put them in the Config")
 	case auth != nil && (ours == nil || ours.config == nil):
-		err = fault.Because(transport.ErrInvalidAuthMethod, "the Auth option must be empty or come from NewAuth")
+		err = errs.Newf(transport.ErrInvalidAuthMethod, "the Auth option must be empty or come from NewAuth")
 	case ours != nil && l.SSH() && ours.addr == l.Addr():
 		c.SSH = ours.config()
 	case t != nil:
 		c, err = t(l.String())
 	case l.SSH():
-		err = fault.Because(ErrAuth, "no Auth was given for this host, and NewTransport has no ConfigFunc")
+		err = errs.Newf(ErrAuth, "no Auth was given for this host, and NewTransport has no ConfigFunc")
 	}
+
 	if err != nil {
-		return nil, failure(l, err)
+		return nil, wrapError(l, err)
 	}
+
 	server, err := c.server(l)
 	if err != nil {
-		return nil, failure(l, err)
+		return nil, wrapError(l, err)
 	}
+
 	s := &goGitSession{server: func() *wire.Server { return server }, url: l, service: service}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	return s, nil
@@ -113,20 +120,24 @@ func (g *goGitSession) bind(ctx context.Context) func() bool {
 // end makes an error match go-git's sentinels as well as ours.
 func (g *goGitSession) end(err error) error {
 	if g.session != nil {
-		err, g.session = g.session().End(err), nil
+		err = g.session().End(err)
+		g.session = nil
 	}
+
 	if err != nil && g.ctx.Err() != nil {
 		err = context.Cause(g.ctx)
 	}
+
 	g.cancel(errors.New("the session has ended"))
 	g.server().Close()
 	switch {
 	case errors.Is(err, ErrRepositoryNotFound):
-		err = fault.Mark(transport.ErrRepositoryNotFound, err)
+		err = errs.Mark(transport.ErrRepositoryNotFound, err)
 	case errors.Is(err, ErrAuth):
-		err = fault.Mark(transport.ErrAuthenticationRequired, err)
+		err = errs.Mark(transport.ErrAuthenticationRequired, err)
 	}
-	return failure(g.url, err)
+
+	return wrapError(g.url, err)
 }
 
 func (g *goGitSession) Close() error { return g.end(nil) }
@@ -142,11 +153,14 @@ func (g *goGitSession) AdvertisedReferencesContext(ctx context.Context) (*packp.
 		if err != nil {
 			return nil, g.end(err)
 		}
-		g.session, g.refs = func() *wire.GoGitSession { return s }, s.Refs
+		g.session = func() *wire.GoGitSession { return s }
+		g.refs = s.Refs
 	}
+
 	if g.service == wire.UploadPack && g.refs.IsEmpty() {
 		return nil, transport.ErrEmptyRemoteRepository // go-git compares with ==
 	}
+
 	return g.refs, nil
 }
 
@@ -155,7 +169,7 @@ func (g *goGitSession) ready(ctx context.Context) (*wire.GoGitSession, error) {
 		return nil, err
 	}
 	if g.session == nil {
-		return nil, failure(g.url, context.Cause(g.ctx))
+		return nil, wrapError(g.url, context.Cause(g.ctx))
 	}
 	return g.session(), nil
 }
@@ -164,16 +178,19 @@ func (g *goGitSession) UploadPack(ctx context.Context, request *packp.UploadPack
 	if request.IsEmpty() {
 		return nil, transport.ErrEmptyUploadPackRequest
 	}
+
 	s, err := g.ready(ctx)
 	if err != nil {
 		return nil, err
 	}
+
 	unbind := g.bind(ctx) // the pack is read after this call returns
 	pack, update, err := s.Upload(request)
 	if err != nil {
 		unbind()
 		return nil, g.end(err)
 	}
+
 	response := packp.NewUploadPackResponseWithPackfile(request, &goGitPack{g, pack, unbind})
 	response.ShallowUpdate = update
 	return response, nil
@@ -202,20 +219,24 @@ func (g *goGitSession) ReceivePack(ctx context.Context, request *packp.Reference
 	if request.Packfile != nil {
 		defer request.Packfile.Close()
 	}
+
 	s, err := g.ready(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer g.bind(ctx)()
+
 	report, err := s.Receive(request)
 	if err = g.end(err); err != nil || report == nil {
 		return nil, err
 	}
+
 	for _, status := range report.CommandStatuses {
 		if status.Error() != nil {
-			reason, message := s.Said(status.Status)
-			return report, failure(g.url, &RejectedError{Branch: status.ReferenceName.Short(), Reason: reason, Message: message})
+			reason, message := s.Messages(status.Status)
+			return report, wrapError(g.url, &RejectedError{Branch: status.ReferenceName.Short(), Reason: reason, Message: message})
 		}
 	}
-	return report, failure(g.url, report.Error())
+
+	return report, wrapError(g.url, report.Error())
 }

@@ -44,6 +44,7 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
+
 	if err := run(ctx, o, os.Stdout, os.Stderr); ctx.Err() == nil {
 		fmt.Fprintln(os.Stderr, "gitops:", err)
 		os.Exit(1)
@@ -54,67 +55,129 @@ func run(ctx context.Context, o options, out, log io.Writer) error {
 	if o.cluster == "" || o.interval <= 0 {
 		return errors.New("give -url, -cluster and a positive -interval; see -h")
 	}
+
 	var logger *slog.Logger // nil is silent
 	if o.verbose {
 		logger = slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
+
 	knownHosts, err := pin(ctx, o, logger)
 	if err != nil {
 		return err
 	}
+
 	key, err := deployKey(o.keyFile)
 	if err != nil {
 		return err
 	}
-	remote, err := gitclone.Open(o.url, gitclone.Config{SSH: sshx.Config{Signers: []ssh.Signer{key}, KnownHosts: knownHosts}, Logger: logger})
+
+	login := sshx.Config{Signers: []ssh.Signer{key}, KnownHosts: knownHosts}
+	remote, err := gitclone.Open(o.url, gitclone.Config{SSH: login, Logger: logger})
 	if err != nil {
 		return err
 	}
 	defer remote.Close()
 
-	folder := "clusters/" + o.cluster + "/"
-	fmt.Fprintf(log, "committing %s to %s of %s\n", folder, o.branch, remote)
-	result, err := remote.Commit(ctx, gitclone.Change{
-		Branch: o.branch, Message: "Bootstrap " + o.cluster,
-		Author: object.Signature{Name: "gitops", Email: "gitops@example.com"},
-		Write:  map[string][]byte{folder + "sync.yaml": fmt.Appendf(nil, "url: %q\nbranch: %q\npath: %q\n", remote, o.branch, folder)},
-	})
+	s := &syncer{options: o, remote: remote, folder: "clusters/" + o.cluster + "/", out: out, log: log}
+
+	err = s.bootstrap(ctx)
 	if errors.Is(err, gitclone.ErrAuth) {
 		return fmt.Errorf("%w\nGive this deploy key write access, and run again:\n%s", err, key.AuthorizedKey())
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "bootstrapped %s (new commit: %t)\n", o.cluster, result.Changed)
 
 	if o.checkout != "" {
-		_, err := remote.Clone(ctx, o.checkout, gitclone.CloneOptions{Ref: o.branch, Depth: 1, Paths: []string{folder}, Progress: log})
-		switch {
-		case err == nil:
-			fmt.Fprintf(out, "checked out %s in %s\n", folder, o.checkout)
-		case errors.Is(err, fs.ErrExist): // from an earlier run, perhaps
-			fmt.Fprintf(out, "left %s as it is\n", o.checkout)
-		default:
+		if err := s.checkOut(ctx); err != nil {
 			return err
 		}
 	}
 
-	fmt.Fprintf(log, "polling every %v\n", o.interval)
-	for applied := (gitclone.Snapshot{}); ctx.Err() == nil; {
-		// Read fetches nothing while the branch stands still.
-		poll, cancel := context.WithTimeout(ctx, time.Minute)
-		if now, err := remote.Read(poll, o.branch, folder); err != nil {
-			fmt.Fprintln(out, "will try again:", err)
-		} else if !maps.EqualFunc(now.Files, applied.Files, func(a, b gitclone.File) bool { return slices.Equal(a.Content, b.Content) }) {
-			applied = now
-			fmt.Fprintf(out, "applying %q at %s\n", slices.Sorted(maps.Keys(now.Files)), now.Commit)
+	return s.follow(ctx)
+}
+
+// A syncer writes and follows the folder of one cluster.
+type syncer struct {
+	options
+	remote   *gitclone.Remote
+	folder   string
+	out, log io.Writer
+	applied  gitclone.Snapshot
+}
+
+func (s *syncer) bootstrap(ctx context.Context) error {
+	fmt.Fprintf(s.log, "committing %s to %s of %s\n", s.folder, s.branch, s.remote)
+
+	sync := fmt.Appendf(nil, "url: %q\nbranch: %q\npath: %q\n", s.remote, s.branch, s.folder)
+	result, err := s.remote.Commit(ctx, gitclone.Change{
+		Branch:  s.branch,
+		Message: "Bootstrap " + s.cluster,
+		Author:  object.Signature{Name: "gitops", Email: "gitops@example.com"},
+		Write:   map[string][]byte{s.folder + "sync.yaml": sync},
+	})
+	if err != nil {
+		return err
+	}
+
+	fmt.Fprintf(s.out, "bootstrapped %s (new commit: %t)\n", s.cluster, result.Changed)
+
+	return nil
+}
+
+func (s *syncer) checkOut(ctx context.Context) error {
+	o := gitclone.CloneOptions{Ref: s.branch, Depth: 1, Paths: []string{s.folder}, Progress: s.log}
+
+	_, err := s.remote.Clone(ctx, s.checkout, o)
+	if errors.Is(err, fs.ErrExist) { // from an earlier run, perhaps
+		fmt.Fprintf(s.out, "left %s as it is\n", s.checkout)
+		return nil
+	}
+
+	if err != nil {
+		return err
+	}
+
+	fmt.Fprintf(s.out, "checked out %s in %s\n", s.folder, s.checkout)
+
+	return nil
+}
+
+func (s *syncer) follow(ctx context.Context) error {
+	fmt.Fprintf(s.log, "polling every %v\n", s.interval)
+
+	for {
+		if err := s.reconcile(ctx); err != nil {
+			fmt.Fprintln(s.out, "will try again:", err)
 		}
-		cancel()
+
 		select {
 		case <-ctx.Done():
-		case <-time.After(o.interval):
+			return ctx.Err()
+		case <-time.After(s.interval):
 		}
 	}
-	return ctx.Err()
+}
+
+// reconcile applies the folder's files if they have changed. A folder that has gone is an
+// error, so it is never applied as an empty one.
+func (s *syncer) reconcile(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+
+	// Read fetches nothing while the branch stands still.
+	now, err := s.remote.Read(ctx, s.branch, s.folder)
+	if err != nil {
+		return err
+	}
+
+	sameContent := func(a, b gitclone.File) bool { return slices.Equal(a.Content, b.Content) }
+	if !maps.EqualFunc(now.Files, s.applied.Files, sameContent) {
+		s.applied = now
+		fmt.Fprintf(s.out, "applying %q at %s\n", slices.Sorted(maps.Keys(now.Files)), now.Commit)
+	}
+
+	return nil
 }
 
 // pin trusts the fingerprint that the user checked. Nothing vouches for a scan.
@@ -122,14 +185,17 @@ func pin(ctx context.Context, o options, logger *slog.Logger) (*sshx.KnownHosts,
 	if o.fingerprint != "" {
 		return sshx.PinFingerprints(o.fingerprint)
 	}
+
 	host, err := gitclone.Scan(ctx, o.url, sshx.Config{Logger: logger})
 	if err != nil {
 		return nil, err
 	}
+
 	message := "compare these with what the host publishes, and pass one as -fingerprint:"
 	for _, key := range host.Keys {
 		message += "\n" + key.Type() + " " + ssh.FingerprintSHA256(key)
 	}
+
 	return nil, errors.New(message)
 }
 
@@ -137,12 +203,15 @@ func pin(ctx context.Context, o options, logger *slog.Logger) (*sshx.KnownHosts,
 func deployKey(file string) (*sshx.Signer, error) {
 	private, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
-		if _, private, err = sshx.GenerateKey(sshx.RSA); err == nil {
+		_, private, err = sshx.GenerateKey(sshx.RSA)
+		if err == nil {
 			err = os.WriteFile(file, private, 0o600)
 		}
 	}
+
 	if err != nil {
 		return nil, err
 	}
+
 	return sshx.ParseSigner(private, nil)
 }

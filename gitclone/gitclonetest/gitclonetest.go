@@ -72,15 +72,19 @@ func Start(o Options) (*Server, error) {
 	if err := errors.Join(hostErr, keyErr); err != nil {
 		return nil, fmt.Errorf("gitclonetest: %w", err)
 	}
+
 	inner := gittest.Options{Version2: true, AnyCommit: true, Filter: true}
 	if o.Azure {
 		inner = gittest.Options{Brownout: true, RequireMultiACK: true, OneCommand: true, Filter: true, Without: []string{"include-tag", "ofs-delta"}}
 	}
-	inner.HostKeys, inner.Authorized = []ssh.Signer{hostKey}, append(slices.Clip(o.Authorized), key.PublicKey())
+
+	inner.HostKeys = []ssh.Signer{hostKey}
+	inner.Authorized = append(slices.Clip(o.Authorized), key.PublicKey())
 	git, err := gittest.Start(inner)
 	if err != nil {
 		return nil, fmt.Errorf("gitclonetest: %w", err)
 	}
+
 	password := rand.Text()
 	s := &Server{URL: git.URL(name), git: git, repo: git.Create(name), secrets: func() ([]byte, string) { return keyFile, password }}
 	s.repo.SetHook(s.hook)
@@ -90,13 +94,17 @@ func Start(o Options) (*Server, error) {
 		s.https.StartTLS()
 		s.URL = s.https.URL + "/" + name
 	}
-	if s.key, err = sshx.Pin(key); err == nil && len(o.Files) > 0 {
+
+	s.key, err = sshx.Pin(key)
+	if err == nil && len(o.Files) > 0 {
 		_, err = s.Commit("main", o.Files)
 	}
+
 	if err != nil {
 		s.Close()
 		return nil, err
 	}
+
 	return s, nil
 }
 
@@ -106,10 +114,12 @@ func generateKey(useRSA bool) (ssh.Signer, []byte, error) {
 	if !useRSA {
 		return sshx.GenerateKey(sshx.Ed25519)
 	}
+
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	if err != nil {
 		return nil, nil, err
 	}
+
 	signer, err := ssh.NewSignerFromKey(key)
 	return signer, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), err
 }
@@ -141,6 +151,7 @@ func (s *Server) Config() gitclone.Config {
 			CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.https.Certificate().Raw}),
 		}}
 	}
+
 	hosts, _ := sshx.ParseKnownHosts(s.KnownHosts()) // the line is our own
 	return gitclone.Config{SSH: sshx.Config{User: user, Signers: []ssh.Signer{s.key}, KnownHosts: hosts}}
 }

@@ -60,6 +60,7 @@ func (s *Server) check(branch string, files map[string]gittest.File) error {
 	if !names.ValidRef(names.Branches + branch) {
 		return fmt.Errorf("gitclonetest: %q is no name for a branch", branch)
 	}
+
 	all := s.repo.Files(s.start(branch))
 	for name, file := range files {
 		if err := names.CheckPath(name); err != nil {
@@ -67,6 +68,7 @@ func (s *Server) check(branch string, files map[string]gittest.File) error {
 		}
 		all[name] = file
 	}
+
 	for name := range all {
 		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
 			if _, isFile := all[dir]; isFile {
@@ -74,6 +76,7 @@ func (s *Server) check(branch string, files map[string]gittest.File) error {
 			}
 		}
 	}
+
 	return nil
 }
 
@@ -86,6 +89,7 @@ func (s *Server) Tag(tag, branch string) error {
 	case tip.IsZero():
 		return fmt.Errorf("gitclonetest: there is no branch %q", branch)
 	}
+
 	s.repo.Tag(tag, tip)
 	return nil
 }
@@ -130,10 +134,12 @@ type rival struct {
 func (s *Server) Rival(branch string, files map[string][]byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	r := rival{branch, plain(files)}
 	if err := s.check(r.branch, r.files); err != nil {
 		return err
 	}
+
 	s.rivals = append(s.rivals, r)
 	return nil
 }
@@ -142,14 +148,17 @@ func (s *Server) Rival(branch string, files map[string][]byte) error {
 func (s *Server) hook(ref string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	s.pushes = append(s.pushes, ref)
 	if s.refusal != "" {
 		return errors.New(s.refusal)
 	}
+
 	i := slices.IndexFunc(s.rivals, func(r rival) bool { return names.Branches+r.branch == ref })
 	if i < 0 {
 		return nil
 	}
+
 	r := s.rivals[i]
 	s.rivals = slices.Delete(s.rivals, i, i+1)
 	_, err := s.commit(r.branch, r.files)

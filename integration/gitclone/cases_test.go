@@ -68,6 +68,15 @@ func (p oldProxy) RoundTrip(r *http.Request) (*http.Response, error) {
 	return p.RoundTripper.RoundTrip(r)
 }
 
+func trusting(tb testing.TB, ca []byte) *http.Transport {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(ca)
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+	tb.Cleanup(transport.CloseIdleConnections)
+
+	return transport
+}
+
 func TestCasesOverOpenSSH(t *testing.T) {
 	for name, settings := range map[string][]string{"default": nil, "hosted": {"uploadpack.allowFilter", "uploadpack.allowReachableSHA1InWant"}} {
 		for version, o := range versions {
@@ -86,8 +95,6 @@ func TestCasesOverHTTPBackend(t *testing.T) {
 	c := gitclone.Config{HTTP: gitclone.HTTPConfig{User: "me", Password: func() (string, error) { return "secret", nil }, CABundle: ca}}
 	t.Run("version 2", func(t *testing.T) { runIn(t, "version 2", realServer(root, url+"/", c, "uploadpack.allowFilter")) })
 
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(ca)
-	c.HTTP.CABundle, c.HTTP.Transport = nil, oldProxy{&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	c.HTTP.CABundle, c.HTTP.Transport = nil, oldProxy{trusting(t, ca)}
 	t.Run("version 0", func(t *testing.T) { runIn(t, "version 0", realServer(root, url+"/", c, "uploadpack.allowFilter")) })
 }

@@ -21,16 +21,18 @@ import (
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/pack"
 	"github.com/latchkey/latchkey/gitclone/internal/store"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // A Change has the fields of gitclone.Change that shape a commit. Its paths are valid.
 type Change struct {
-	Message string
-	Author  object.Signature
-	Write   map[string][]byte
-	Delete  []string
-	Modes   map[string]fs.FileMode
-	Sign    func(commit io.Reader) ([]byte, error)
+	Message   string
+	Author    object.Signature
+	Committer object.Signature
+	Write     map[string][]byte
+	Delete    []string
+	Modes     map[string]fs.FileMode
+	Sign      func(commit io.Reader) ([]byte, error)
 }
 
 // A Draft is a change applied to a snapshot, in memory.
@@ -69,27 +71,39 @@ func Apply(base store.Snapshot, c Change) (*Draft, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	for _, path := range c.Delete {
 		if err := d.delete(root, path, c); err != nil {
 			return nil, err
 		}
 	}
+
 	for _, path := range slices.Sorted(maps.Keys(c.Write)) {
 		if err := d.write(root, path, c); err != nil {
 			return nil, err
 		}
 	}
+
 	tree, changed, err := d.save(root)
 	if err != nil || !changed || tree == base.Tree {
 		clear(d.added)
 		return d, err
 	}
-	commit := &object.Commit{Author: c.Author, Committer: c.Author, Message: c.Message, TreeHash: tree, ParentHashes: store.SetOf(base.Hash).Sorted()}
+
+	commit := &object.Commit{
+		Author:       c.Author,
+		Committer:    c.Committer,
+		Message:      c.Message,
+		TreeHash:     tree,
+		ParentHashes: store.SetOf(base.Hash).Sorted(),
+	}
 	if c.Sign != nil {
-		if commit.PGPSignature, err = signature(commit, c); err != nil {
+		commit.PGPSignature, err = signature(commit, c)
+		if err != nil {
 			return nil, fmt.Errorf("signing the commit: %w", err)
 		}
 	}
+
 	d.Tree = tree
 	d.Commit, err = d.add(commit.Encode)
 	return d, err
@@ -100,14 +114,17 @@ func signature(commit *object.Commit, c Change) (string, error) {
 	if err := commit.Encode(&unsigned); err != nil {
 		return "", err
 	}
+
 	content, err := unsigned.Reader()
 	if err != nil {
 		return "", err
 	}
+
 	armored, err := c.Sign(content)
 	if err == nil && (len(bytes.TrimSpace(armored)) == 0 || bytes.Contains(armored, []byte{0})) {
 		err = errors.New("the signature is empty or not armored")
 	}
+
 	return string(armored), err
 }
 
@@ -125,6 +142,7 @@ func (d *Draft) entries(hash plumbing.Hash) (map[string]object.TreeEntry, error)
 	if entries, ok := d.trees[hash]; ok {
 		return entries, nil
 	}
+
 	content, err := store.Read(d.base, hash, plumbing.TreeObject)
 	var tree object.Tree
 	if err == nil {
@@ -133,13 +151,16 @@ func (d *Draft) entries(hash plumbing.Hash) (map[string]object.TreeEntry, error)
 	if err != nil {
 		return nil, err
 	}
+
 	entries := make(map[string]object.TreeEntry, len(tree.Entries))
 	for _, entry := range tree.Entries {
 		entries[entry.Name] = entry
 	}
+
 	if len(entries) != len(tree.Entries) {
 		return nil, fmt.Errorf("the tree %s names a file twice, and editing it would lose one", hash)
 	}
+
 	d.trees[hash] = entries
 	return entries, nil
 }
@@ -152,13 +173,17 @@ func (d *Draft) walk(f *folder, path string) (parent *folder, name, obstacle str
 		if exists && entry.Mode != filemode.Dir {
 			return nil, "", strings.Join(parts[:i+1], "/"), nil
 		}
+
 		if f.opened[part] == nil {
-			if f.opened[part], err = d.open(entry.Hash); err != nil {
+			f.opened[part], err = d.open(entry.Hash)
+			if err != nil {
 				return nil, "", "", err
 			}
 		}
+
 		f = f.opened[part]
 	}
+
 	return f, parts[len(parts)-1], "", nil
 }
 
@@ -168,16 +193,19 @@ func (f *folder) holdsFolder(name string) bool {
 	if sub == nil {
 		return f.entries[name].Mode == filemode.Dir
 	}
+
 	for child, entry := range sub.entries {
 		if entry.Mode != filemode.Dir || sub.opened[child] == nil {
 			return true
 		}
 	}
+
 	for child := range sub.opened {
 		if sub.holdsFolder(child) {
 			return true
 		}
 	}
+
 	return false
 }
 
@@ -187,6 +215,7 @@ func (d *Draft) delete(root *folder, path string, c Change) error {
 	if err != nil || obstacle != "" {
 		return err
 	}
+
 	entry, exists := f.entries[name]
 	switch {
 	case !exists || wholeFolder && entry.Mode != filemode.Dir:
@@ -197,8 +226,9 @@ func (d *Draft) delete(root *folder, path string, c Change) error {
 				return nil // a change that puts a folder in a file's place, run again
 			}
 		}
-		return fault.Because(fault.ErrInvalidPath, "%q is a folder; to delete all of it, write %q", path, path+"/")
+		return errs.Newf(fault.ErrInvalidPath, "%q is a folder; to delete all of it, write %q", path, path+"/")
 	}
+
 	delete(f.entries, name)
 	delete(f.opened, name)
 	f.changed = true
@@ -210,12 +240,14 @@ func (d *Draft) write(root *folder, path string, c Change) error {
 	if err != nil {
 		return err
 	} else if obstacle != "" {
-		return fault.Because(fault.ErrInvalidPath, "cannot write %q: %q is not a folder", path, obstacle)
+		return errs.Newf(fault.ErrInvalidPath, "cannot write %q: %q is not a folder", path, obstacle)
 	}
+
 	old := f.entries[name]
 	if f.holdsFolder(name) || old.Mode == filemode.Submodule {
-		return fault.Because(fault.ErrInvalidPath, "cannot write %q: it is a folder or a submodule", path)
+		return errs.Newf(fault.ErrInvalidPath, "cannot write %q: it is a folder or a submodule", path)
 	}
+
 	delete(f.opened, name)
 	entry := object.TreeEntry{Name: name, Mode: filemode.Regular, Hash: plumbing.ComputeHash(plumbing.BlobObject, c.Write[path])}
 	if mode, set := c.Modes[path]; set {
@@ -225,14 +257,18 @@ func (d *Draft) write(root *folder, path string, c Change) error {
 	} else if was := d.modeInBase(path); was == filemode.Executable {
 		entry.Mode = was // also when its folder was deleted to be written anew
 	} else if old.Mode == filemode.Symlink {
-		if entry.Mode = old.Mode; entry != old {
-			return fault.Because(fault.ErrInvalidPath, "%q is a symbolic link; give it a mode in Modes to replace it with a file", path)
+		entry.Mode = old.Mode
+		if entry != old {
+			return errs.Newf(fault.ErrInvalidPath, "%q is a symbolic link; give it a mode in Modes to replace it with a file", path)
 		}
 	}
+
 	if entry != old {
-		f.entries[name], f.changed = entry, true
+		f.entries[name] = entry
+		f.changed = true
 		d.keep(entry.Hash, pack.NewObject(plumbing.BlobObject, c.Write[path]))
 	}
+
 	return nil
 }
 
@@ -245,6 +281,7 @@ func (d *Draft) modeInBase(path string) filemode.FileMode {
 		entries, _ := d.entries(entry.Hash) // one that cannot be read gives no mode
 		entry = entries[name]
 	}
+
 	return entry.Mode
 }
 
@@ -263,11 +300,14 @@ func (d *Draft) save(f *folder) (hash plumbing.Hash, changed bool, err error) {
 		default:
 			f.entries[name] = object.TreeEntry{Name: name, Mode: filemode.Dir, Hash: hash}
 		}
+
 		f.changed = true
 	}
+
 	if !f.changed {
 		return hash, false, nil
 	}
+
 	tree := &object.Tree{Entries: slices.Collect(maps.Values(f.entries))}
 	sort.Sort(object.TreeEntrySorter(tree.Entries))
 	hash, err = d.add(tree.Encode)
@@ -279,17 +319,19 @@ func (d *Draft) add(encode func(plumbing.EncodedObject) error) (plumbing.Hash, e
 	if err := encode(o); err != nil {
 		return plumbing.ZeroHash, err
 	}
+
 	content, err := o.Reader()
 	if err != nil {
 		return plumbing.ZeroHash, err
 	}
+
 	data, err := io.ReadAll(content)
 	d.keep(o.Hash(), pack.NewObject(o.Type(), data))
 	return o.Hash(), err
 }
 
 func (d *Draft) keep(hash plumbing.Hash, o pack.Object) {
-	if !d.base.Holds(hash) {
+	if !d.base.Contains(hash) {
 		d.added[hash] = o
 	}
 }

@@ -90,10 +90,10 @@ func TestEditsMatchAModel(t *testing.T) {
 		if err == nil {
 			base, err = base.With(objects).At(t.Context(), d.Commit, false)
 		}
-		if base = base.Settle(t.Context(), 1<<20); err != nil {
+		if base = base.Compact(t.Context(), 1<<20); err != nil {
 			t.Fatal(err)
 		}
-		entries, err := store.List(t.Context(), base, base.Tree, nil)
+		entries, err := store.List(t.Context(), base, base.Tree, names.Selection{})
 		got := map[string]string{}
 		for _, entry := range entries {
 			file, _ := base.Open(entry.Hash)

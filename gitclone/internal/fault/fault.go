@@ -1,34 +1,28 @@
-// Package fault holds the causes that gitclone's layers report and branch on.
+// Package fault holds the kinds of error that gitclone's layers report and branch on.
 package fault
 
-import (
-	"errors"
-	"fmt"
-)
+// A Kind is a sentinel error. Two with the same text are equal, which lets package
+// gitclone declare its own with their text in view.
+type Kind string
 
-// Package gitclone exports these, and documents them.
-var (
-	ErrRepositoryNotFound = errors.New("gitclone: repository not found")
-	ErrRefNotFound        = errors.New("gitclone: ref not found")
-	ErrInvalidPath        = errors.New("gitclone: invalid path")
-)
-
-var (
-	// ErrLimit marks input past a limit, which no second try can cure.
-	ErrLimit = errors.New("past a limit")
-	// ErrIncomplete marks a reply that lacks objects.
-	ErrIncomplete = errors.New("incomplete")
-)
-
-// Because returns an error that matches kind, with a message of its own.
-func Because(kind error, format string, args ...any) error {
-	return Mark(kind, fmt.Errorf(format, args...))
+func (k Kind) Error() string {
+	return string(k)
 }
 
-// Mark makes err match kind too, and keeps its message.
-func Mark(kind, err error) error { return &cause{kind, err} }
+// Package gitclone exports and documents these.
+const (
+	ErrRepositoryNotFound Kind = "gitclone: repository not found"
+	ErrRefNotFound        Kind = "gitclone: ref not found"
+	ErrInvalidPath        Kind = "gitclone: invalid path"
+	ErrConflict           Kind = "gitclone: the branch has moved"
+	ErrUnconfirmed        Kind = "gitclone: the commit is not confirmed"
+)
 
-type cause struct{ kind, detail error }
-
-func (c *cause) Error() string   { return c.detail.Error() }
-func (c *cause) Unwrap() []error { return []error{c.kind, c.detail} }
+const (
+	// ErrLimit marks input that exceeds a limit, so that a retry cannot help.
+	ErrLimit Kind = "limit exceeded"
+	// ErrIncomplete marks a reply that lacks objects.
+	ErrIncomplete Kind = "objects are missing"
+	// ErrStale marks a write that was given up because another writer had changed the clone.
+	ErrStale Kind = "the clone was changed by another writer"
+)

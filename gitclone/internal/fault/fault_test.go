@@ -2,13 +2,13 @@ package fault
 
 import (
 	"errors"
-	"io"
+	"fmt"
 	"testing"
 )
 
-func TestACauseKeepsItsOwnWords(t *testing.T) {
-	err := Because(ErrLimit, "reading %q: %w", "a", io.EOF)
-	if err.Error() != `reading "a": EOF` || !errors.Is(err, ErrLimit) || !errors.Is(err, io.EOF) || errors.Is(err, ErrIncomplete) {
-		t.Errorf("got %v, which should match only ErrLimit and io.EOF", err)
+func TestKindsAreEqualByTheirText(t *testing.T) {
+	err := fmt.Errorf("wrapped: %w", ErrConflict)
+	if !errors.Is(err, Kind(ErrConflict.Error())) || errors.Is(err, ErrUnconfirmed) {
+		t.Errorf("%v matches the wrong kind", err)
 	}
 }

@@ -46,8 +46,8 @@ func TestRefSpecs(t *testing.T) {
 
 func TestSelect(t *testing.T) {
 	s, err := Select([]string{"././a/b/", "c"})
-	if err != nil || !slices.Equal(s, Selection{"a/b", "c"}) {
-		t.Fatalf("got %q, %v", s, err)
+	if err != nil || !slices.Equal(s.Paths(), []string{"a/b", "c"}) {
+		t.Fatalf("got %q, %v", s.Paths(), err)
 	}
 	for path, want := range map[string][2]bool{"a": {false, true}, "a/b": {true, true}, "a/b/c": {true, true}, "a/bc": {}, "cd": {}} {
 		if got := [2]bool{s.Covers(path), s.Enters(path)}; got != want {
@@ -56,7 +56,7 @@ func TestSelect(t *testing.T) {
 	}
 	for _, path := range []string{"", "/", "/a", ".//a", "a//", "./..", "a/./b"} {
 		if s, err := Select([]string{".", path}); err == nil {
-			t.Errorf("%q selects %q", path, s)
+			t.Errorf("%q selects %q", path, s.Paths())
 		}
 	}
 }
@@ -67,7 +67,7 @@ func FuzzPlainNames(f *testing.F) {
 		f.Add(name)
 	}
 	f.Fuzz(func(t *testing.T, name string) {
-		if plain(name) && (dotGit.MatchString(name) || gitmodulesFile.MatchString(name) || visible(name) != name || CheckPath(name[:min(len(name), MaxPath)]) != nil) {
+		if isPlain(name) && (dotGit.MatchString(name) || gitmodulesFile.MatchString(name) || stripIgnorable(name) != name || CheckPath(name[:min(len(name), MaxPath)]) != nil) {
 			t.Errorf("%q passes for plain", name)
 		}
 	})

@@ -20,6 +20,7 @@ func wellFormed(name string) bool {
 	if len(name) > MaxPath || strings.HasSuffix(name, ".") || strings.Contains(name, "..") || strings.Contains(name, "@{") {
 		return false
 	}
+
 	for i := range len(name) {
 		switch c := name[i]; c {
 		case '~', '^', ':', '?', '*', '[', '\\', 0x7f:
@@ -30,11 +31,13 @@ func wellFormed(name string) bool {
 			}
 		}
 	}
+
 	for part := range strings.SplitSeq(name, "/") {
 		if part == "" || part[0] == '.' || strings.HasSuffix(part, ".lock") {
 			return false
 		}
 	}
+
 	return true
 }
 
@@ -51,21 +54,25 @@ type RefSpec struct {
 }
 
 // ParseRefSpec reads [+]FROM[:TO] or ^FROM. If one side has a *, so has the other.
-func ParseRefSpec(text string) (spec RefSpec, err error) {
+func ParseRefSpec(text string) (RefSpec, error) {
 	rest, force := strings.CutPrefix(text, "+")
 	rest, negative := strings.CutPrefix(rest, "^")
-	from, to, _ := strings.Cut(rest, ":")
+	from, to, hasColon := strings.Cut(rest, ":")
 	if from == "@" {
 		from = "HEAD"
 	}
-	valid := !negative || !force && from != "" && from == rest
-	for _, side := range []string{from, to} {
-		valid = valid && (side == "" || wellFormed(strings.Replace(side, "*", "x", 1)))
+
+	badNegative := negative && (force || hasColon || from == "")
+	unmatchedStar := to != "" && strings.Contains(from, "*") != strings.Contains(to, "*")
+	if badNegative || unmatchedStar || !isValidSide(from) || !isValidSide(to) {
+		return RefSpec{}, fmt.Errorf("%.200q is not a valid refspec", text)
 	}
-	if !valid || to != "" && strings.Contains(from, "*") != strings.Contains(to, "*") {
-		return spec, fmt.Errorf("%.200q is not a valid refspec", text)
-	}
+
 	return RefSpec{From: from, To: to, Force: force, Negative: negative}, nil
+}
+
+func isValidSide(side string) bool {
+	return side == "" || wellFormed(strings.Replace(side, "*", "x", 1))
 }
 
 // Pattern says whether the refspec has a *.
@@ -77,11 +84,13 @@ func (s RefSpec) Map(name string) (to string, ok bool) {
 	if !pattern {
 		return s.To, name == s.From
 	}
+
 	middle, starts := strings.CutPrefix(name, before)
 	middle, ends := strings.CutSuffix(middle, after)
 	if !starts || !ends {
 		return "", false
 	}
+
 	return strings.Replace(s.To, "*", middle, 1), true
 }
 

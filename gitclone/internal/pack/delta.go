@@ -16,8 +16,9 @@ func deltaSizes(delta io.ByteReader) (base, result int64, err error) {
 		to, err = binary.ReadUvarint(delta)
 	}
 	if err != nil || from > 1<<62 || to > 1<<62 {
-		return 0, 0, damaged("a delta does not state its sizes")
+		return 0, 0, corruptf("a delta does not state its sizes")
 	}
+
 	return int64(from), int64(to), nil
 }
 
@@ -26,32 +27,34 @@ type deltaReader interface {
 	io.ByteReader
 }
 
-// patch writes what delta makes of base.
-func patch(w io.Writer, base body, delta deltaReader) error {
+// applyDelta writes what delta makes of base.
+func applyDelta(w io.Writer, base body, delta deltaReader) error {
 	baseSize, left, err := deltaSizes(delta)
 	if err != nil {
 		return err
 	} else if baseSize != base.size {
-		return damaged("a delta is for a base of another size")
+		return corruptf("a delta is for a base of another size")
 	}
+
 	var literal [127]byte
 	var buffer []byte
 	for {
-		offset, n, err := instruction(delta)
-		switch left -= n; {
+		offset, n, err := readInstruction(delta)
+		left -= n
+		switch {
 		case err != nil && !errors.Is(err, io.EOF):
 			return err
 		case err != nil && left == 0:
 			return nil
 		case err != nil || left < 0:
-			return damaged("a delta does not give the size that it claims")
+			return corruptf("a delta does not give the size that it claims")
 		case offset < 0:
 			if _, err := io.ReadFull(delta, literal[:n]); err != nil {
-				return damaged("a delta is cut short")
+				return corruptf("a delta is cut short")
 			}
 			_, err = w.Write(literal[:n])
 		case offset+n > base.size:
-			return damaged("a delta reaches past its base")
+			return corruptf("a delta reaches past its base")
 		case base.spool == nil:
 			_, err = w.Write(base.data[offset : offset+n])
 		default:
@@ -60,37 +63,42 @@ func patch(w io.Writer, base body, delta deltaReader) error {
 			}
 			_, err = io.CopyBuffer(struct{ io.Writer }{w}, io.NewSectionReader(base.spool, offset, n), buffer)
 		}
+
 		if err != nil {
 			return err
 		}
 	}
 }
 
-// instruction reads one: n bytes from offset in the base, or from the delta itself
+// readInstruction reads one delta instruction: n bytes from offset in the base, or from the delta itself
 // if offset is negative.
-func instruction(delta io.ByteReader) (offset, n int64, err error) {
+func readInstruction(delta io.ByteReader) (offset, n int64, err error) {
 	op, err := delta.ReadByte()
 	switch {
 	case err != nil:
 		return 0, 0, err
 	case op == 0:
-		return 0, 0, damaged("a delta has the reserved instruction")
+		return 0, 0, corruptf("a delta has the reserved instruction")
 	case op < 0x80:
 		return -1, int64(op), nil
 	}
+
 	var fields int64 // four bytes of offset and three of length, each there if its bit is set
 	for i := range 7 {
 		if op&(1<<i) != 0 {
 			b, err := delta.ReadByte()
 			if err != nil {
-				return 0, 0, damaged("a delta is cut short")
+				return 0, 0, corruptf("a delta is cut short")
 			}
 			fields |= int64(b) << (8 * i)
 		}
 	}
-	if n = fields >> 32; n == 0 {
+
+	n = fields >> 32
+	if n == 0 {
 		n = 0x10000
 	}
+
 	return fields & 0xffffffff, n, nil
 }
 

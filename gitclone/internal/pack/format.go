@@ -14,6 +14,7 @@ import (
 	"github.com/pjbgf/sha1cd"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // A header is what precedes an entry's zlib stream.
@@ -35,20 +36,23 @@ func readHeader(in io.ByteReader) (h header, err error) {
 		}
 		return b
 	}
+
 	b := next()
-	h.kind, h.length = plumbing.ObjectType(b>>4&7), int64(b&15)
+	h.kind = plumbing.ObjectType(b >> 4 & 7)
+	h.length = int64(b & 15)
 	for shift := 4; b&0x80 != 0; shift += 7 {
 		if shift > 53 {
-			return h, damaged("an object's size has no end")
+			return h, corruptf("an object's size has no end")
 		}
 		b = next()
 		h.length |= int64(b&0x7f) << shift
 	}
+
 	switch h.kind {
 	case plumbing.OFSDeltaObject:
 		for b, h.back = 0x80, -1; b&0x80 != 0; {
 			if h.back > 1<<48 {
-				return h, damaged("a delta's offset has no end")
+				return h, corruptf("a delta's offset has no end")
 			}
 			b = next()
 			h.back = (h.back+1)<<7 | int64(b&0x7f)
@@ -60,9 +64,10 @@ func readHeader(in io.ByteReader) (h header, err error) {
 	case plumbing.CommitObject, plumbing.TreeObject, plumbing.BlobObject, plumbing.TagObject:
 	default:
 		if err == nil {
-			err = damaged("an object has the type %d", h.kind)
+			err = corruptf("an object has the type %d", h.kind)
 		}
 	}
+
 	return h, err
 }
 
@@ -74,9 +79,11 @@ func appendHeader(out []byte, h header) []byte {
 	} else {
 		out = binary.AppendUvarint(append(out, first|0x80), uint64(h.length>>4))
 	}
+
 	if h.kind != plumbing.OFSDeltaObject {
 		return out
 	}
+
 	var digits [10]byte
 	i := len(digits) - 1
 	digits[i] = byte(h.back & 0x7f)
@@ -85,6 +92,7 @@ func appendHeader(out []byte, h header) []byte {
 		i--
 		digits[i] = 0x80 | byte(back&0x7f)
 	}
+
 	return append(out, digits[i:]...)
 }
 
@@ -93,18 +101,18 @@ func packHeader(count int) []byte {
 }
 
 // checkSize applies the limits to what an object claims, before any of it is read.
-func (r *Room) checkSize(kind plumbing.ObjectType, size int64, fromDelta bool) error {
+func (r *Scratch) checkSize(kind plumbing.ObjectType, size int64, fromDelta bool) error {
 	switch {
 	// Deflate gives about 1,000 to 1 at best.
 	case r.folder == nil && size>>10 >= r.limit:
 		return TooLarge(r.limit)
 	case size > maxObject:
-		return fault.Because(fault.ErrLimit, "the pack claims an object of more than 64 GiB")
+		return errs.Newf(fault.ErrLimit, "the pack claims an object of more than 64 GiB")
 	case size > maxDeltaResult && fromDelta:
-		return fault.Because(fault.ErrLimit, "the pack claims a delta that gives more than 2 GiB")
+		return errs.Newf(fault.ErrLimit, "the pack claims a delta that gives more than 2 GiB")
 	case kind != plumbing.CommitObject && kind != plumbing.TreeObject && kind != plumbing.TagObject:
 	case size > MaxStructure:
-		return fault.Because(fault.ErrLimit, "the pack claims a %s of more than 128 MiB", kind)
+		return errs.Newf(fault.ErrLimit, "the pack claims a %s of more than 128 MiB", kind)
 	case r.folder == nil && size > r.limit:
 		return TooLarge(r.limit)
 	}
@@ -122,13 +130,15 @@ type inflater struct {
 var inflaters = sync.Pool{New: func() any { return &inflater{in: bufio.NewReaderSize(nil, 4<<10)} }}
 
 func (z *inflater) begin(in *bufio.Reader, length int64) (err error) {
-	if z.left = length; z.zlib == nil {
+	z.left = length
+	if z.zlib == nil {
 		z.zlib, err = zlib.NewReader(in)
 		if err != nil {
 			z.zlib = nil
 		}
 		return err
 	}
+
 	return z.zlib.(zlib.Resetter).Reset(in, nil)
 }
 
@@ -139,13 +149,16 @@ func (z *inflater) Read(p []byte) (int, error) {
 	if z.left == 0 {
 		return 0, io.EOF
 	}
+
 	n, err := z.zlib.Read(p[:min(int64(len(p)), z.left)])
-	switch z.left -= int64(n); {
+	z.left -= int64(n)
+	switch {
 	case err == io.EOF && z.left > 0:
 		return n, errLength
 	case err == io.EOF:
 		return n, nil
 	}
+
 	return n, err
 }
 
@@ -159,6 +172,7 @@ func (z *inflater) end() error {
 	case err == io.EOF:
 		return nil
 	}
+
 	return err
 }
 
@@ -179,15 +193,15 @@ func (z *inflater) copy(w io.Writer) error {
 	return z.end()
 }
 
-// A namer works out objects' names, and detects SHA-1 collisions.
-type namer struct {
+// A hasher works out objects' names, and detects SHA-1 collisions.
+type hasher struct {
 	hash.Hash
 	scratch [32]byte
 }
 
-func newNamer() *namer { return &namer{Hash: sha1cd.New()} }
+func newHasher() *hasher { return &hasher{Hash: sha1cd.New()} }
 
-func (n *namer) begin(kind plumbing.ObjectType, size int64) {
+func (n *hasher) begin(kind plumbing.ObjectType, size int64) {
 	n.Reset()
 	prefix := append(append(n.scratch[:0], kind.String()...), ' ')
 	_, _ = n.Write(append(strconv.AppendInt(prefix, size, 10), 0)) // a hash never fails
@@ -195,7 +209,7 @@ func (n *namer) begin(kind plumbing.ObjectType, size int64) {
 
 var errCollision = errors.New("an object is part of a SHA-1 collision attack")
 
-func (n *namer) end() (plumbing.Hash, error) {
+func (n *hasher) end() (plumbing.Hash, error) {
 	sum, collides := n.Hash.(sha1cd.CollisionResistantHash).CollisionResistantSum(n.scratch[:0])
 	if collides {
 		return plumbing.ZeroHash, errCollision
@@ -203,7 +217,7 @@ func (n *namer) end() (plumbing.Hash, error) {
 	return plumbing.Hash(sum), nil
 }
 
-func (n *namer) name(kind plumbing.ObjectType, data []byte) (plumbing.Hash, error) {
+func (n *hasher) hashObject(kind plumbing.ObjectType, data []byte) (plumbing.Hash, error) {
 	n.begin(kind, int64(len(data)))
 	_, _ = n.Write(data)
 	return n.end()

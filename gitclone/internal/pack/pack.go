@@ -20,6 +20,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 const (
@@ -31,8 +32,8 @@ const (
 	// MaxStructure bounds a commit, a tree or a tag, which are read whole.
 	MaxStructure = 128 << 20
 
-	// large is the size past which an object is streamed, and never held whole.
-	large = 2 << 20
+	// streamThreshold is the size past which an object is streamed, and never held whole.
+	streamThreshold = 2 << 20
 	// Overhead is about what an object costs in memory beside its content.
 	Overhead = 256
 
@@ -84,10 +85,10 @@ func (o Object) Bytes() ([]byte, error) {
 
 // A Pack holds every base of its deltas. It implements [Objects].
 type Pack struct {
-	data io.ReaderAt
-	size int64
-	sum  plumbing.Hash
-	room *Room
+	data    io.ReaderAt
+	size    int64
+	sum     plumbing.Hash
+	scratch *Scratch
 
 	// A pack that was indexed or merged knows all its entries.
 	spool   Spool
@@ -99,7 +100,7 @@ type Pack struct {
 	mu       sync.Mutex
 	byOffset map[int64]*entry
 
-	recent recent
+	cache objectCache
 }
 
 // An entry is an object as a pack stores it: whole, or as a delta.
@@ -151,7 +152,7 @@ func (p *Pack) Shrink() {
 	for _, e := range p.entries {
 		e.raw = nil
 	}
-	p.recent.clear()
+	p.cache.clear()
 }
 
 // Has implements [Objects].
@@ -177,9 +178,10 @@ func (p *Pack) open(e *entry) (Object, error) {
 	if err != nil {
 		return Object{}, err
 	}
-	if size > large {
+	if size > streamThreshold {
 		return Object{Type: e.kind, Size: size, Stream: func(w io.Writer) error { return p.stream(w, e) }}, nil
 	}
+
 	b, err := p.load(e)
 	return NewObject(e.kind, b.data), err
 }
@@ -191,20 +193,23 @@ func (p *Pack) find(hash plumbing.Hash) (*entry, error) {
 		}
 		return nil, plumbing.ErrObjectNotFound
 	}
+
 	offset, err := p.index.find(hash)
 	if err != nil {
 		return nil, err
 	}
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	return p.entryAt(offset, 0)
 }
 
-// ErrDamaged marks bytes that are not a valid pack or index.
-var ErrDamaged = errors.New("the pack is damaged")
+// ErrCorrupt marks bytes that are not a valid pack or index.
+var ErrCorrupt = errors.New("the pack is damaged")
 
-func damaged(format string, args ...any) error {
-	return fmt.Errorf("%w: %w", ErrDamaged, fmt.Errorf(format, args...))
+func corruptf(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrCorrupt, fmt.Errorf(format, args...))
 }
 
-var errLongChain = fault.Because(fault.ErrLimit, "the pack has a chain of more than 10,000 deltas")
+var errLongChain = errs.Newf(fault.ErrLimit, "the pack has a chain of more than 10,000 deltas")

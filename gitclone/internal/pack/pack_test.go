@@ -89,9 +89,9 @@ func noise(n int) string {
 	return string(data)
 }
 
-func rooms(t *testing.T) map[string]*Room {
+func scratches(t *testing.T) map[string]*Scratch {
 	dir := t.TempDir()
-	return map[string]*Room{"memory": InMemory(64<<20, 0), "disk": OnDisk(func() (string, error) { return dir, nil })}
+	return map[string]*Scratch{"memory": InMemory(64<<20, 0), "disk": OnDisk(func() (string, error) { return dir, nil })}
 }
 
 func index(t *testing.T, data []byte, o Options) *Pack {
@@ -107,13 +107,13 @@ func index(t *testing.T, data []byte, o Options) *Pack {
 func reopen(p *Pack) *Pack {
 	var idx bytes.Buffer
 	must(0, p.WriteIndex(&idx))
-	return must(Open(p.Reader(), io.NewSectionReader(bytes.NewReader(idx.Bytes()), 0, int64(idx.Len())), p.room))
+	return must(Open(p.Reader(), io.NewSectionReader(bytes.NewReader(idx.Bytes()), 0, int64(idx.Len())), p.scratch))
 }
 
 // holds checks a pack as it is, through its index, and by indexing its bytes anew.
 func holds(t *testing.T, p *Pack, contents ...string) {
 	t.Helper()
-	for _, p := range []*Pack{p, reopen(p), index(t, must(io.ReadAll(p.Reader())), Options{Room: InMemory(64<<20, 0)})} {
+	for _, p := range []*Pack{p, reopen(p), index(t, must(io.ReadAll(p.Reader())), Options{Scratch: InMemory(64<<20, 0)})} {
 		for _, want := range contents {
 			o, err := p.Open(hashOf(want))
 			if got, failed := o.Bytes(); err != nil || failed != nil || string(got) != want || o.Type != plumbing.BlobObject || !p.Has(hashOf(want)) {
@@ -144,7 +144,7 @@ func TestDeltasInAnyOrder(t *testing.T) {
 			}
 			at[i] = n
 		}
-		holds(t, index(t, m.bytes(), Options{Room: InMemory(1<<20, 0)}), versions...)
+		holds(t, index(t, m.bytes(), Options{Scratch: InMemory(1<<20, 0)}), versions...)
 	}
 }
 
@@ -154,12 +154,12 @@ func TestTheIndexIsGoGits(t *testing.T) {
 	w := new(idxfile.Writer)
 	must(must(packfile.NewParser(packfile.NewScanner(bytes.NewReader(data)), w)).Parse())
 	must(idxfile.NewEncoder(&theirs).Encode(must(w.Index())))
-	p := must(Index(t.Context(), iotest.OneByteReader(bytes.NewReader(append(data, "0000"...))), Options{Room: InMemory(1<<20, 0)}))
+	p := must(Index(t.Context(), iotest.OneByteReader(bytes.NewReader(append(data, "0000"...))), Options{Scratch: InMemory(1<<20, 0)}))
 	if err := p.WriteIndex(&ours); err != nil || !bytes.Equal(ours.Bytes(), theirs.Bytes()) {
 		t.Errorf("the index differs (%v)", err)
 	}
 	for n := range ours.Len() {
-		if _, err := Open(p.Reader(), io.NewSectionReader(bytes.NewReader(ours.Bytes()), 0, int64(n)), p.room); !errors.Is(err, ErrDamaged) {
+		if _, err := Open(p.Reader(), io.NewSectionReader(bytes.NewReader(ours.Bytes()), 0, int64(n)), p.scratch); !errors.Is(err, ErrCorrupt) {
 			t.Fatalf("an index cut at %d gives %v", n, err)
 		}
 	}
@@ -170,14 +170,14 @@ func TestTheIndexIsGoGits(t *testing.T) {
 }
 
 func TestThinPacksAreCompleted(t *testing.T) {
-	for _, room := range rooms(t) {
-		bases := index(t, new(handmade).blob("a").blob("ab").blob("x").bytes(), Options{Room: room})
+	for _, scratch := range scratches(t) {
+		bases := index(t, new(handmade).blob("a").blob("ab").blob("x").bytes(), Options{Scratch: scratch})
 		// "ab" is asked of the bases before it turns up in the pack itself.
 		thin := new(handmade).onHash("ab", "abc").onHash("a", "ab").onEntry(0, diff("abc", "abcd")).bytes()
-		holds(t, index(t, thin, Options{Room: room, Bases: bases}), "a", "ab", "abc", "abcd")
+		holds(t, index(t, thin, Options{Scratch: scratch, Bases: bases}), "a", "ab", "abc", "abcd")
 		// Each is a delta of the other.
-		holds(t, index(t, new(handmade).onHash("x", "xy").onHash("xy", "x").bytes(), Options{Room: room, Bases: bases}), "x", "xy")
-		if _, err := Index(t.Context(), bytes.NewReader(new(handmade).onHash("y", "yz").bytes()), Options{Room: room, Bases: bases}); !errors.Is(err, fault.ErrIncomplete) {
+		holds(t, index(t, new(handmade).onHash("x", "xy").onHash("xy", "x").bytes(), Options{Scratch: scratch, Bases: bases}), "x", "xy")
+		if _, err := Index(t.Context(), bytes.NewReader(new(handmade).onHash("y", "yz").bytes()), Options{Scratch: scratch, Bases: bases}); !errors.Is(err, fault.ErrIncomplete) {
 			t.Errorf("without its base: %v", err)
 		}
 	}
@@ -192,18 +192,18 @@ func TestLargeObjectsAreStreamed(t *testing.T) {
 		onEntry(1, sizes(uint64(len(a)+1), uint64(len(a)+1), append(whole, 1, 'c')...)).
 		onEntry(1, sizes(uint64(len(a)+1), 3, 0x90, 3)).
 		onEntry(3, sizes(3, 2100000, literal...)).bytes()
-	for name, room := range rooms(t) {
-		p := index(t, data, Options{Room: room})
+	for name, scratch := range scratches(t) {
+		p := index(t, data, Options{Scratch: scratch})
 		holds(t, p, a, a+"b", a+"c", a[:3], strings.Repeat(a[:100], 21000))
 		if must(p.Open(hashOf(a+"c"))).Stream == nil {
 			t.Errorf("%s: a large object is held whole", name)
 		}
-		if room.folder != nil && len(must(os.ReadDir(must(room.folder())))) != 1 || room.used.Load() > p.Size()+5*Overhead {
+		if scratch.folder != nil && len(must(os.ReadDir(must(scratch.folder())))) != 1 || scratch.used.Load() > p.Size()+5*Overhead {
 			t.Errorf("%s: a base was not released", name)
 		}
 	}
-	if _, err := Index(t.Context(), bytes.NewReader(data), Options{Room: InMemory(int64(len(data))+1<<20, 0)}); !errors.Is(err, fault.ErrLimit) {
-		t.Errorf("with no room for a base: %v", err)
+	if _, err := Index(t.Context(), bytes.NewReader(data), Options{Scratch: InMemory(int64(len(data))+1<<20, 0)}); !errors.Is(err, fault.ErrLimit) {
+		t.Errorf("with no scratch for a base: %v", err)
 	}
 }
 
@@ -240,12 +240,12 @@ func TestSmallPacksThatClaimTooMuch(t *testing.T) {
 		"checksum is wrong":        append(packHeader(0), make([]byte, 20)...),
 		"does not start as one":    []byte("<html><body>"),
 	} {
-		room := rooms(t)["disk"]
+		scratch := scratches(t)["disk"]
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		_, err := Index(t.Context(), bytes.NewReader(data), Options{Room: room})
+		_, err := Index(t.Context(), bytes.NewReader(data), Options{Scratch: scratch})
 		runtime.ReadMemStats(&after)
-		if used := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || !strings.Contains(err.Error(), words) || used > 8 || len(must(os.ReadDir(must(room.folder())))) != 0 {
+		if used := (after.TotalAlloc - before.TotalAlloc) >> 20; err == nil || !strings.Contains(err.Error(), words) || used > 8 || len(must(os.ReadDir(must(scratch.folder())))) != 0 {
 			t.Errorf("%s: error = %v after %d MiB, or a file was left", words, err, used)
 		}
 	}
@@ -254,7 +254,7 @@ func TestSmallPacksThatClaimTooMuch(t *testing.T) {
 func TestCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Index(ctx, bytes.NewReader(chain(3).bytes()), Options{Room: InMemory(1<<20, 0)}); !errors.Is(err, context.Canceled) {
+	if _, err := Index(ctx, bytes.NewReader(chain(3).bytes()), Options{Scratch: InMemory(1<<20, 0)}); !errors.Is(err, context.Canceled) {
 		t.Errorf("error = %v", err)
 	}
 }
@@ -265,30 +265,30 @@ type colliding struct{ sha1cd.CollisionResistantHash }
 func (colliding) CollisionResistantSum(b []byte) ([]byte, bool) { return b, true }
 
 func TestACollisionIsRefused(t *testing.T) {
-	n := newNamer()
+	n := newHasher()
 	n.Hash = colliding{n.Hash.(sha1cd.CollisionResistantHash)}
-	if _, err := n.name(plumbing.BlobObject, nil); !errors.Is(err, errCollision) {
+	if _, err := n.hashObject(plumbing.BlobObject, nil); !errors.Is(err, errCollision) {
 		t.Errorf("error = %v", err)
 	}
 }
 
 func TestMergeCutsChainsAndDropsOnlyWhatItIsTold(t *testing.T) {
-	room, versions := InMemory(64<<20, 0), []string{noise(200)}
-	packs := []*Pack{index(t, new(handmade).blob(versions[0]).bytes(), Options{Room: room})}
+	scratch, versions := InMemory(64<<20, 0), []string{noise(200)}
+	packs := []*Pack{index(t, new(handmade).blob(versions[0]).bytes(), Options{Scratch: scratch})}
 	for i := range 120 {
 		versions = append(versions, versions[i]+"x")
-		packs = append(packs, reopen(index(t, new(handmade).onHash(versions[i], versions[i+1]).bytes(), Options{Room: room, Bases: packs[i]})))
+		packs = append(packs, reopen(index(t, new(handmade).onHash(versions[i], versions[i+1]).bytes(), Options{Scratch: scratch, Bases: packs[i]})))
 	}
-	merged := must(Merge(t.Context(), room, packs, nil))
+	merged := must(Merge(t.Context(), scratch, packs, nil))
 	holds(t, merged, versions...)
 	if deepest := slices.MaxFunc(merged.entries, func(a, b *entry) int { return int(a.depth) - int(b.depth) }).depth; deepest != mergedChain {
 		t.Errorf("the longest chain is %d, want %d", deepest, mergedChain)
 	}
-	holds(t, must(Merge(t.Context(), room, []*Pack{merged}, func(h plumbing.Hash) bool { return h == hashOf(versions[7]) })), versions[7])
-	holds(t, must(Write(t.Context(), room, merged, merged.Hashes()[:2])), versions[:2]...)
+	holds(t, must(Merge(t.Context(), scratch, []*Pack{merged}, func(h plumbing.Hash) bool { return h == hashOf(versions[7]) })), versions[7])
+	holds(t, must(Write(t.Context(), scratch, merged, merged.Hashes()[:2])), versions[:2]...)
 }
 
-// With little room, bases are let go on the way down and built again.
+// With little scratch, bases are let go on the way down and built again.
 func TestBranchingChainsInLittleRoom(t *testing.T) {
 	m, all, trunk := new(handmade), []string{noise(3000)}, 0
 	m.blob(all[0])
@@ -299,7 +299,7 @@ func TestBranchingChainsInLittleRoom(t *testing.T) {
 		}
 		trunk = len(all) - 1
 	}
-	holds(t, index(t, m.bytes(), Options{Room: InMemory(24<<10, 0)}), all...)
+	holds(t, index(t, m.bytes(), Options{Scratch: InMemory(24<<10, 0)}), all...)
 }
 
 // sealed gives fuzzed entries a good checksum, or few would get past it.
@@ -311,9 +311,9 @@ func FuzzPack(f *testing.F) {
 	m := new(handmade).onHash("ab", "abc").blob("a").onEntry(1, diff("a", "ab")).onHash("base", "based")
 	f.Add(uint8(4), m.body)
 	f.Add(uint8(4), chain(3).body)
-	bases := must(Index(f.Context(), bytes.NewReader(new(handmade).blob("base").bytes()), Options{Room: InMemory(1<<20, 0)}))
+	bases := must(Index(f.Context(), bytes.NewReader(new(handmade).blob("base").bytes()), Options{Scratch: InMemory(1<<20, 0)}))
 	f.Fuzz(func(t *testing.T, count uint8, entries []byte) {
-		p, err := Index(t.Context(), bytes.NewReader(sealed(count, entries)), Options{Room: InMemory(1<<20, 0), Bases: bases, MaxUnpacked: 1 << 20})
+		p, err := Index(t.Context(), bytes.NewReader(sealed(count, entries)), Options{Scratch: InMemory(1<<20, 0), Bases: bases, MaxUnpacked: 1 << 20})
 		if err != nil {
 			return
 		}
@@ -329,7 +329,7 @@ func FuzzPack(f *testing.F) {
 // FuzzOpen damages a pack under a good index, as a bad disk would.
 func FuzzOpen(f *testing.F) {
 	data := new(handmade).onHash("ab", "abc").blob("a").onEntry(1, diff("a", "ab")).bytes()
-	good := must(Index(f.Context(), bytes.NewReader(data), Options{Room: InMemory(1<<20, 0)}))
+	good := must(Index(f.Context(), bytes.NewReader(data), Options{Scratch: InMemory(1<<20, 0)}))
 	f.Add(data)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		p := reopen(good)
@@ -351,7 +351,7 @@ func FuzzDelta(f *testing.F) {
 			return
 		}
 		var got bytes.Buffer
-		err := patch(&got, body{data: base, size: int64(len(base))}, bytes.NewReader(delta))
+		err := applyDelta(&got, body{data: base, size: int64(len(base))}, bytes.NewReader(delta))
 		if want, theirs := packfile.PatchDelta(base, delta); err == nil && theirs == nil && !bytes.Equal(got.Bytes(), want) {
 			t.Errorf("got %q, and go-git %q", got.Bytes(), want)
 		}

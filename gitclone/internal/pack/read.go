@@ -24,14 +24,17 @@ func (p *Pack) inflate(e *entry, f func(*inflater) error) error {
 	z := inflaters.Get().(*inflater)
 	defer inflaters.Put(z)
 	defer z.in.Reset(nil)
+
 	in := z.in
-	if e.length > large {
+	if e.length > streamThreshold {
 		in = bufio.NewReaderSize(nil, 64<<10)
 	}
+
 	in.Reset(io.NewSectionReader(p.data, e.start, p.size-e.start))
 	if err := z.begin(in, e.length); err != nil {
-		return damaged("%w", err)
+		return corruptf("%w", err)
 	}
+
 	return f(z)
 }
 
@@ -39,11 +42,13 @@ func (p *Pack) sizeOf(e *entry) (size int64, err error) {
 	if e.size >= 0 {
 		return e.size, nil
 	}
+
 	err = p.withDelta(e, func(delta deltaReader) (err error) {
-		if _, size, err = deltaSizes(delta); err != nil {
+		_, size, err = deltaSizes(delta)
+		if err != nil {
 			return err
 		}
-		return p.room.checkSize(e.kind, size, true)
+		return p.scratch.checkSize(e.kind, size, true)
 	})
 	return size, err
 }
@@ -53,19 +58,23 @@ func (p *Pack) write(w io.Writer, e *entry, base body) error {
 	if !e.delta {
 		return p.inflate(e, func(z *inflater) error { return z.copy(w) })
 	}
-	return p.withDelta(e, func(delta deltaReader) error { return patch(w, base, delta) })
+	return p.withDelta(e, func(delta deltaReader) error { return applyDelta(w, base, delta) })
 }
 
 // build is write into a body of its own, which the caller releases.
 func (p *Pack) build(e *entry, base body) (b body, err error) {
-	if b.size, err = p.sizeOf(e); err != nil {
+	b.size, err = p.sizeOf(e)
+	if err != nil {
 		return body{}, err
 	}
+
 	switch {
-	case b.size > large:
-		if b.spool, err = p.room.NewSpool(); err != nil {
+	case b.size > streamThreshold:
+		b.spool, err = p.scratch.NewSpool()
+		if err != nil {
 			return body{}, err
 		}
+
 		w := bufio.NewWriterSize(io.NewOffsetWriter(b.spool, 0), 64<<10)
 		if err = p.write(w, e, base); err == nil {
 			err = w.Flush()
@@ -80,10 +89,12 @@ func (p *Pack) build(e *entry, base body) (b body, err error) {
 		b.data = make([]byte, b.size)
 		err = p.inflate(e, func(z *inflater) error { return z.fill(b.data) })
 	}
+
 	if err != nil {
 		b.release()
 		return body{}, err
 	}
+
 	return b, nil
 }
 
@@ -91,23 +102,26 @@ func (p *Pack) build(e *entry, base body) (b body, err error) {
 func (p *Pack) load(e *entry) (b body, err error) {
 	var chain []*entry
 	for ; e != nil; e = e.base {
-		if data, ok := p.recent.get(e); ok {
+		if data, ok := p.cache.get(e); ok {
 			b = body{data: data, size: int64(len(data))}
 			break
 		}
 		chain = append(chain, e)
 	}
+
 	for _, e := range slices.Backward(chain) {
 		base := b
 		b, err = p.build(e, base)
-		if base.release(); err != nil {
+		base.release()
+		if err != nil {
 			return body{}, err
 		}
 		// Many deltas share a base, and a walk through history comes back to its neighbours.
 		if b.spool == nil && (e != chain[0] || e.kind != plumbing.BlobObject) && (e.delta || e.raw == nil) {
-			p.recent.put(e, b.data, p.room.spare())
+			p.cache.put(e, b.data, p.scratch.cacheSize())
 		}
 	}
+
 	return b, nil
 }
 
@@ -121,14 +135,14 @@ func (p *Pack) stream(w io.Writer, e *entry) error {
 	return p.write(w, e, base)
 }
 
-// recent holds objects that were built lately. When the young half is full, the old half goes.
-type recent struct {
+// An objectCache holds objects that were built lately. When the young half is full, the old half goes.
+type objectCache struct {
 	mu         sync.Mutex
 	young, old map[*entry][]byte
 	size       int64
 }
 
-func (r *recent) get(e *entry) ([]byte, bool) {
+func (r *objectCache) get(e *entry) ([]byte, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	data, ok := r.young[e]
@@ -138,7 +152,7 @@ func (r *recent) get(e *entry) ([]byte, bool) {
 	return data, ok
 }
 
-func (r *recent) put(e *entry, data []byte, limit int64) {
+func (r *objectCache) put(e *entry, data []byte, limit int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.young == nil || r.size > limit/2 {
@@ -148,7 +162,11 @@ func (r *recent) put(e *entry, data []byte, limit int64) {
 	r.size += int64(len(data)) + 64
 }
 
-func (r *recent) clear() { r.young, r.old, r.size = nil, nil, 0 }
+func (r *objectCache) clear() {
+	r.young = nil
+	r.old = nil
+	r.size = 0
+}
 
 // entryAt reads the headers of an opened pack from offset down its chain. It needs p.mu.
 func (p *Pack) entryAt(offset int64, above int) (*entry, error) {
@@ -159,34 +177,44 @@ func (p *Pack) entryAt(offset int64, above int) (*entry, error) {
 		return nil, errLongChain
 	}
 	if offset < headerSize || offset >= p.size-int64(hashSize) {
-		return nil, damaged("an offset lies outside it")
+		return nil, corruptf("an offset lies outside it")
 	}
+
 	var buffer [maxHeader]byte
 	n, err := p.data.ReadAt(buffer[:], offset)
 	if n == 0 {
 		return nil, err
 	}
+
 	in := bytes.NewReader(buffer[:n])
 	h, err := readHeader(in)
 	if err == nil {
-		err = p.room.checkSize(h.kind, h.length, false)
+		err = p.scratch.checkSize(h.kind, h.length, false)
 	}
 	if err != nil {
 		return nil, err
 	}
+
 	e := &entry{offset: offset, start: offset + int64(n-in.Len()), length: h.length, size: h.length, kind: h.kind}
 	if h.kind.IsDelta() {
 		at := offset - h.back
 		if h.kind == plumbing.REFDeltaObject {
-			if at, err = p.index.find(h.baseHash); err != nil {
-				return nil, damaged("it lacks the base %s", h.baseHash)
+			at, err = p.index.find(h.baseHash)
+			if err != nil {
+				return nil, corruptf("it lacks the base %s", h.baseHash)
 			}
 		}
-		if e.base, err = p.entryAt(at, above+1); err != nil {
+
+		e.base, err = p.entryAt(at, above+1)
+		if err != nil {
 			return nil, err
 		}
-		e.delta, e.kind, e.size = true, e.base.kind, -1
+
+		e.delta = true
+		e.kind = e.base.kind
+		e.size = -1
 	}
+
 	p.byOffset[offset] = e
 	return e, nil
 }

@@ -17,50 +17,56 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // resolve checks the pack's checksum and names the deltas. Each whole object is the
 // root of a tree of deltas, and the trees are shared out among workers.
 func (x *indexer) resolve() error {
 	workers := runtime.GOMAXPROCS(0)
-	if x.bulky && x.room.folder == nil {
+	if x.hasLargeDelta && x.scratch.folder == nil {
 		workers = 1 // or whether the bases fit would depend on luck
 	}
+
 	group, ctx := errgroup.WithContext(x.ctx)
 	group.Go(func() error {
 		sum, err := x.checksum(ctx)
 		if err == nil && sum != x.sum {
-			err = damaged("its checksum is wrong")
+			err = corruptf("its checksum is wrong")
 		}
 		return err
 	})
-	var next, redone atomic.Int64
+	var next, rebuiltBytes atomic.Int64
 	for range workers {
 		group.Go(func() error {
-			w := &resolver{indexer: x, ctx: ctx, namer: newNamer(), redone: &redone, maxHeld: x.room.spare() / int64(workers)}
+			w := &resolver{indexer: x, ctx: ctx, hasher: newHasher(), rebuiltBytes: &rebuiltBytes, maxHeld: x.scratch.cacheSize() / int64(workers)}
 			for i := next.Add(1) - 1; i < int64(len(x.entries)); i = next.Add(1) - 1 {
 				if e := x.entries[i]; !e.delta {
-					if err := w.below(e, x.children(e), nil); err != nil {
+					if err := w.resolveChildren(e, x.children(e), nil); err != nil {
 						return err
 					}
 				}
 			}
+
 			return nil
 		})
 	}
-	if err := group.Wait(); err != nil || len(x.waiting) == 0 {
+
+	if err := group.Wait(); err != nil || len(x.refDeltas) == 0 {
 		return err
 	}
-	return x.complete(&resolver{indexer: x, ctx: x.ctx, namer: newNamer(), redone: &redone, maxHeld: x.room.spare()})
+
+	return x.fixThin(&resolver{indexer: x, ctx: x.ctx, hasher: newHasher(), rebuiltBytes: &rebuiltBytes, maxHeld: x.scratch.cacheSize()})
 }
 
 // checksum hashes all but the trailer, and gives each entry its CRC for the index.
 func (p *Pack) checksum(ctx context.Context) (sum plumbing.Hash, err error) {
 	hash := sha1cd.New()
-	in := bufio.NewReaderSize(io.TeeReader(io.NewSectionReader(p.data, 0, p.size-int64(hashSize)), watchful{ctx, hash}), int(min(p.size, 128<<10)))
+	in := bufio.NewReaderSize(io.TeeReader(io.NewSectionReader(p.data, 0, p.size-int64(hashSize)), contextWriter{ctx, hash}), int(min(p.size, 128<<10)))
 	if _, err := in.Discard(headerSize); err != nil {
 		return sum, err
 	}
+
 	for _, e := range p.entries {
 		var crc uint32
 		for left := e.end - e.offset; left > 0; {
@@ -72,35 +78,38 @@ func (p *Pack) checksum(ctx context.Context) (sum plumbing.Hash, err error) {
 			n, _ := in.Discard(len(part)) // they are buffered
 			left -= int64(n)
 		}
+
 		e.crc = crc
 	}
+
 	return plumbing.Hash(hash.Sum(nil)), nil
 }
 
 // children takes the deltas whose base is e, which has its name by now.
 func (x *indexer) children(e *entry) (list []*entry) {
 	x.mu.Lock()
-	byName := x.waiting[e.hash]
-	delete(x.waiting, e.hash)
+	byName := x.refDeltas[e.hash]
+	delete(x.refDeltas, e.hash)
 	x.mu.Unlock()
 	for _, child := range []*entry{e.child, byName} {
 		for ; child != nil; child = child.sibling {
 			list = append(list, child)
 		}
 	}
+
 	return list
 }
 
 type resolver struct {
 	*indexer
 	ctx           context.Context
-	namer         *namer
+	hasher        *hasher
 	held, maxHeld int64 // by the bases on the way down
-	redone        *atomic.Int64
+	rebuiltBytes  *atomic.Int64
 }
 
-// below names the descendants of e. It takes over b, the content of e, if that is at hand.
-func (r *resolver) below(e *entry, children []*entry, b *body) error {
+// resolveChildren hashes the descendants of e. It takes over b, the content of e, if that is at hand.
+func (r *resolver) resolveChildren(e *entry, children []*entry, b *body) error {
 	drop := func() {
 		if b != nil {
 			b.release()
@@ -108,86 +117,106 @@ func (r *resolver) below(e *entry, children []*entry, b *body) error {
 		}
 	}
 	defer drop()
+
 	for i, child := range children {
 		if err := r.ctx.Err(); err != nil {
 			return err
 		}
+
 		if b == nil {
-			if r.redone.Add(int64(e.depth)*e.size) > r.maxExpansion() {
+			if r.rebuiltBytes.Add(int64(e.depth)*e.size) > r.maxExpansion() {
 				return errExpansion
 			}
+
 			loaded, err := r.load(e)
 			if err != nil {
 				return err
 			}
+
 			b = &loaded
 		}
-		built, grandchildren, err := r.name(child, e, *b)
+
+		built, grandchildren, err := r.resolveDelta(child, e, *b)
 		if err != nil {
 			return err
 		} else if len(grandchildren) == 0 {
 			continue
 		}
+
 		// A long chain must not hold every link.
 		held := int64(len(b.data))
-		if i == len(children)-1 || r.held > r.maxHeld || b.spool != nil && r.room.folder == nil {
+		if i == len(children)-1 || r.held > r.maxHeld || b.spool != nil && r.scratch.folder == nil {
 			drop()
 			held = 0
 		}
+
 		r.held += held
-		err = r.below(child, grandchildren, &built)
-		if r.held -= held; err != nil {
+		err = r.resolveChildren(child, grandchildren, &built)
+		r.held -= held
+		if err != nil {
 			return err
 		}
 	}
+
 	return nil
 }
 
-// name resolves one delta. The body is the caller's to release if there are children.
-func (r *resolver) name(e, base *entry, of body) (b body, children []*entry, err error) {
-	if e.base, e.kind, e.depth = base, base.kind, base.depth+1; e.depth > maxChain {
+// resolveDelta hashes one delta. The body is the caller's to release if there are children.
+func (r *resolver) resolveDelta(e, base *entry, of body) (b body, children []*entry, err error) {
+	e.base = base
+	e.kind = base.kind
+	e.depth = base.depth + 1
+	if e.depth > maxChain {
 		return b, nil, errLongChain
 	}
-	if err := r.room.checkSize(e.kind, e.size, true); err != nil {
+	if err := r.scratch.checkSize(e.kind, e.size, true); err != nil {
 		return b, nil, err
 	}
+
 	// Most deltas are the base of no other, and are never put together.
-	built := e.child != nil && e.size <= large
-	if r.namer.begin(e.kind, e.size); built {
+	built := e.child != nil && e.size <= streamThreshold
+	r.hasher.begin(e.kind, e.size)
+	if built {
 		b, err = r.build(e, of)
-		_, _ = r.namer.Write(b.data)
-	} else if e.size > large {
-		err = r.write(watchful{r.ctx, r.namer}, e, of)
+		_, _ = r.hasher.Write(b.data)
+	} else if e.size > streamThreshold {
+		err = r.write(contextWriter{r.ctx, r.hasher}, e, of)
 	} else {
-		err = r.write(r.namer, e, of)
+		err = r.write(r.hasher, e, of)
 	}
+
 	if err == nil {
-		e.hash, err = r.namer.end()
+		e.hash, err = r.hasher.end()
 	}
 	if err != nil {
 		return b, nil, err
 	}
-	if children = r.children(e); len(children) > 0 && !built {
+
+	children = r.children(e)
+	if len(children) > 0 && !built {
 		b, err = r.build(e, of)
 	}
+
 	return b, children, err
 }
 
-// complete adds the bases that a thin pack leaves out, as git index-pack --fix-thin does.
-func (x *indexer) complete(r *resolver) error {
+// fixThin adds the bases that a thin pack leaves out, as git index-pack --fix-thin does.
+func (x *indexer) fixThin(r *resolver) error {
 	w := newWriter(x.spool, x.size-int64(hashSize))
 	// In the pack's order, a base that is itself a delta here is usually resolved in time.
-	wanted := slices.SortedFunc(maps.Keys(x.waiting), func(a, b plumbing.Hash) int { return cmp.Compare(x.waiting[a].offset, x.waiting[b].offset) })
+	wanted := slices.SortedFunc(maps.Keys(x.refDeltas), func(a, b plumbing.Hash) int { return cmp.Compare(x.refDeltas[a].offset, x.refDeltas[b].offset) })
 	for _, hash := range wanted {
-		if x.waiting[hash] == nil || x.options.Bases == nil {
+		if x.refDeltas[hash] == nil || x.options.Bases == nil {
 			continue
 		}
+
 		o, err := x.options.Bases.Open(hash)
 		if errors.Is(err, plumbing.ErrObjectNotFound) {
 			continue
 		} else if err != nil {
 			return err
 		}
+
 		e, err := w.object(hash, o)
 		if err == nil {
 			err = w.out.Flush()
@@ -195,17 +224,21 @@ func (x *indexer) complete(r *resolver) error {
 		if err != nil {
 			return err
 		}
-		e.raw, x.size = o.Data, w.offset+int64(hashSize)
+
+		e.raw = o.Data
+		x.size = w.offset + int64(hashSize)
 		x.entries = append(x.entries, e)
-		if err := r.below(e, x.children(e), nil); err != nil {
+		if err := r.resolveChildren(e, x.children(e), nil); err != nil {
 			return err
 		}
 	}
+
 	for _, hash := range wanted {
-		if x.waiting[hash] != nil {
-			return fault.Because(fault.ErrIncomplete, "the server's reply lacks the object %s, which is the base of a delta", hash)
+		if x.refDeltas[hash] != nil {
+			return errs.Newf(fault.ErrIncomplete, "the server's reply lacks the object %s, which is the base of a delta", hash)
 		}
 	}
+
 	return x.seal(x.ctx)
 }
 
@@ -214,9 +247,12 @@ func (p *Pack) seal(ctx context.Context) (err error) {
 	if _, err := p.spool.WriteAt(packHeader(len(p.entries)), 0); err != nil {
 		return err
 	}
-	if p.sum, err = p.checksum(ctx); err != nil {
+
+	p.sum, err = p.checksum(ctx)
+	if err != nil {
 		return err
 	}
+
 	_, err = p.spool.WriteAt(p.sum[:], p.size-int64(hashSize))
 	return err
 }

@@ -41,12 +41,17 @@ func (w *writer) object(hash plumbing.Hash, o Object) (*entry, error) {
 	e := w.begin(header{kind: o.Type, length: o.Size})
 	z := deflaters.Get().(*zlib.Writer)
 	defer deflaters.Put(z)
+
 	z.Reset(w)
 	err := o.Copy(z)
 	if err == nil {
 		err = z.Close()
 	}
-	e.hash, e.kind, e.size, e.end = hash, o.Type, o.Size, w.offset
+
+	e.hash = hash
+	e.kind = o.Type
+	e.size = o.Size
+	e.end = w.offset
 	return e, err
 }
 
@@ -57,23 +62,28 @@ type builder struct {
 	ctx context.Context
 }
 
-func build(ctx context.Context, room *Room, fill func(*builder) error) (*Pack, error) {
-	spool, err := room.NewSpool()
+func build(ctx context.Context, scratch *Scratch, fill func(*builder) error) (*Pack, error) {
+	spool, err := scratch.NewSpool()
 	if err != nil {
 		return nil, err
 	}
-	p := &Pack{data: spool, spool: spool, room: room, byHash: map[plumbing.Hash]*entry{}}
+
+	p := &Pack{data: spool, spool: spool, scratch: scratch, byHash: map[plumbing.Hash]*entry{}}
 	b := &builder{p, newWriter(spool, headerSize), ctx}
 	if err = fill(b); err == nil {
 		err = b.out.Flush()
 	}
-	if p.size = b.offset + int64(hashSize); err == nil {
+
+	p.size = b.offset + int64(hashSize)
+	if err == nil {
 		err = p.seal(ctx)
 	}
+
 	if err != nil {
 		Discard(spool)
 		return nil, err
 	}
+
 	return p, nil
 }
 
@@ -81,13 +91,14 @@ func (b *builder) add(e *entry, err error) error {
 	if err != nil {
 		return err
 	}
-	b.entries, b.byHash[e.hash] = append(b.entries, e), e
+	b.entries = append(b.entries, e)
+	b.byHash[e.hash] = e
 	return b.ctx.Err()
 }
 
 // Write makes a pack of the objects with these hashes, without deltas.
-func Write(ctx context.Context, room *Room, from Objects, hashes []plumbing.Hash) (*Pack, error) {
-	return build(ctx, room, func(b *builder) error {
+func Write(ctx context.Context, scratch *Scratch, from Objects, hashes []plumbing.Hash) (*Pack, error) {
+	return build(ctx, scratch, func(b *builder) error {
 		for _, hash := range hashes {
 			o, err := from.Open(hash)
 			if err == nil {
@@ -107,21 +118,24 @@ const mergedChain = 50
 
 // Merge makes one pack of the objects in packs, each once, or of those that keep
 // allows if it is set. It copies the compressed bytes wherever it can.
-func Merge(ctx context.Context, room *Room, packs []*Pack, keep func(plumbing.Hash) bool) (*Pack, error) {
-	return build(ctx, room, func(b *builder) error {
+func Merge(ctx context.Context, scratch *Scratch, packs []*Pack, keep func(plumbing.Hash) bool) (*Pack, error) {
+	return build(ctx, scratch, func(b *builder) error {
 		m := merger{b, keep, make([]byte, 32<<10)}
 		for _, p := range packs {
 			entries, err := p.all()
 			if err != nil {
 				return err
 			}
+
 			for _, e := range entries {
 				if err := m.copy(p, e); err != nil {
 					return err
 				}
 			}
-			p.recent.clear()
+
+			p.cache.clear()
 		}
+
 		return nil
 	})
 }
@@ -136,6 +150,7 @@ func (m merger) copy(from *Pack, e *entry) error {
 	if m.byHash[e.hash] != nil || m.keep != nil && !m.keep(e.hash) {
 		return nil
 	}
+
 	h := header{kind: e.kind, length: e.length}
 	var base *entry
 	if e.delta {
@@ -143,20 +158,31 @@ func (m merger) copy(from *Pack, e *entry) error {
 		if err := m.copy(from, e.base); err != nil || m.byHash[e.hash] != nil {
 			return err
 		}
-		if base = m.byHash[e.base.hash]; base == nil || base.depth >= mergedChain {
+
+		base = m.byHash[e.base.hash]
+		if base == nil || base.depth >= mergedChain {
 			o, err := from.open(e)
 			if err != nil {
 				return err
 			}
 			return m.add(m.object(e.hash, o))
 		}
-		h.kind, h.back = plumbing.OFSDeltaObject, m.offset-base.offset
+
+		h.kind = plumbing.OFSDeltaObject
+		h.back = m.offset - base.offset
 	}
+
 	copied := m.begin(h)
 	_, err := io.CopyBuffer(m.writer, io.NewSectionReader(from.data, e.start, e.end-e.start), m.buffer)
-	copied.hash, copied.kind, copied.size, copied.end = e.hash, e.kind, e.size, m.offset
+	copied.hash = e.hash
+	copied.kind = e.kind
+	copied.size = e.size
+	copied.end = m.offset
 	if base != nil {
-		copied.base, copied.delta, copied.depth = base, true, base.depth+1
+		copied.base = base
+		copied.delta = true
+		copied.depth = base.depth + 1
 	}
+
 	return m.add(copied, err)
 }

@@ -5,23 +5,30 @@ import "bytes"
 // SplitCommit returns a commit without its signature, and the signature, of any kind.
 // As in git, every header whose name starts with gpgsig is left out of what is signed.
 func SplitCommit(commit []byte) (signed []byte, signature string) {
-	var inside, ours, inMessage bool
 	var armored []byte
+	var header []byte // the name of the header that a line belongs to
+
+	offset := 0
 	for line := range bytes.Lines(commit) {
-		if inMessage = inMessage || line[0] == '\n'; inMessage {
-			inside = false
-		} else if line[0] != ' ' {
-			inside, ours = bytes.HasPrefix(line, []byte("gpgsig")), bytes.HasPrefix(line, []byte("gpgsig "))
-			if ours {
-				line = line[len("gpgsig"):]
-			}
+		if line[0] == '\n' { // the message starts
+			signed = append(signed, commit[offset:]...)
+			break
 		}
-		if !inside {
+		offset += len(line)
+
+		name, value, _ := bytes.Cut(line, []byte(" "))
+		if len(name) > 0 { // otherwise the line continues a header
+			header = name
+		}
+
+		switch {
+		case string(header) == "gpgsig":
+			armored = append(armored, value...)
+		case !bytes.HasPrefix(header, []byte("gpgsig")):
 			signed = append(signed, line...)
-		} else if ours {
-			armored = append(armored, line[1:]...)
 		}
 	}
+
 	return signed, string(armored)
 }
 
@@ -37,6 +44,7 @@ func SplitTag(tag []byte) (signed []byte, signature string) {
 		}
 		at += len(line)
 	}
+
 	signed, _ = SplitCommit(tag[:start])
 	return signed, string(tag[start:])
 }

@@ -36,6 +36,7 @@ func (e envelope) signedBytes(content io.Reader) ([]byte, error) {
 	if newHash == nil {
 		return nil, fmt.Errorf("the signature uses the hash %.20q, and not SHA-2", e.Hash)
 	}
+
 	digest := newHash()
 	_, err := io.Copy(digest, content)
 	return append([]byte(magic), ssh.Marshal(struct {
@@ -51,10 +52,12 @@ func Sign(signer ssh.Signer, content io.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	signature, err := signer.Sign(rand.Reader, data)
 	if err != nil {
 		return nil, err
 	}
+
 	e.Signature = ssh.Marshal(signature)
 	return pem.EncodeToMemory(&pem.Block{Type: armor, Bytes: append([]byte(magic), ssh.Marshal(e)...)}), nil
 }
@@ -73,12 +76,14 @@ func Verify(content []byte, armored string) (ssh.PublicKey, error) {
 	case block == nil || block.Type != armor:
 		return nil, errors.New("the signature is not an armored SSH signature")
 	}
+
 	var e envelope
 	var signature ssh.Signature
 	blob, ok := bytes.CutPrefix(block.Bytes, []byte(magic))
 	if !ok || ssh.Unmarshal(blob, &e) != nil || e.Version != 1 || ssh.Unmarshal(e.Signature, &signature) != nil {
 		return nil, errors.New("the signature is malformed")
 	}
+
 	key, err := ssh.ParsePublicKey(e.Key)
 	switch {
 	case err != nil:
@@ -90,12 +95,14 @@ func Verify(content []byte, armored string) (ssh.PublicKey, error) {
 	case len(signature.Rest) > 0 && !strings.HasPrefix(signature.Format, "sk-"):
 		return nil, errors.New("the signature is malformed")
 	}
+
 	data, err := e.signedBytes(bytes.NewReader(content))
 	if err != nil {
 		return nil, err
 	}
-	if key.Verify(data, &signature) != nil {
+	if verify(key, data, &signature) != nil {
 		return nil, errors.New("the signature does not match what was signed")
 	}
+
 	return key, nil
 }

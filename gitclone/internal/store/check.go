@@ -5,57 +5,68 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/object"
 
-	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/names"
 	"github.com/latchkey/latchkey/gitclone/internal/pack"
 )
 
-const maxPaths = 2_000_000
-
 // A Checker makes sure that objects are there, before anything points at them.
 type Checker struct {
+	// NoBlobs lets files' contents be missing.
+	NoBlobs bool
+
 	ctx     context.Context
 	objects pack.Objects
-	noBlobs bool
-	// paths holds each tree and blob that was found whole, with its number of paths.
-	paths map[plumbing.Hash]int
-	found func(plumbing.Hash) // if set, gets each of those once
+	// checked holds each tree and blob that was found complete, with its number of paths.
+	checked map[plumbing.Hash]int
+	// onChecked, if set, gets each of those once.
+	onChecked func(plumbing.Hash)
 }
 
 // NewChecker returns a Checker that looks at no tree twice.
 func NewChecker(ctx context.Context, objects pack.Objects) *Checker {
-	return &Checker{ctx: ctx, objects: objects, paths: map[plumbing.Hash]int{}}
+	return &Checker{ctx: ctx, objects: objects, checked: map[plumbing.Hash]int{}}
 }
 
 // Tip follows tags from hash, and checks every file of what it comes to. The
 // commit is zero if that is a tree or a blob.
-func (c *Checker) Tip(hash plumbing.Hash) (commit Commit, err error) {
+func (c *Checker) Tip(hash plumbing.Hash) (Commit, error) {
 	hash, kind, _, err := Peel(c.objects, hash)
-	switch {
-	case err != nil:
-	case kind == plumbing.CommitObject:
-		if commit, err = ReadCommit(c.objects, hash); err == nil {
-			_, err = c.tree(commit.Tree, 0)
-		}
-	case kind == plumbing.TreeObject:
-		_, err = c.tree(hash, 0)
-	default:
-		c.add(hash, 0)
+	if err != nil {
+		return Commit{}, err
 	}
-	return commit, err
+
+	switch kind {
+	case plumbing.CommitObject:
+		commit, err := ReadCommit(c.objects, hash)
+		if err != nil {
+			return Commit{}, err
+		}
+
+		_, err = c.tree(commit.Tree, 0)
+
+		return commit, err
+	case plumbing.TreeObject:
+		_, err := c.tree(hash, 0)
+		return Commit{}, err
+	}
+
+	c.add(hash, 0)
+
+	return Commit{}, nil
 }
 
 func (c *Checker) add(hash plumbing.Hash, paths int) {
-	if _, seen := c.paths[hash]; !seen && c.found != nil {
-		c.found(hash)
+	_, seen := c.checked[hash]
+	if !seen && c.onChecked != nil {
+		c.onChecked(hash)
 	}
-	c.paths[hash] = paths
+	c.checked[hash] = paths
 }
 
-func (c *Checker) tree(hash plumbing.Hash, nesting int) (paths int, err error) {
-	if paths, ok := c.paths[hash]; ok {
+// tree returns the number of paths under a tree.
+func (c *Checker) tree(hash plumbing.Hash, nesting int) (int, error) {
+	if paths, ok := c.checked[hash]; ok {
 		return paths, nil
 	}
 	if nesting > names.MaxNesting {
@@ -64,80 +75,44 @@ func (c *Checker) tree(hash plumbing.Hash, nesting int) (paths int, err error) {
 	if err := c.ctx.Err(); err != nil {
 		return 0, err
 	}
-	err = eachEntry(c.objects, hash, func(entry object.TreeEntry) error {
-		switch _, seen := c.paths[entry.Hash]; {
-		case entry.Mode == filemode.Dir:
-			below, err := c.tree(entry.Hash, nesting+1)
-			if err != nil {
-				return err
-			}
-			paths += below
-		case entry.Mode == filemode.Submodule || seen:
-		case !c.noBlobs && !c.objects.Has(entry.Hash):
-			return missing(entry.Hash, plumbing.ErrObjectNotFound)
-		default:
-			c.add(entry.Hash, 0)
-		}
-		// A few small trees that repeat each other can name billions of files.
-		if paths++; paths > maxPaths {
-			return errPaths
-		}
-		return nil
-	})
-	if err == nil {
-		c.add(hash, paths)
-	}
-	return paths, err
-}
 
-var (
-	errNesting = fault.Because(fault.ErrLimit, "folders are nested more than %d deep", names.MaxNesting)
-	errPaths   = fault.Because(fault.ErrLimit, "a commit holds more than 2 million paths")
-)
-
-// An Entry is a file, a link, a submodule or a folder, with its path from the root as its Name.
-type Entry = object.TreeEntry
-
-// walk calls f for each entry of a tree, and enters the folders for which f says so.
-func walk(ctx context.Context, from pack.Objects, tree plumbing.Hash, f func(name string, e Entry) (enter bool, err error)) error {
 	paths := 0
-	var visit func(prefix string, tree plumbing.Hash, nesting int) error
-	visit = func(prefix string, tree plumbing.Hash, nesting int) error {
-		if nesting > names.MaxNesting {
-			return errNesting
-		} else if err := ctx.Err(); err != nil {
+	err := eachEntry(c.objects, hash, func(entry Entry) error {
+		below, err := c.entry(entry, nesting)
+		if err != nil {
 			return err
 		}
-		return eachEntry(from, tree, func(e Entry) error {
-			if paths++; paths > maxPaths {
-				return errPaths
-			}
-			name := e.Name
-			e.Name = prefix + name
-			enter, err := f(name, e)
-			if err != nil || !enter || e.Mode != filemode.Dir {
-				return err
-			}
-			return visit(e.Name+"/", e.Hash, nesting+1)
-		})
+
+		paths += 1 + below
+		if paths > maxPaths {
+			return errPaths
+		}
+
+		return nil
+	})
+	if err != nil {
+		return 0, err
 	}
-	return visit("", tree, 0)
+	c.add(hash, paths)
+
+	return paths, nil
 }
 
-// List returns the selected files, links and submodules of a tree.
-func List(ctx context.Context, from pack.Objects, tree plumbing.Hash, selection names.Selection) (entries []Entry, err error) {
-	err = walk(ctx, from, tree, func(name string, e Entry) (bool, error) {
-		if !selection.Enters(e.Name) {
-			return false, nil
-		}
-		// Callers write these paths to disk.
-		if names.LeavesWorktree(name) {
-			return false, fault.Because(fault.ErrInvalidPath, "the path %q ends in the unsafe name %q", e.Name, name)
-		}
-		if e.Mode != filemode.Dir && selection.Covers(e.Name) {
-			entries = append(entries, e)
-		}
-		return true, nil
-	})
-	return entries, err
+// entry returns the number of paths under an entry.
+func (c *Checker) entry(entry Entry, nesting int) (int, error) {
+	if entry.Mode == filemode.Dir {
+		return c.tree(entry.Hash, nesting+1)
+	}
+
+	_, seen := c.checked[entry.Hash]
+	if seen || entry.Mode == filemode.Submodule {
+		return 0, nil
+	}
+
+	if !c.NoBlobs && !c.objects.Has(entry.Hash) {
+		return 0, &MissingError{Hash: entry.Hash}
+	}
+	c.add(entry.Hash, 0)
+
+	return 0, nil
 }

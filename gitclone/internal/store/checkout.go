@@ -12,7 +12,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-billy/v5/util"
@@ -23,229 +22,296 @@ import (
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/names"
 	"github.com/latchkey/latchkey/gitclone/internal/pack"
+	"github.com/latchkey/latchkey/internal/errs"
 )
+
+// ErrFilesTooLarge means that the files, once unpacked, would not fit in memory.
+var ErrFilesTooLarge = errs.Newf(fault.ErrLimit, "the files are larger than Config.MaxMemory")
 
 // A checkout is the plan for a new worktree.
 type checkout struct {
 	ctx     context.Context
 	objects pack.Objects
-	folders []string    // each after its parent
-	files   []indexLine // with links and submodules
+	traits  DiskTraits
+	folders []string     // each after its parent
+	files   []indexEntry // with links and submodules
 }
 
-// CheckOut fills a new, empty worktree with the selected paths of a tree, and writes
+// FillWorktree writes the selected paths of a tree into a new, empty worktree, and writes
 // the index. The worktree is on disk if the repository is.
-func (r *Repo) CheckOut(worktree billy.Filesystem, tree plumbing.Hash, selection names.Selection) error {
-	c := &checkout{ctx: r.ctx, objects: r}
+func (r *Repo) FillWorktree(worktree billy.Filesystem, tree plumbing.Hash, selection names.Selection, traits DiskTraits) error {
+	c := &checkout{ctx: r.ctx, objects: r, traits: traits}
 	if err := c.plan(tree, selection); err != nil {
 		return err
 	}
+
 	d, onDisk := r.backend.(*disk)
 	if !onDisk {
 		if err := c.toMemory(worktree, r.options.MaxUnpacked); err != nil {
 			return err
 		}
+
 		return r.backend.(*goGit).storer.SetIndex(goGitIndex(c.files))
 	}
+
 	if err := c.toDisk(worktree.Root()); err != nil {
 		return err
 	}
-	if len(selection) > 0 {
-		if err := cmp.Or(os.MkdirAll(d.path("info"), 0o777), os.WriteFile(d.path("info/sparse-checkout"), sparsePatterns(selection), 0o666)); err != nil {
+
+	if !selection.IsAll() {
+		if err := os.MkdirAll(d.path("info"), 0o777); err != nil {
+			return err
+		}
+		if err := os.WriteFile(d.path("info/sparse-checkout"), sparsePatterns(selection), 0o666); err != nil {
 			return err
 		}
 	}
+
 	return os.WriteFile(d.path("index"), encodeIndex(c.files), 0o666)
+}
+
+func invalidName(path, problem string) error {
+	return errs.Newf(fault.ErrInvalidPath, "invalid path %q: the name %s", path, problem)
 }
 
 // plan refuses unsafe names, selected or not, before anything is written.
 func (c *checkout) plan(tree plumbing.Hash, selection names.Selection) error {
-	folders := map[string]bool{}
+	isFolder := map[string]bool{}
 	err := walk(c.ctx, c.objects, tree, func(name string, e Entry) (bool, error) {
-		problem := names.CheckOut(name, e.Mode == filemode.Symlink)
-		if folders[e.Name] {
-			problem = "is there twice"
+		if isFolder[e.Name] {
+			return false, invalidName(e.Name, "is there twice")
 		}
-		if problem != "" {
-			return false, fault.Because(fault.ErrInvalidPath, "invalid path %q: the name %s", e.Name, problem)
+		if problem := names.CheckoutProblem(name, e.Mode == filemode.Symlink); problem != "" {
+			return false, invalidName(e.Name, problem)
 		}
+
 		if e.Mode == filemode.Dir {
-			folders[e.Name] = true
-			return true, nil
+			isFolder[e.Name] = true
+		} else {
+			c.files = append(c.files, indexEntry{Entry: e, skipped: !isCheckedOut(e, selection)})
 		}
-		covered := selection.Covers(e.Name) || e.Mode == filemode.Submodule && selection.Enters(e.Name)
-		c.files = append(c.files, indexLine{Entry: e, skipped: !covered})
-		return false, nil
+
+		return true, nil
 	})
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(c.files, func(a, b indexLine) int { return strings.Compare(a.Name, b.Name) })
-	needed := map[string]bool{}
+
+	slices.SortFunc(c.files, func(a, b indexEntry) int { return strings.Compare(a.Name, b.Name) })
+
+	planned := map[string]bool{}
 	for i, file := range c.files {
-		if folders[file.Name] || i > 0 && c.files[i-1].Name == file.Name {
-			return fault.Because(fault.ErrInvalidPath, "invalid path %q: the name is there twice", file.Name)
+		repeated := i > 0 && c.files[i-1].Name == file.Name
+		if repeated || isFolder[file.Name] {
+			return invalidName(file.Name, "is there twice")
 		}
+
 		if !file.skipped {
-			c.need(needed, file)
+			c.planFolders(file, planned)
 		}
 	}
+
 	return nil
 }
 
-// need adds the folders that hold a file. A submodule is an empty folder.
-func (c *checkout) need(needed map[string]bool, file indexLine) {
-	first, dir := len(c.folders), file.Name
-	if file.Mode == filemode.Submodule {
-		dir += "/"
+// isCheckedOut also selects a submodule if a path inside it is selected.
+func isCheckedOut(e Entry, selection names.Selection) bool {
+	if e.Mode == filemode.Submodule {
+		return selection.Enters(e.Name)
 	}
-	for slash := strings.LastIndexByte(dir, '/'); slash > 0 && !needed[dir[:slash]]; slash = strings.LastIndexByte(dir, '/') {
-		dir = dir[:slash]
-		needed[dir], c.folders = true, append(c.folders, dir)
+
+	return selection.Covers(e.Name)
+}
+
+// planFolders adds the folders that hold a file. A submodule is an empty folder.
+func (c *checkout) planFolders(file indexEntry, planned map[string]bool) {
+	path := file.Name
+	if file.Mode == filemode.Submodule {
+		path += "/"
+	}
+
+	first := len(c.folders)
+	for folder := range names.Parents(path) {
+		if planned[folder] {
+			break
+		}
+		planned[folder] = true
+		c.folders = append(c.folders, folder)
 	}
 	slices.Reverse(c.folders[first:])
 }
 
-func (c *checkout) content(file indexLine) (pack.Object, error) {
-	o, err := c.objects.Open(file.Hash)
+// openFile returns the content of a file or a link.
+func openFile(ctx context.Context, objects pack.Objects, file Entry) (pack.Object, error) {
+	o, err := objects.Open(file.Hash)
 	switch {
 	case err != nil:
-		return o, missing(file.Hash, err)
+		return o, objectError(file.Hash, err)
 	case o.Type != plumbing.BlobObject:
 		return o, fmt.Errorf("the file %q is a %s", file.Name, o.Type)
 	case file.Mode == filemode.Symlink && o.Size > names.MaxPath:
-		return o, fault.Because(fault.ErrInvalidPath, "the link %q has a target of more than 4 KiB", file.Name)
+		return o, errs.Newf(fault.ErrInvalidPath, "the link %q has a target of more than 4 KiB", file.Name)
 	}
-	return o, c.ctx.Err()
+
+	if stream := o.Stream; stream != nil {
+		o.Stream = func(w io.Writer) error { return stream(pack.WithContext(ctx, w)) }
+	}
+
+	return o, ctx.Err()
 }
 
 // toDisk makes the folders first and the links last, and never opens what exists, so
 // nothing is written through a link. Where the file system takes two names for one,
 // the first has the place, and git status shows the other as changed.
 func (c *checkout) toDisk(root string) error {
-	at := func(name string) string { return root + string(filepath.Separator) + filepath.FromSlash(name) }
-	for _, dir := range c.folders {
-		if err := cmp.Or(c.ctx.Err(), os.Mkdir(at(dir), 0o777)); err != nil && !errors.Is(err, fs.ErrExist) {
+	for _, folder := range c.folders {
+		err := cmp.Or(c.ctx.Err(), os.Mkdir(diskPath(root, folder), 0o777))
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
-	// Workers take runs of neighbours, since a folder is locked while a file is made in it.
-	const run = 64
-	var next atomic.Int64
+
+	// Workers take batches of neighbours, since a folder is locked while a file is made in it.
+	const batchSize = 64
 	group, ctx := errgroup.WithContext(c.ctx)
-	for range min(runtime.GOMAXPROCS(0), 1+len(c.files)/run) {
-		group.Go(func() error {
-			for from := int(next.Add(run)) - run; from < len(c.files) && ctx.Err() == nil; from = int(next.Add(run)) - run {
-				for i := from; i < min(from+run, len(c.files)); i++ {
-					if file := &c.files[i]; file.Mode != filemode.Symlink {
-						if err := c.create(at(file.Name), file); err != nil {
-							return err
-						}
-					}
-				}
-			}
-			return nil
-		})
-	}
-	err := cmp.Or(group.Wait(), c.ctx.Err())
-	for i := range c.files {
-		if file := &c.files[i]; err == nil && file.Mode == filemode.Symlink {
-			err = c.create(at(file.Name), file)
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for batch := range slices.Chunk(c.files, batchSize) {
+		if ctx.Err() == nil {
+			group.Go(func() error { return c.createAll(root, batch, false) })
 		}
 	}
-	return err
-}
-
-func (c *checkout) create(path string, file *indexLine) error {
-	if file.skipped || file.Mode == filemode.Submodule {
-		return nil
-	}
-	o, err := c.content(*file)
-	if err != nil {
+	if err := cmp.Or(group.Wait(), c.ctx.Err()); err != nil {
 		return err
 	}
-	if stream := o.Stream; stream != nil {
-		o.Stream = func(w io.Writer) error { return stream(pack.Watch(c.ctx, w)) }
-	}
-	if file.Mode == filemode.Symlink {
-		err = createLink(path, o, file)
-	} else {
-		file.stat, err = createFile(path, permissions(file.Mode), o)
-	}
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return err
+
+	return c.createAll(root, c.files, true)
 }
 
-func createLink(path string, o pack.Object, file *indexLine) error {
-	target, err := o.Bytes()
+// diskPath does without the cleaning of filepath.Join, which a checkout would feel.
+func diskPath(root, name string) string {
+	return root + string(filepath.Separator) + filepath.FromSlash(name)
+}
+
+// createAll writes either the links among files, or the rest.
+func (c *checkout) createAll(root string, files []indexEntry, links bool) error {
+	for i := range files {
+		file := &files[i]
+		isLink := file.Mode == filemode.Symlink
+		if !file.hasContent() || isLink != links {
+			continue
+		}
+
+		o, err := openFile(c.ctx, c.objects, file.Entry)
+		if err != nil {
+			return err
+		}
+
+		file.stat, err = createOnDisk(diskPath(root, file.Name), file.Mode, o, c.traits)
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// createOnDisk makes a file or a link. Where there are no links, git too writes the target as a file.
+func createOnDisk(path string, mode filemode.FileMode, content pack.Object, traits DiskTraits) (fileStat, error) {
+	if mode != filemode.Symlink || !traits.HasSymlinks {
+		return createFile(path, permissions(mode), content)
+	}
+
+	target, err := content.Bytes()
 	if err != nil {
-		return err
+		return fileStat{}, err
 	}
-	err = os.Symlink(filepath.FromSlash(string(target)), path)
-	if err != nil && runtime.GOOS == "windows" { // links need a privilege there, and git too writes a file then
-		file.stat, err = createFile(path, 0o666, o)
-	} else if err == nil {
-		file.stat, err = linkStat(path)
+	if err := os.Symlink(filepath.FromSlash(string(target)), path); err != nil {
+		return fileStat{}, err
 	}
-	return err
+
+	return linkStat(path)
 }
 
 func permissions(mode filemode.FileMode) fs.FileMode {
 	if mode == filemode.Executable {
 		return 0o777
 	}
+
 	return 0o666
 }
 
-// toMemory adds up the files' sizes first, since many paths may name one large file.
-func (c *checkout) toMemory(worktree billy.Filesystem, budget int64) error {
+func (c *checkout) toMemory(worktree billy.Filesystem, maxMemory int64) error {
+	if err := c.checkSize(maxMemory); err != nil {
+		return err
+	}
+
+	for _, folder := range c.folders {
+		if err := worktree.MkdirAll(folder, 0o755); err != nil {
+			return err
+		}
+	}
+
+	for i := range c.files {
+		file := &c.files[i]
+		if !file.hasContent() {
+			continue
+		}
+
+		o, err := openFile(c.ctx, c.objects, file.Entry)
+		if err != nil {
+			return err
+		}
+
+		file.stat, err = createInMemory(worktree, file.Entry, o)
+		if err != nil {
+			return err
+		}
+	}
+
+	return nil
+}
+
+// checkSize adds up the files' sizes, since many paths may name one large file.
+func (c *checkout) checkSize(maxMemory int64) error {
 	sizes := map[plumbing.Hash]int64{}
-	files := slices.DeleteFunc(slices.Clone(c.files), func(file indexLine) bool { return file.skipped || file.Mode == filemode.Submodule })
-	for _, file := range files {
+	var total int64
+
+	for _, file := range c.files {
+		if !file.hasContent() {
+			continue
+		}
+
 		if _, known := sizes[file.Hash]; !known {
-			o, err := c.content(file)
+			o, err := openFile(c.ctx, c.objects, file.Entry)
 			if err != nil {
 				return err
 			}
 			sizes[file.Hash] = o.Size
 		}
-		if budget -= sizes[file.Hash] + pack.Overhead; budget < 0 {
+
+		total += sizes[file.Hash] + pack.Overhead
+		if total > maxMemory {
 			return ErrFilesTooLarge
 		}
 	}
-	for _, dir := range c.folders {
-		if err := worktree.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
-	}
-	for i := range c.files {
-		if file := &c.files[i]; !file.skipped && file.Mode != filemode.Submodule {
-			if err := c.createInMemory(worktree, file); err != nil {
-				return err
-			}
-		}
-	}
+
 	return nil
 }
 
-// ErrFilesTooLarge means that the files, once unpacked, would not fit in memory.
-var ErrFilesTooLarge = fault.Because(fault.ErrLimit, "the files are larger than Config.MaxMemory")
-
-func (c *checkout) createInMemory(worktree billy.Filesystem, file *indexLine) error {
-	o, err := c.content(*file)
-	if err != nil {
-		return err
-	}
+func createInMemory(worktree billy.Filesystem, file Entry, o pack.Object) (fileStat, error) {
 	content, err := o.Bytes()
-	if err == nil && file.Mode == filemode.Symlink {
+	if err != nil {
+		return fileStat{}, err
+	}
+
+	if file.Mode == filemode.Symlink {
 		err = worktree.Symlink(string(content), file.Name)
-	} else if err == nil {
+	} else {
 		err = util.WriteFile(worktree, file.Name, content, permissions(file.Mode)&0o755)
 	}
-	if err == nil {
-		file.stat, err = portableStat(worktree.Lstat(file.Name))
+	if err != nil {
+		return fileStat{}, err
 	}
-	return err
+
+	return portableStat(worktree.Lstat(file.Name))
 }

@@ -12,99 +12,125 @@ import (
 	"github.com/latchkey/latchkey/gitclone/internal/pack"
 )
 
-// A History tells new commits from those behind some tips. It goes back from the tips
-// only as far in time as the commits that it is asked about, so a question costs
-// what lies between them and not the whole history.
+// A History tells new commits from those that are reachable from some tips. It walks back
+// from the tips only as far in time as the commits that it is asked about, so a question
+// costs what lies between them and not the whole history.
 type History struct {
 	ctx     context.Context
 	objects pack.Objects
 	tips    Set
 	shallow Set // where the history behind the tips ends
 
-	known    Set // reached from the tips so far
-	frontier newestFirst
-	seeded   bool
-	seeds    []Commit // the commits at the tips
+	known      Set         // reached from the tips so far
+	frontier   newestFirst // reached, but their parents are not yet
+	started    bool
+	tipCommits []Commit
 }
 
-// NewHistory takes tips that may be tags. It leaves out those that are missing.
+// NewHistory takes tips that may be tags. It removes those that are missing from the set.
 func NewHistory(ctx context.Context, objects pack.Objects, tips, shallow Set) *History {
 	maps.DeleteFunc(tips, func(hash plumbing.Hash, _ bool) bool { return !objects.Has(hash) })
+
 	return &History{ctx: ctx, objects: objects, tips: tips, shallow: shallow, known: Set{}}
 }
 
+// newestFirst is a heap of commits.
 type newestFirst []Commit
 
 func (q newestFirst) Len() int           { return len(q) }
 func (q newestFirst) Less(i, j int) bool { return q[i].time > q[j].time }
 func (q newestFirst) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
 func (q *newestFirst) Push(c any)        { *q = append(*q, c.(Commit)) }
+
 func (q *newestFirst) Pop() any {
 	last := (*q)[len(*q)-1]
 	*q = (*q)[:len(*q)-1]
+
 	return last
 }
 
-// reach passes over what cannot be read, which then just does not count as known.
+// reach marks a commit as known. It skips one that cannot be read.
 func (h *History) reach(hash plumbing.Hash) {
 	if h.known[hash] {
 		return
 	}
-	c, err := ReadCommit(h.objects, hash)
-	if err != nil {
-		if target, _, tags, err := Peel(h.objects, hash); err == nil && len(tags) > 0 {
-			h.reach(target)
-		}
+
+	commit, err := ReadCommit(h.objects, hash)
+	if err == nil {
+		h.known[hash] = true
+		heap.Push(&h.frontier, commit)
+
 		return
 	}
-	h.known[hash] = true
-	heap.Push(&h.frontier, c)
-}
 
-func (h *History) seed() {
-	if !h.seeded {
-		h.seeded = true
-		for tip := range h.tips {
-			h.reach(tip)
-		}
-		h.seeds = slices.Clone(h.frontier)
+	target, _, tags, err := Peel(h.objects, hash)
+	if err == nil && len(tags) > 0 {
+		h.reach(target)
 	}
 }
 
-// step goes behind the newest commit of the frontier.
+// start reads the tips, which an idle fetch never needs to.
+func (h *History) start() {
+	if h.started {
+		return
+	}
+	h.started = true
+
+	for tip := range h.tips {
+		h.reach(tip)
+	}
+	h.tipCommits = slices.Clone(h.frontier)
+}
+
+// step reaches the parents of the newest commit of the frontier.
 func (h *History) step() {
-	if c := heap.Pop(&h.frontier).(Commit); !h.shallow[c.Hash] {
-		for _, parent := range c.Parents {
-			h.reach(parent)
-		}
+	commit := heap.Pop(&h.frontier).(Commit)
+	if h.shallow[commit.Hash] {
+		return
+	}
+
+	for _, parent := range commit.Parents {
+		h.reach(parent)
 	}
 }
 
-// behindTips may say no where a commit is dated later than its child. That costs only work.
-func (h *History) behindTips(c Commit) bool {
-	for h.seed(); !h.known[c.Hash] && len(h.frontier) > 0 && h.frontier[0].time >= c.time && h.ctx.Err() == nil; {
+func (h *History) canStep() bool {
+	return len(h.frontier) > 0 && h.ctx.Err() == nil
+}
+
+// reachesByDate may say no where a commit is dated later than its child. That costs only work.
+func (h *History) reachesByDate(c Commit) bool {
+	h.start()
+	for !h.known[c.Hash] && h.canStep() && h.frontier[0].time >= c.time {
 		h.step()
 	}
+
 	return h.known[c.Hash]
 }
 
-// IsTip says whether hash is one of the tips.
-func (h *History) IsTip(hash plumbing.Hash) bool { return h.tips[hash] }
+// IsTip reports whether hash is one of the tips.
+func (h *History) IsTip(hash plumbing.Hash) bool {
+	return h.tips[hash]
+}
 
-// Covers says whether hash is a tip, or a commit that was found behind one without a long search.
-func (h *History) Covers(hash plumbing.Hash) bool {
+// ContainsByDate reports whether hash is a tip, or a commit that a short search finds behind one.
+func (h *History) ContainsByDate(hash plumbing.Hash) bool {
 	if h.tips[hash] || h.known[hash] {
 		return true
 	}
-	c, err := ReadCommit(h.objects, hash)
-	return err == nil && h.behindTips(c)
+
+	commit, err := ReadCommit(h.objects, hash)
+
+	return err == nil && h.reachesByDate(commit)
 }
 
-// Holds says for certain whether the commit is a tip or lies behind one.
-func (h *History) Holds(hash plumbing.Hash) bool {
-	for h.seed(); !h.known[hash] && len(h.frontier) > 0 && h.ctx.Err() == nil; {
+// Contains reports for certain whether a commit is reachable from the tips.
+func (h *History) Contains(hash plumbing.Hash) bool {
+	h.start()
+	for !h.known[hash] && h.canStep() {
 		h.step()
 	}
+
 	return h.known[hash]
 }
 
@@ -112,33 +138,71 @@ func (h *History) Holds(hash plumbing.Hash) bool {
 // on the way is missing. It returns the commits that it passed, which count as known
 // from then on, and the known ones that it stopped at. If isNew is set, it says which
 // commits need not be looked for behind the tips.
-func (h *History) Since(roots []plumbing.Hash, shallow Set, isNew func(plumbing.Hash) bool) (passed, edge Set, err error) {
-	passed, edge = Set{}, Set{}
-	for roots = slices.Clone(roots); len(roots) > 0; {
-		hash := roots[len(roots)-1]
-		if roots = roots[:len(roots)-1]; passed[hash] {
+func (h *History) Since(roots []plumbing.Hash, shallow Set, isNew func(plumbing.Hash) bool) (passed, boundary Set, err error) {
+	passed = Set{}
+	boundary = Set{}
+
+	stack := slices.Clone(roots)
+	for len(stack) > 0 {
+		hash := stack[len(stack)-1]
+		stack = stack[:len(stack)-1]
+
+		if passed[hash] {
 			continue
 		}
 		if h.known[hash] || h.tips[hash] {
-			edge[hash] = true
+			boundary[hash] = true
 			continue
 		}
-		c, err := ReadCommit(h.objects, hash)
+
+		commit, err := ReadCommit(h.objects, hash)
 		if err := cmp.Or(err, h.ctx.Err()); err != nil {
 			return nil, nil, err
 		}
-		if (isNew == nil || !isNew(hash)) && h.behindTips(c) {
-			edge[hash] = true
+
+		mayBeOld := isNew == nil || !isNew(hash)
+		if mayBeOld && h.reachesByDate(commit) {
+			boundary[hash] = true
 			continue
 		}
-		if passed[hash] = true; !shallow[hash] {
-			roots = append(roots, c.Parents...)
+
+		passed[hash] = true
+		if !shallow[hash] {
+			stack = append(stack, commit.Parents...)
 		}
 	}
-	for hash := range passed {
-		h.known[hash] = true
+
+	maps.Copy(h.known, passed)
+
+	return passed, boundary, nil
+}
+
+// AtDepth returns the commits whose shortest path from a tip has that many commits.
+// They are where a fetch of that depth cuts history.
+func AtDepth(objects pack.Objects, tips []plumbing.Hash, depth int) Set {
+	level := Set{}
+	for _, tip := range tips {
+		if commit, _, _, err := Peel(objects, tip); err == nil {
+			level[commit] = true
+		}
 	}
-	return passed, edge, nil
+
+	seen := maps.Clone(level)
+	for ; depth > 1 && len(level) > 0; depth-- {
+		next := Set{}
+		for hash := range level {
+			commit, _ := ReadCommit(objects, hash) // history ends at one that is missing
+			for _, parent := range commit.Parents {
+				if !seen[parent] {
+					seen[parent] = true
+					next[parent] = true
+				}
+			}
+		}
+		level = next
+	}
+
+	return level
 }
 
 const (
@@ -149,89 +213,37 @@ const (
 // Haves returns the commits to tell a server of: first, then the newest tips, then the
 // latest history behind those that the server is not known to share.
 func (h *History) Haves(first []plumbing.Hash, shared Set) []plumbing.Hash {
-	h.seed()
-	tips := slices.SortedFunc(slices.Values(h.seeds), func(a, b Commit) int { return cmp.Compare(b.time, a.time) })
-	haves, private := Set{}, Set{}
+	h.start()
+
+	haves := Set{}
 	for _, hash := range first {
 		if h.known[hash] && len(haves) < maxHaveTips {
 			haves[hash] = true
 		}
 	}
+
+	tips := slices.SortedFunc(slices.Values(h.tipCommits), func(a, b Commit) int { return cmp.Compare(b.time, a.time) })
 	for _, tip := range tips[:min(len(tips), maxHaveTips)] {
 		haves[tip.Hash] = true
 	}
+
+	private := Set{}
 	for hash := range haves {
 		if !shared[hash] {
 			private[hash] = true
 		}
 	}
-	behind := NewHistory(h.ctx, h.objects, private, h.shallow)
-	for behind.seed(); len(behind.frontier) > 0 && len(behind.known) < len(private)+maxHaveAncestors; {
-		if shared[behind.frontier[0].Hash] {
-			heap.Pop(&behind.frontier)
+
+	ancestors := NewHistory(h.ctx, h.objects, private, h.shallow)
+	ancestors.start()
+	for ancestors.canStep() && len(ancestors.known) < len(private)+maxHaveAncestors {
+		if shared[ancestors.frontier[0].Hash] {
+			heap.Pop(&ancestors.frontier)
 		} else {
-			behind.step()
+			ancestors.step()
 		}
 	}
-	for hash := range behind.known {
-		haves[hash] = true
-	}
+	maps.Copy(haves, ancestors.known)
+
 	return haves.Sorted()
-}
-
-// Outgoing is what a push has to send.
-type Outgoing struct {
-	Objects []plumbing.Hash
-	// Commits are the commits among them.
-	Commits []plumbing.Hash
-	// Shallows are the commits among them whose parents are not.
-	Shallows []plumbing.Hash
-	// Edge holds what they build on, and the wants that needed nothing.
-	Edge []plumbing.Hash
-}
-
-// Lacking returns the objects of wants that someone who has the tips lacks.
-func (h *History) Lacking(wants []plumbing.Hash) (out Outgoing, err error) {
-	var roots, others []plumbing.Hash
-	objects := Set{}
-	for _, want := range wants {
-		if h.tips[want] {
-			out.Edge = append(out.Edge, want)
-			continue
-		}
-		target, kind, tags, err := Peel(h.objects, want)
-		if err != nil {
-			return out, err
-		}
-		for _, tag := range tags {
-			objects[tag] = true
-		}
-		if kind == plumbing.CommitObject {
-			roots = append(roots, target)
-		} else {
-			others = append(others, target)
-		}
-	}
-	commits, edge, err := h.Since(roots, h.shallow, nil)
-	if err != nil {
-		return out, err
-	}
-	files := NewChecker(h.ctx, h.objects)
-	files.noBlobs, out.Edge = true, append(out.Edge, edge.Sorted()...)
-	for hash := range edge {
-		if len(commits) > 0 {
-			_, _ = files.Tip(hash) // what cannot be read here is not left out, and fails below if it is needed
-		}
-	}
-	files.noBlobs, files.found = false, func(hash plumbing.Hash) { objects[hash] = true }
-	for _, hash := range append(commits.Sorted(), others...) {
-		if _, err := files.Tip(hash); err != nil {
-			return out, err
-		}
-		if objects[hash] = true; h.shallow[hash] {
-			out.Shallows = append(out.Shallows, hash)
-		}
-	}
-	out.Objects, out.Commits = objects.Sorted(), commits.Sorted()
-	return out, nil
 }

@@ -31,22 +31,32 @@ func (l looseObjects) Has(hash plumbing.Hash) bool {
 	return err == nil
 }
 
-func (l looseObjects) Open(hash plumbing.Hash) (o pack.Object, err error) {
-	err = l.read(hash, func(kind plumbing.ObjectType, size int64, content io.Reader) error {
-		if o = (pack.Object{Type: kind, Size: size}); size <= 1<<20 {
-			o.Data = make([]byte, size)
-			_, err := io.ReadFull(content, o.Data)
-			return err
+// maxLooseInMemory is the size past which a loose object is streamed.
+const maxLooseInMemory = 1 << 20
+
+func (l looseObjects) Open(hash plumbing.Hash) (pack.Object, error) {
+	var o pack.Object
+	err := l.read(hash, func(kind plumbing.ObjectType, size int64, content io.Reader) error {
+		o = pack.Object{Type: kind, Size: size}
+		if size > maxLooseInMemory {
+			o.Stream = func(w io.Writer) error { return l.stream(w, hash) }
+			return nil
 		}
-		o.Stream = func(w io.Writer) error {
-			return l.read(hash, func(_ plumbing.ObjectType, _ int64, content io.Reader) error {
-				_, err := io.CopyN(w, content, size)
-				return err
-			})
-		}
-		return nil
+
+		o.Data = make([]byte, size)
+		_, err := io.ReadFull(content, o.Data)
+
+		return err
 	})
+
 	return o, err
+}
+
+func (l looseObjects) stream(w io.Writer, hash plumbing.Hash) error {
+	return l.read(hash, func(_ plumbing.ObjectType, size int64, content io.Reader) error {
+		_, err := io.CopyN(w, content, size)
+		return err
+	})
 }
 
 func (l looseObjects) read(hash plumbing.Hash, f func(plumbing.ObjectType, int64, io.Reader) error) error {
@@ -57,10 +67,12 @@ func (l looseObjects) read(hash plumbing.Hash, f func(plumbing.ObjectType, int64
 		return err
 	}
 	defer file.Close()
+
 	inflated, err := zlib.NewReader(file)
 	if err != nil {
 		return fmt.Errorf("%s: %w", file.Name(), err)
 	}
+
 	content := bufio.NewReader(inflated)
 	header, err := content.ReadSlice(0)
 	word, digits, _ := strings.Cut(strings.TrimSuffix(string(header), "\x00"), " ")
@@ -69,5 +81,6 @@ func (l looseObjects) read(hash plumbing.Hash, f func(plumbing.ObjectType, int64
 	if errors.Join(err, kindErr, sizeErr) != nil {
 		return fmt.Errorf("%s is not a Git object", file.Name())
 	}
+
 	return f(kind, int64(size), content)
 }

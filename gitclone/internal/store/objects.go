@@ -4,16 +4,16 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/object"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/pack"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // A Set is a set of hashes.
@@ -29,25 +29,14 @@ func SetOf(hashes ...plumbing.Hash) Set {
 	return set
 }
 
+// ValuesOf returns the hashes that refs point at.
+func ValuesOf(refs map[string]plumbing.Hash) Set {
+	return SetOf(slices.Collect(maps.Values(refs))...)
+}
+
 // Sorted lists the set.
 func (s Set) Sorted() []plumbing.Hash {
 	return slices.SortedFunc(maps.Keys(s), func(a, b plumbing.Hash) int { return bytes.Compare(a[:], b[:]) })
-}
-
-// layers looks for an object in each of its parts in turn.
-type layers []pack.Objects
-
-func (l layers) Has(hash plumbing.Hash) bool {
-	return slices.ContainsFunc(l, func(part pack.Objects) bool { return part.Has(hash) })
-}
-
-func (l layers) Open(hash plumbing.Hash) (pack.Object, error) {
-	for _, part := range l {
-		if o, err := part.Open(hash); !errors.Is(err, plumbing.ErrObjectNotFound) {
-			return o, err
-		}
-	}
-	return pack.Object{}, plumbing.ErrObjectNotFound
 }
 
 // A MissingError names an object that should be there. It matches [fault.ErrIncomplete].
@@ -58,7 +47,7 @@ func (e *MissingError) Error() string {
 }
 func (e *MissingError) Unwrap() error { return fault.ErrIncomplete }
 
-func missing(hash plumbing.Hash, err error) error {
+func objectError(hash plumbing.Hash, err error) error {
 	if errors.Is(err, plumbing.ErrObjectNotFound) {
 		return &MissingError{hash}
 	}
@@ -70,12 +59,13 @@ func Read(from pack.Objects, hash plumbing.Hash, kind plumbing.ObjectType) ([]by
 	o, err := from.Open(hash)
 	switch {
 	case err != nil:
-		return nil, missing(hash, err)
+		return nil, objectError(hash, err)
 	case o.Type != kind:
 		return nil, fmt.Errorf("the object %s is a %s, and should be a %s", hash, o.Type, kind)
 	case o.Size > pack.MaxStructure:
-		return nil, fault.Because(fault.ErrLimit, "the %s %s is larger than 128 MiB", kind, hash)
+		return nil, errs.Newf(fault.ErrLimit, "the %s %s is larger than 128 MiB", kind, hash)
 	}
+
 	return o.Bytes()
 }
 
@@ -87,8 +77,8 @@ func Encoded(kind plumbing.ObjectType, content []byte) *plumbing.MemoryObject {
 	return o
 }
 
-// hashField cuts a line "key HASH" off the start of text.
-func hashField(text []byte, key string) (hash plumbing.Hash, rest []byte, ok bool) {
+// cutHashField cuts a line "key HASH" off the start of text.
+func cutHashField(text []byte, key string) (hash plumbing.Hash, rest []byte, ok bool) {
 	end := len(key) + 40
 	if len(text) <= end || string(text[:len(key)]) != key || text[end] != '\n' {
 		return hash, text, false
@@ -110,22 +100,79 @@ func ReadCommit(from pack.Objects, hash plumbing.Hash) (Commit, error) {
 	if err != nil {
 		return Commit{}, err
 	}
-	c, ok := Commit{Hash: hash}, false
-	if c.Tree, text, ok = hashField(text, "tree "); !ok {
+
+	tree, text, ok := cutHashField(text, "tree ")
+	if !ok {
 		return Commit{}, fmt.Errorf("the commit %s names no tree", hash)
 	}
+
+	c := Commit{Hash: hash, Tree: tree}
 	for {
-		var parent plumbing.Hash
-		if parent, text, ok = hashField(text, "parent "); !ok {
+		parent, rest, ok := cutHashField(text, "parent ")
+		if !ok {
 			break
 		}
 		c.Parents = append(c.Parents, parent)
+		text = rest
 	}
-	_, text, _ = bytes.Cut(text, []byte("\ncommitter "))
-	line, _, _ := bytes.Cut(text, []byte("\n"))
-	seconds, _, _ := bytes.Cut(bytes.TrimSpace(line[bytes.LastIndexByte(line, '>')+1:]), []byte(" "))
-	c.time, _ = strconv.ParseInt(string(seconds), 10, 64) // it only orders a walk
+	c.time = commitTime(text)
+
 	return c, nil
+}
+
+// commitTime returns zero for a malformed date, since it only orders a walk.
+func commitTime(headers []byte) int64 {
+	_, line, _ := bytes.Cut(headers, []byte("\ncommitter "))
+	line, _, _ = bytes.Cut(line, []byte("\n"))
+	date := bytes.TrimSpace(line[bytes.LastIndexByte(line, '>')+1:])
+
+	digits, _, _ := bytes.Cut(date, []byte(" "))
+	seconds, _ := strconv.ParseInt(string(digits), 10, 64)
+
+	return seconds
+}
+
+// ReadBlob returns a file's content, which may be shared. It refuses one of more than limit bytes.
+func ReadBlob(from pack.Objects, file Entry, limit int64) ([]byte, error) {
+	o, err := from.Open(file.Hash)
+	switch {
+	case err != nil:
+		return nil, objectError(file.Hash, err)
+	case o.Type != plumbing.BlobObject:
+		return nil, fmt.Errorf("the file %q is a %s", file.Name, o.Type)
+	case o.Size > limit:
+		return nil, errs.Newf(fault.ErrLimit, "the file %q is larger than %d bytes", file.Name, limit)
+	}
+
+	return o.Bytes()
+}
+
+// ReadStart returns at most the first n bytes of an object.
+func ReadStart(from pack.Objects, hash plumbing.Hash, n int) ([]byte, error) {
+	o, err := from.Open(hash)
+	if err != nil {
+		return nil, objectError(hash, err)
+	}
+
+	start := prefixWriter(make([]byte, 0, n))
+	if err := o.Copy(&start); err != nil && !errors.Is(err, io.ErrShortBuffer) {
+		return nil, err
+	}
+
+	return start, nil
+}
+
+// A prefixWriter fills its capacity, and then fails.
+type prefixWriter []byte
+
+func (w *prefixWriter) Write(p []byte) (int, error) {
+	n := min(len(p), cap(*w)-len(*w))
+	*w = append(*w, p[:n]...)
+	if n < len(p) {
+		return n, io.ErrShortBuffer
+	}
+
+	return n, nil
 }
 
 // Peel follows tags from hash. It returns what they come to, and the tags on the way.
@@ -133,56 +180,27 @@ func Peel(from pack.Objects, hash plumbing.Hash) (target plumbing.Hash, kind plu
 	for {
 		o, err := from.Open(hash)
 		if err != nil {
-			return hash, kind, tags, missing(hash, err)
+			return hash, kind, tags, objectError(hash, err)
 		} else if o.Type != plumbing.TagObject {
 			return hash, o.Type, tags, nil
 		}
+
 		text, err := Read(from, hash, plumbing.TagObject)
 		if err != nil {
 			return hash, kind, tags, err
 		}
-		next, _, ok := hashField(text, "object ")
+
+		next, _, ok := cutHashField(text, "object ")
 		if !ok {
 			return hash, kind, tags, fmt.Errorf("the tag %s names no object", hash)
 		}
-		hash, tags = next, append(tags, hash)
+
+		tags = append(tags, hash)
+		hash = next
 	}
 }
 
 // NotACommit is the error for a ref that names a tree or a blob.
 func NotACommit(hash plumbing.Hash) error {
-	return fault.Because(fault.ErrRefNotFound, "%s is not a commit", hash)
-}
-
-// eachEntry calls f for the entries of a tree, with the modes that git reads them as.
-func eachEntry(from pack.Objects, tree plumbing.Hash, f func(object.TreeEntry) error) error {
-	data, err := Read(from, tree, plumbing.TreeObject)
-	// The names are parts of one string, which spares an allocation each.
-	for text := string(data); err == nil && len(data) > 0; {
-		space, end := bytes.IndexByte(data, ' '), bytes.IndexByte(data, 0)
-		if space < 0 || end < space || len(data) < end+21 {
-			return fmt.Errorf("the tree %s is malformed", tree)
-		}
-		mode, bad := strconv.ParseUint(text[:space], 8, 32)
-		if bad != nil {
-			return fmt.Errorf("the tree %s has a malformed mode", tree)
-		}
-		err = f(object.TreeEntry{Name: text[space+1 : end], Mode: canonical(mode), Hash: plumbing.Hash(data[end+1:])})
-		data, text = data[end+21:], text[end+21:]
-	}
-	return err
-}
-
-func canonical(mode uint64) filemode.FileMode {
-	switch mode &= 0o170100; {
-	case mode == 0o100100:
-		return filemode.Executable
-	case mode>>12 == 0o10:
-		return filemode.Regular
-	case mode>>12 == 0o12:
-		return filemode.Symlink
-	case mode>>12 == 0o04:
-		return filemode.Dir
-	}
-	return filemode.Submodule
+	return errs.Newf(fault.ErrRefNotFound, "%s is not a commit", hash)
 }

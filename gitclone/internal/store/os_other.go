@@ -14,9 +14,9 @@ import (
 // On Windows a file that is held open is its own lock.
 func lockedByAnother(*os.File) bool { return false }
 
-// openDead returns an owner file if its maker has died: Windows renames no open file.
+// openAbandoned returns an owner file if its maker has died: Windows renames no open file.
 // Elsewhere there is no proof.
-func openDead(path string) *os.File {
+func openAbandoned(path string) *os.File {
 	if runtime.GOOS != "windows" || os.Rename(path, path) != nil {
 		return nil
 	}
@@ -33,6 +33,7 @@ func createFile(path string, mode fs.FileMode, content pack.Object) (fileStat, e
 	if err := cmp.Or(content.Copy(file), file.Close()); err != nil {
 		return fileStat{}, err
 	}
+
 	return linkStat(path)
 }
 

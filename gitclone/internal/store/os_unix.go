@@ -19,16 +19,18 @@ func tryLock(file *os.File) error { return unix.Flock(int(file.Fd()), unix.LOCK_
 // lockedByAnother takes the lock if it can. Where there are no locks, nobody can prove the file dead.
 func lockedByAnother(file *os.File) bool { return errors.Is(tryLock(file), unix.EWOULDBLOCK) }
 
-// openDead returns an owner file, locked, if its maker has died.
-func openDead(path string) *os.File {
+// openAbandoned returns an owner file, locked, if its maker has died.
+func openAbandoned(path string) *os.File {
 	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil
 	}
+
 	if tryLock(file) != nil {
 		file.Close()
 		return nil
 	}
+
 	return file
 }
 
@@ -49,17 +51,21 @@ func (fd descriptor) Write(p []byte) (written int, err error) {
 
 // createFile makes a file where there is nothing, not even a link.
 func createFile(path string, mode fs.FileMode, content pack.Object) (fileStat, error) {
-	fd, err := -1, error(unix.EINTR)
+	fd := -1
+	err := error(unix.EINTR)
 	for errors.Is(err, unix.EINTR) {
 		fd, err = unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, uint32(mode))
 	}
+
 	if err != nil {
 		return fileStat{}, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
+
 	var stat unix.Stat_t
 	if err := cmp.Or(content.Copy(descriptor(fd)), unix.Fstat(fd, &stat), unix.Close(fd)); err != nil {
 		return fileStat{}, &fs.PathError{Op: "write", Path: path, Err: err}
 	}
+
 	return statOf(&stat), nil
 }
 

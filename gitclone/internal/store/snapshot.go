@@ -20,8 +20,8 @@ type Snapshot struct {
 	// Partial says that files' contents may be missing. The trees never are.
 	Partial bool
 
-	packs []*pack.Pack // newest first
-	holds map[plumbing.Hash]int
+	packs   []*pack.Pack // newest first
+	members map[plumbing.Hash]int
 }
 
 // Has implements [pack.Objects].
@@ -39,13 +39,13 @@ func (s Snapshot) Open(hash plumbing.Hash) (pack.Object, error) {
 	return pack.Object{}, plumbing.ErrObjectNotFound
 }
 
-// Holds says whether a tree or a blob is part of the commit, so that its server has it.
-func (s Snapshot) Holds(hash plumbing.Hash) bool {
-	_, ok := s.holds[hash]
+// Contains says whether a tree or a blob is part of the commit, so that its server has it.
+func (s Snapshot) Contains(hash plumbing.Hash) bool {
+	_, ok := s.members[hash]
 	return ok
 }
 
-func (s Snapshot) room(maxMemory int64) *pack.Room {
+func (s Snapshot) scratch(maxMemory int64) *pack.Scratch {
 	var taken int64
 	for _, p := range s.packs {
 		taken += p.Size() + int64(p.Len())*pack.Overhead
@@ -53,13 +53,27 @@ func (s Snapshot) room(maxMemory int64) *pack.Room {
 	return pack.InMemory(maxMemory, taken)
 }
 
-// Receive adds a pack, which may be thin. Together the packs take at most maxMemory.
-func (s Snapshot) Receive(ctx context.Context, from io.Reader, maxMemory int64) (Snapshot, error) {
-	p, err := pack.Index(ctx, from, pack.Options{Room: s.room(maxMemory), Bases: s})
+// A Receiver adds packs to a Snapshot. Together they take at most its memory limit.
+type Receiver struct {
+	Snapshot
+	ctx       context.Context
+	maxMemory int64
+}
+
+// Receiver returns a Receiver that starts with s, and leaves s as it is.
+func (s Snapshot) Receiver(ctx context.Context, maxMemory int64) *Receiver {
+	return &Receiver{Snapshot: s, ctx: ctx, maxMemory: maxMemory}
+}
+
+// Receive adds a pack, which may be thin.
+func (r *Receiver) Receive(from io.Reader) error {
+	p, err := pack.Index(r.ctx, from, pack.Options{Scratch: r.scratch(r.maxMemory), Bases: r.Snapshot})
 	if err != nil {
-		return s, err
+		return err
 	}
-	return s.With(p), nil
+	r.Snapshot = r.With(p)
+
+	return nil
 }
 
 // With adds a pack that is in memory.
@@ -72,7 +86,7 @@ func (s Snapshot) With(p *pack.Pack) Snapshot {
 // with partial, its trees.
 func (s Snapshot) At(ctx context.Context, hash plumbing.Hash, partial bool) (Snapshot, error) {
 	c := NewChecker(ctx, s)
-	c.noBlobs = partial
+	c.NoBlobs = partial
 	commit, err := c.Tip(hash)
 	if err == nil && commit.Hash.IsZero() {
 		err = NotACommit(hash)
@@ -80,43 +94,56 @@ func (s Snapshot) At(ctx context.Context, hash plumbing.Hash, partial bool) (Sna
 	if err != nil {
 		return Snapshot{}, err
 	}
-	return Snapshot{Commit: commit, Partial: partial, packs: s.packs, holds: c.paths}, nil
+
+	return Snapshot{Commit: commit, Partial: partial, packs: s.packs, members: c.checked}, nil
 }
 
-// Settle prepares s to be kept between calls. Once packs have piled up, or history
+// Compact prepares s to be kept between calls. Once packs have piled up, or history
 // came along, it drops what the commit does not need. If that does not fit beside
 // them, it gives up the snapshot, which is only a cache.
-func (s Snapshot) Settle(ctx context.Context, maxMemory int64) Snapshot {
+func (s Snapshot) Compact(ctx context.Context, maxMemory int64) Snapshot {
 	objects := 0
 	for _, p := range s.packs {
 		objects += p.Len()
 	}
-	if len(s.packs) > maxSnapshotPacks || objects > 2*len(s.holds)+100 {
-		merged, err := pack.Merge(ctx, s.room(maxMemory), s.packs, func(hash plumbing.Hash) bool { return hash == s.Hash || s.Holds(hash) })
+
+	if len(s.packs) > maxSnapshotPacks || objects > 2*len(s.members)+100 {
+		merged, err := pack.Merge(ctx, s.scratch(maxMemory), s.packs, func(hash plumbing.Hash) bool { return hash == s.Hash || s.Contains(hash) })
 		if err != nil {
 			return Snapshot{}
 		}
 		s.packs = []*pack.Pack{merged}
 	}
+
 	for _, p := range s.packs {
 		p.Shrink()
 	}
+
 	return s
 }
 
-// Descends says whether the commits that s has lead from tip to ancestor, which it need not have.
-func (s Snapshot) Descends(tip, ancestor plumbing.Hash) bool {
+// Descends reports whether the commits that objects has lead from one of tips to
+// ancestor, which it need not have.
+func Descends(objects pack.Objects, ancestor plumbing.Hash, tips ...plumbing.Hash) bool {
 	seen := Set{}
-	for next := []plumbing.Hash{tip}; len(next) > 0; next = next[1:] {
-		if next[0] == ancestor {
+	queue := slices.Clone(tips)
+
+	for len(queue) > 0 {
+		hash := queue[0]
+		queue = queue[1:]
+
+		if hash == ancestor {
 			return true
-		} else if seen[next[0]] {
+		}
+		if seen[hash] {
 			continue
 		}
-		seen[next[0]] = true
-		if c, err := ReadCommit(s, next[0]); err == nil {
-			next = append(next, c.Parents...)
+		seen[hash] = true
+
+		if commit, err := ReadCommit(objects, hash); err == nil {
+			queue = append(queue, commit.Parents...)
 		}
 	}
+
 	return false
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/object"
 
+	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/gitclone/internal/names"
 	"github.com/latchkey/latchkey/gitclone/internal/pack"
 )
 
@@ -79,7 +81,7 @@ func TestHistoryCostsWhatLiesBetween(t *testing.T) {
 			t.Errorf("%s: %d haves for a tip that the server has, and %d for another", name, len(shared), len(private))
 		}
 		// A commit that is there is not whole for that.
-		if _, _, err := h.Since([]plumbing.Hash{o.commit(date(1), o.commit(date(0), plumbing.Hash{2}))}, nil, nil); !errors.As(err, new(*MissingError)) || !h.Holds(line[1]) || h.Holds(plumbing.Hash{2}) {
+		if _, _, err := h.Since([]plumbing.Hash{o.commit(date(1), o.commit(date(0), plumbing.Hash{2}))}, nil, nil); !errors.As(err, new(*MissingError)) || !h.Contains(line[1]) || h.Contains(plumbing.Hash{2}) {
 			t.Errorf("%s: error = %v", name, err)
 		}
 	}
@@ -97,7 +99,7 @@ func TestToMerge(t *testing.T) {
 		{[]int64{1, 1e6}, 60, 2},
 		{[]int64{1}, 60, 0},
 	} {
-		if got := toMerge(tc.sizes, tc.total); got != tc.want {
+		if got := countToMerge(tc.sizes, tc.total); got != tc.want {
 			t.Errorf("%v of %d: %d, want %d", tc.sizes, tc.total, got, tc.want)
 		}
 	}
@@ -133,8 +135,8 @@ func (f folder) fetch(content string) plumbing.Hash {
 	hash := o.add(plumbing.BlobObject, content)
 	f.with(func(r *Repo) {
 		check(r.Receive(must(pack.Write(f.Context(), pack.InMemory(1<<20, 0), o, []plumbing.Hash{hash})).Reader()))
-		check(r.Keep())
-		must(r.Tidy())
+		check(r.StoreReceived())
+		must(r.MergePacks())
 	})
 	return hash
 }
@@ -146,7 +148,7 @@ func (f folder) read(hash plumbing.Hash) string {
 func (f folder) move(updates ...Update) (err error) {
 	f.with(func(r *Repo) {
 		must(r.Refs())
-		_, err = r.Move(updates)
+		_, err = r.UpdateRefs(updates)
 	})
 	return err
 }
@@ -172,7 +174,7 @@ func TestPacksAreMergedUnderAnOpenRepository(t *testing.T) {
 	}
 }
 
-func TestWhatGoGitLeavesOnAFullDiskIsMended(t *testing.T) {
+func TestWhatGoGitLeavesOnAFullDiskIsRepaired(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
 	a, b := f.fetch("a"), f.fetch("b")
@@ -208,6 +210,7 @@ func TestManyRefsArePacked(t *testing.T) {
 			t.Errorf("%s: error = %v", name, err)
 		}
 	}
+	removed[1].Old = b
 	check(f.move(append([]Update{{Name: "refs/remotes/origin/x", New: b}}, removed...)...))
 	f.with(func(r *Repo) {
 		want := map[string]plumbing.Hash{"refs/heads/mine": a, "refs/tags/loose": a, "refs/remotes/origin/x": b}
@@ -220,12 +223,12 @@ func TestManyRefsArePacked(t *testing.T) {
 func TestOnlyTheLocksOfTheDeadAreBroken(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t)
-	dead, alive := must(newClaim(f.dir, scratchPrefix)), must(newClaim(f.dir, scratchPrefix))
-	defer alive.release()
+	dead, alive := must(newTempDir(f.dir, tempPrefix)), must(newTempDir(f.dir, tempPrefix))
+	defer alive.remove()
 	check(errors.Join(dead.link(f.dir+"/refs/tags/dead.lock"), dead.link(f.dir+"/shallow.lock"), dead.owner.Close(), alive.link(f.dir+"/refs/tags/alive.lock")))
 	f.write("refs/tags/gits.lock", "")
 	check(f.move(Update{Name: "refs/tags/dead", New: plumbing.Hash{1}}))
-	if got := f.glob("refs/tags/*"); exists(dead.dir) || !exists(alive.dir) || exists(f.dir+"/shallow.lock") || strings.Join(got, " ") != "refs/tags/alive.lock refs/tags/dead refs/tags/gits.lock" {
+	if got := f.glob("refs/tags/*"); exists(dead.path) || !exists(alive.path) || exists(f.dir+"/shallow.lock") || strings.Join(got, " ") != "refs/tags/alive.lock refs/tags/dead refs/tags/gits.lock" {
 		t.Errorf("the files are %v", got)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -233,7 +236,7 @@ func TestOnlyTheLocksOfTheDeadAreBroken(t *testing.T) {
 	r := must(Open(ctx, f.Storer, 0))
 	defer r.Close()
 	must(r.Refs())
-	if _, err := r.Move([]Update{{Name: "refs/tags/gits", New: plumbing.Hash{1}}}); !errors.Is(err, context.DeadlineExceeded) {
+	if _, err := r.UpdateRefs([]Update{{Name: "refs/tags/gits", New: plumbing.Hash{1}}}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("error = %v, want a wait for git's lock", err)
 	}
 }
@@ -243,8 +246,9 @@ func TestSettingsThatGoGitRefuses(t *testing.T) {
 	f := newFolder(t)
 	f.write("config", "\ufeff[branch.old]\r\n\trebase = merges\r\n[alias]\n\tx = a \\\n[remote \"origin\"] b\n[Remote \"origin\"]\r\n\turl = host:r\r\n\tfetch = ^refs/x ; why\n\tprune\n[remote \"other\"]\n\tfetch = y\n")
 	f.with(func(r *Repo) {
-		if urls, fetch, err := r.Remote("origin"); err != nil || fmt.Sprint(urls, fetch) != "[host:r] [^refs/x]" {
-			t.Errorf("got %q and %q (%v)", urls, fetch, err)
+		remote := must(r.Config("remote")).Section("remote").Subsection("origin")
+		if urls, fetch := remote.OptionAll("url"), remote.OptionAll("fetch"); fmt.Sprint(urls, fetch) != "[host:r] [^refs/x]" {
+			t.Errorf("got %q and %q", urls, fetch)
 		}
 	})
 }
@@ -265,11 +269,11 @@ func TestAKilledClone(t *testing.T) {
 	t.Parallel()
 	// killed leaves what a clone of a and b/c does when it dies with that many of them moved up.
 	killed := func(dir string, moved int) {
-		c := must(newClaim(dir, stagingPrefix))
-		work := filepath.Join(c.dir, workFolder)
+		c := must(newTempDir(dir, stagingPrefix))
+		work := filepath.Join(c.path, workFolder)
 		check(errors.Join(os.MkdirAll(work+"/b", 0o755), os.WriteFile(work+"/a", nil, 0o644), os.WriteFile(work+"/b/c", nil, 0o644), c.owner.Close()))
 		for _, name := range []string{"a", "b"}[:moved] {
-			check(errors.Join(os.WriteFile(filepath.Join(c.dir, movingFile), []byte("a/b//"), 0o644), os.Rename(filepath.Join(work, name), filepath.Join(dir, name))))
+			check(errors.Join(os.WriteFile(filepath.Join(c.path, journalFile), []byte("a/b//"), 0o644), os.Rename(filepath.Join(work, name), filepath.Join(dir, name))))
 		}
 	}
 	for name, tc := range map[string]struct {
@@ -286,12 +290,12 @@ func TestAKilledClone(t *testing.T) {
 			check(os.Chtimes(dir+"/b/c", time.Time{}, time.Now().Add(time.Hour)))
 		}, "b/c"},
 		"a user's own":     {func(dir string) { check(os.Mkdir(filepath.Join(dir, stagingPrefix+"my-own-notes"), 0o755)) }, ".clone-*-notes"},
-		"not yet":          {func(dir string) { t.Cleanup(must(newClaim(dir, stagingPrefix)).release) }, ".clone-*/" + ownerFile},
+		"not yet":          {func(dir string) { t.Cleanup(must(newTempDir(dir, stagingPrefix)).remove) }, ".clone-*/" + ownerFile},
 		"only by its name": {func(dir string) { check(os.MkdirAll(filepath.Join(dir, stagingPrefix+randomName(), "mine"), 0o755)) }, ".clone-*/mine"},
 	} {
 		dir := t.TempDir()
 		tc.leave(dir)
-		_, err := FillFolder(dir, func(staging string) error { return os.WriteFile(staging+"/new", nil, 0o644) })
+		err := FillFolder(dir, func(staging string) error { return os.WriteFile(staging+"/new", nil, 0o644) })
 		if all := must(fs.Glob(os.DirFS(dir), "*")); tc.stays == "" && (err != nil || !slices.Equal(all, []string{"new"})) {
 			t.Errorf("%s: the folder holds %v (%v)", name, all, err)
 		} else if tc.stays != "" && (!errors.Is(err, fs.ErrExist) || len(must(fs.Glob(os.DirFS(dir), tc.stays))) != 1) {
@@ -308,7 +312,7 @@ func FuzzObjects(f *testing.F) {
 		_, _ = ReadCommit(o, o.add(plumbing.CommitObject, content))
 		_, _, _, _ = Peel(o, o.add(plumbing.TagObject, content))
 		c := &checkout{ctx: t.Context(), objects: o}
-		if c.plan(o.add(plumbing.TreeObject, content), nil) != nil {
+		if c.plan(o.add(plumbing.TreeObject, content), names.Selection{}) != nil {
 			return
 		}
 		for _, file := range c.files {
@@ -317,4 +321,84 @@ func FuzzObjects(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAnUpdateComparesItsOldValue(t *testing.T) {
+	t.Parallel()
+	old, theirs, ours := plumbing.Hash{1}, plumbing.Hash{2}, plumbing.Hash{3}
+	const name, other = "refs/remotes/origin/main", "refs/tags/theirs"
+
+	for _, others := range []int{0, maxLoose + 1} {
+		for _, where := range []string{"loose", "packed"} {
+			for _, target := range []plumbing.Hash{ours, plumbing.ZeroHash} {
+				f := newFolder(t)
+				f.write(name, old.String())
+				f.write(other, old.String())
+				updates := []Update{{name, old, target}}
+				for i := range others {
+					updates = append(updates, Update{Name: plumbing.ReferenceName(fmt.Sprint("refs/tags/", i)), New: ours})
+				}
+
+				f.with(func(r *Repo) {
+					must(r.Refs())
+					if where == "loose" {
+						f.write(name, theirs.String())
+						f.write(other, theirs.String())
+					} else {
+						f.write("packed-refs", fmt.Sprintf("%s %s\n%[1]s %[3]s\n", theirs, name, other))
+						check(errors.Join(os.Remove(f.dir+"/"+name), os.Remove(f.dir+"/"+other)))
+					}
+
+					made, err := r.UpdateRefs(updates)
+					refs := must(r.Refs())
+					if !errors.Is(err, fault.ErrStale) || len(made) != others || refs[name] != theirs || refs[other] != theirs {
+						t.Errorf("%s, to %s, beside %d: made %d, and the refs are at %s and %s (%v)", where, target, others, len(made), refs[name], refs[other], err)
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestMergeShallow(t *testing.T) {
+	a, b, c, d := plumbing.Hash{1}, plumbing.Hash{2}, plumbing.Hash{3}, plumbing.Hash{4}
+	if got := must(mergeShallow(SetOf(a, b), SetOf(a, c), SetOf(a, b, d))); !maps.Equal(got, SetOf(a, c, d)) {
+		t.Errorf("got %v, want our change and theirs", got)
+	}
+	if _, err := mergeShallow(SetOf(a), SetOf(a, c), SetOf()); !errors.Is(err, fault.ErrStale) {
+		t.Errorf("error = %v after a commit that we rely on has gone", err)
+	}
+}
+
+func TestAPackThatAppearsLaterIsFound(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	f.with(func(r *Repo) {
+		if !r.Has(f.fetch("a")) || string(must(must(r.Open(f.fetch("b"))).Bytes())) != "b" {
+			t.Error("an object is missing")
+		}
+	})
+}
+
+func TestRepositoryFormats(t *testing.T) {
+	t.Parallel()
+	const version1 = "[core]\n\trepositoryformatversion = 1\n"
+	for config, supported := range map[string]bool{
+		version1 + "[extensions]\n\trefStorage = files\n\tworktreeConfig\n": true,
+		"[extensions]\n\tunknown = 1\n":                                     true,
+		version1 + "[Extensions]\n\tunknown = 1\n":                          false,
+		version1 + "[extensions]\n\trefstorage = reftable\n":                false,
+		version1 + "[extensions]\r\n\tobjectformat = sha256\r\n":            false,
+		"[core]\n\trepositoryformatversion = 2\n":                           false,
+	} {
+		f := newFolder(t)
+		f.write("config", config)
+		r, err := Open(t.Context(), f.Storer, 0)
+		if err == nil {
+			r.Close()
+		}
+		if (err == nil) != supported || err != nil && !errors.Is(err, errors.ErrUnsupported) {
+			t.Errorf("%q: error = %v", config, err)
+		}
+	}
 }

@@ -25,14 +25,18 @@ func (s *Server) GoGit(ctx context.Context, service string) (*GoGitSession, erro
 	if err != nil {
 		return nil, err
 	}
+
 	refs := packp.NewAdvRefs()
 	if err := refs.Capabilities.Decode([]byte(strings.Join(c.capabilities, " "))); err != nil {
 		return nil, c.end(fmt.Errorf("the server's capabilities: %w", err))
 	}
+
 	refs.Capabilities.Delete(capability.ThinPack) // go-git cannot index one
-	if refs.Shallows = c.refs.Shallows; !c.refs.Head.IsZero() {
+	refs.Shallows = c.refs.Shallows
+	if !c.refs.Head.IsZero() {
 		refs.Head = &c.refs.Head
 	}
+
 	for name, hash := range c.refs.Tips {
 		if plumbing.ReferenceName(name).Validate() == nil {
 			refs.References[name] = hash
@@ -41,50 +45,58 @@ func (s *Server) GoGit(ctx context.Context, service string) (*GoGitSession, erro
 			}
 		}
 	}
+
 	return &GoGitSession{c, refs}, nil
 }
 
 // End finishes the session, and explains err by what the server said and did.
 func (g *GoGitSession) End(err error) error { return g.session.end(err) }
 
-// Said returns a reason made printable, and all that the server has printed.
-func (g *GoGitSession) Said(reason string) (printable, message string) {
-	return g.session.said.clean(reason), g.session.said.String()
+// Messages returns a reason made printable, and all that the server has printed.
+func (g *GoGitSession) Messages(reason string) (printable, message string) {
+	return g.session.messages.sanitize(reason), g.session.messages.String()
 }
 
 // Upload sends a whole request in one go, and returns the reply from the start of the pack.
 func (g *GoGitSession) Upload(r *packp.UploadPackRequest) (io.Reader, packp.ShallowUpdate, error) {
 	var text request
 	err := errors.Join(r.UploadRequest.Encode(&text), r.UploadHaves.Encode(&text, false))
-	if text.line("done"); err == nil {
+	text.line("done")
+	if err == nil {
 		err = g.session.send(body{head: text.String()}, true)
 	}
-	var cut Cut
+
+	var cut ShallowUpdate
 	if err == nil {
-		cut, err = readCut(g.session.in, false)
+		cut, err = readShallowUpdate(g.session.in, false)
 	}
+
 	return g.session.in.in, packp.ShallowUpdate(cut), err
 }
 
 // Receive sends a push, and returns the server's report if it was asked for one.
 func (g *GoGitSession) Receive(r *packp.ReferenceUpdateRequest) (*packp.ReportStatus, error) {
-	banded := r.Capabilities.Supports(capability.Sideband)
-	if !banded && g.session.has("side-band-64k") { // for a hook's words
-		banded = r.Capabilities.Set(capability.Sideband64k) == nil
+	sideband := r.Capabilities.Supports(capability.Sideband)
+	if !sideband && g.session.has("side-band-64k") { // for a hook's message
+		sideband = r.Capabilities.Set(capability.Sideband64k) == nil
 	}
+
 	var commands strings.Builder
 	head := *r
 	head.Packfile = nil
 	if err := head.Encode(&commands); err != nil {
 		return nil, err
 	}
-	reply, err := g.session.receive(body{head: commands.String(), once: r.Packfile}, banded, r.Progress)
+
+	reply, err := g.session.receive(body{head: commands.String(), once: r.Packfile}, sideband, r.Progress)
 	if !r.Capabilities.Supports(capability.ReportStatus) || err != nil && len(reply) == 0 {
 		return nil, err
 	}
+
 	report := packp.NewReportStatus()
 	if malformed := report.Decode(bytes.NewReader(reply)); malformed != nil {
 		return nil, errors.Join(err, fmt.Errorf("the server's report on the push: %w", malformed))
 	}
+
 	return report, nil
 }

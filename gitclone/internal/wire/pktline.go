@@ -12,6 +12,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 const (
@@ -24,10 +25,13 @@ const (
 // A request is built of pkt-lines.
 type request struct{ strings.Builder }
 
-// line adds the words as one line.
+// line adds the words as one line of text.
 func (r *request) line(words ...string) {
-	text := strings.Join(words, " ")
-	fmt.Fprintf(r, "%04x%s\n", len(text)+5, text)
+	r.packet(strings.Join(words, " ") + "\n")
+}
+
+func (r *request) packet(payload string) {
+	fmt.Fprintf(r, "%04x%s", len(payload)+4, payload)
 }
 
 func (r *request) each(word string, hashes []plumbing.Hash) {
@@ -43,33 +47,36 @@ func (e errorLine) Error() string { return string(e) }
 
 var errNotPktLine = errors.New("the server's reply is not Git's protocol")
 
-// lines reads pkt-lines. The reader's buffer must hold the longest.
-type lines struct {
+// A pktReader reads pkt-lines. The reader's buffer must hold the longest.
+type pktReader struct {
 	in   *bufio.Reader
 	left int // how much more text may be read as one list
 }
 
-func newLines(r io.Reader) *lines {
-	return &lines{in: bufio.NewReaderSize(r, 2*maxLine), left: maxList}
+func newPktReader(r io.Reader) *pktReader {
+	return &pktReader{in: bufio.NewReaderSize(r, 2*maxLine), left: maxList}
 }
 
 // next returns a line that is good until the next read. It is nil for a flush, and
 // empty for a delimiter.
-func (l *lines) next() ([]byte, error) {
+func (l *pktReader) next() ([]byte, error) {
 	head, err := l.in.Peek(4)
 	if err != nil {
 		return nil, endedEarly(err)
 	}
+
 	var size [2]byte
 	_, err = hex.Decode(size[:], head)
 	n := int(size[0])<<8 | int(size[1])
 	if err != nil || n == 3 || n > maxLine+4 {
 		return nil, errNotPktLine
 	}
+
 	line, err := l.in.Peek(max(n, 4))
 	if err != nil {
 		return nil, endedEarly(err)
 	}
+
 	_, _ = l.in.Discard(len(line)) // it is buffered
 	if n == 0 {
 		return nil, nil
@@ -77,14 +84,16 @@ func (l *lines) next() ([]byte, error) {
 	if words, failed := bytes.CutPrefix(line[4:], []byte("ERR ")); failed {
 		return nil, errorLine(words)
 	}
+
 	return line[4:], nil
 }
 
 // text is next for a line of a list, without its line feed. end is true for a flush.
-func (l *lines) text() (line string, end bool, err error) {
+func (l *pktReader) text() (line string, end bool, err error) {
 	raw, err := l.next()
-	if l.left -= len(raw) + 4; l.left < 0 {
-		return "", false, fault.Because(fault.ErrLimit, "the server's list of refs is larger than 64 MiB")
+	l.left -= len(raw) + 4
+	if l.left < 0 {
+		return "", false, errs.Newf(fault.ErrLimit, "the server's list of refs is larger than 64 MiB")
 	}
 	return string(bytes.TrimSuffix(raw, []byte("\n"))), raw == nil, err
 }
@@ -111,39 +120,53 @@ const (
 	bandError
 )
 
-// bands gives the data band, and keeps the messages. Unlike go-git's demultiplexer
+// A sidebandReader reads the data band, and keeps the messages. Unlike go-git's demultiplexer
 // it stays ended, tells a cut from an end, and returns the server's last words as such.
-type bands struct {
-	lines    *lines
-	said     *transcript
+type sidebandReader struct {
+	lines    *pktReader
+	messages *messageLog
 	progress io.Writer
 	pending  []byte
 	err      error
 }
 
-func (b *bands) Read(p []byte) (int, error) {
+func (b *sidebandReader) Read(p []byte) (int, error) {
 	for len(b.pending) == 0 && b.err == nil {
-		var line []byte
-		switch line, b.err = b.lines.next(); {
-		case b.err != nil:
-		case line == nil:
-			b.err = io.EOF
-		case len(line) == 0:
-		case line[0] == bandData:
-			b.pending = line[1:]
-		case line[0] == bandProgress:
-			_, _ = b.said.Write(line[1:])
-			if b.progress != nil {
-				_, _ = b.progress.Write(line[1:]) // a broken display is no reason to stop
-			}
-		default:
-			b.err = errorLine(line[1:])
-		}
+		b.err = b.readPacket()
 	}
 	if len(b.pending) == 0 {
 		return 0, b.err
 	}
+
 	n := copy(p, b.pending)
 	b.pending = b.pending[n:]
+
 	return n, nil
+}
+
+func (b *sidebandReader) readPacket() error {
+	packet, err := b.lines.next()
+	switch {
+	case err != nil:
+		return err
+	case packet == nil:
+		return io.EOF
+	case len(packet) == 0:
+		return nil
+	}
+
+	payload := packet[1:]
+	switch packet[0] {
+	case bandData:
+		b.pending = payload
+	case bandProgress:
+		_, _ = b.messages.Write(payload)
+		if b.progress != nil {
+			_, _ = b.progress.Write(payload) // a broken display is no reason to stop
+		}
+	default:
+		return errorLine(payload)
+	}
+
+	return nil
 }

@@ -31,7 +31,7 @@ func pkt(lines ...string) (out []byte) {
 }
 
 func TestWhatTheServersWordsMean(t *testing.T) {
-	for said, want := range map[SaidError]error{
+	for serverErr, want := range map[ServerMessageError]error{
 		{Message: "GitLab: The repository is temporarily read-only. Please try again later."}:        nil,
 		{StatusCode: 403, Message: "The repository is temporarily read-only."}:                       nil,
 		{Message: "ERROR: The key you are authenticating with has been marked as read only."}:        sshx.ErrAuth,
@@ -44,8 +44,8 @@ func TestWhatTheServersWordsMean(t *testing.T) {
 		{StatusCode: 404}: fault.ErrRepositoryNotFound,
 		{StatusCode: 500, Message: "permission denied"}: nil,
 	} {
-		if got := said.kind(); !errors.Is(got, want) {
-			t.Errorf("%v: %v, want %v", &said, got, want)
+		if got := serverErr.kind(); !errors.Is(got, want) {
+			t.Errorf("%v: %v, want %v", &serverErr, got, want)
 		}
 	}
 }
@@ -83,11 +83,11 @@ func TestARequestHoldsOnlyWhatTheServerOffers(t *testing.T) {
 		"version 2,fetch":                  pkt("command=fetch\n", delimiter, "ofs-delta\n", "thin-pack\n", "include-tag\n", "no-progress\n", "want H\n", "done\n", flush),
 		"version 2,fetch=filter wait-some": pkt("command=fetch\n", delimiter, "ofs-delta\n", "thin-pack\n", "include-tag\n", "no-progress\n", "want H\n", "filter blob:none\n", "done\n", flush),
 	} {
-		g := greeting{capabilities: strings.Fields(offered)}
+		g := advertisement{capabilities: strings.Fields(offered)}
 		if g.version2 = strings.HasPrefix(offered, "version 2"); g.version2 {
 			g.capabilities = strings.Split(offered, ",")
 		}
-		text, _ := g.encode(f)
+		text, _ := g.encodeFetch(f)
 		if got := words([]byte(text)); got != strings.ReplaceAll(words(want), "H", someHash) {
 			t.Errorf("%q is asked:\n%s", offered, text)
 		}
@@ -96,7 +96,7 @@ func TestARequestHoldsOnlyWhatTheServerOffers(t *testing.T) {
 
 // words returns the lines of a request, with | between them.
 func words(request []byte) (all string) {
-	in := newLines(bytes.NewReader(request))
+	in := newPktReader(bytes.NewReader(request))
 	for line, _, err := in.text(); err == nil; line, _, err = in.text() {
 		all += line + "|"
 	}
@@ -104,11 +104,11 @@ func words(request []byte) (all string) {
 }
 
 func TestRepliesOfVersion2ThatAreRefused(t *testing.T) {
-	_, sha256 := readGreeting(newLines(bytes.NewReader(pkt("version 2\n", "object-format=sha256\n", flush))))
-	_, badRef := readRefs(newLines(bytes.NewReader(pkt("unborn HEAD symref-target:refs/heads/a", "nonsense", flush))))
-	_, cut := readRefs(newLines(bytes.NewReader(pkt(someHash + " HEAD"))))
-	_, noPack := readCut(newLines(bytes.NewReader(pkt("acknowledgments\n", "NAK\n", flush))), true)
-	_, other := readCut(newLines(bytes.NewReader(pkt("packfile-uris\n"))), true)
+	_, sha256 := readAdvertisement(newPktReader(bytes.NewReader(pkt("version 2\n", "object-format=sha256\n", flush))))
+	_, badRef := readRefs(newPktReader(bytes.NewReader(pkt("unborn HEAD symref-target:refs/heads/a", "nonsense", flush))))
+	_, cut := readRefs(newPktReader(bytes.NewReader(pkt(someHash + " HEAD"))))
+	_, noPack := readShallowUpdate(newPktReader(bytes.NewReader(pkt("acknowledgments\n", "NAK\n", flush))), true)
+	_, other := readShallowUpdate(newPktReader(bytes.NewReader(pkt("packfile-uris\n"))), true)
 	_, partial := readReport(pkt("unpack ok\n", "ok refs/a\n", flush), []Command{{Name: "refs/a"}, {Name: "refs/b"}})
 	for want, err := range map[string]error{"SHA-256": sha256, "nonsense": badRef, "ended early": cut, "no pack": noPack, "in place of a pack": other, "leaves out refs/b": partial} {
 		if err == nil || !strings.Contains(err.Error(), want) {
@@ -126,8 +126,8 @@ func FuzzReply(f *testing.F) {
 	f.Add(pkt("unpack ok\n", "ng refs/a why\n", flush))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		_, _ = readReport(data, []Command{{Name: "refs/a"}})
-		in := newLines(bytes.NewReader(data))
-		g, err := readGreeting(in)
+		in := newPktReader(bytes.NewReader(data))
+		g, err := readAdvertisement(in)
 		if err == nil && g.version2 {
 			g.refs, err = readRefs(in)
 		}
@@ -139,11 +139,11 @@ func FuzzReply(f *testing.F) {
 				t.Errorf("the ref %q was let through", name)
 			}
 		}
-		if _, err := readCut(in, g.version2); err == nil {
-			said := &transcript{}
-			_, _ = io.Copy(io.Discard, &bands{lines: in, said: said, progress: io.Discard})
-			if strings.ContainsAny(said.String(), "\x1b\r") {
-				t.Errorf("the server's words keep a control character: %q", said)
+		if _, err := readShallowUpdate(in, g.version2); err == nil {
+			messages := &messageLog{}
+			_, _ = io.Copy(io.Discard, &sidebandReader{lines: in, messages: messages, progress: io.Discard})
+			if strings.ContainsAny(messages.String(), "\x1b\r") {
+				t.Errorf("the server's words keep a control character: %q", messages)
 			}
 		}
 	})

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // A Command moves a ref from Old, and only from there. A zero hash is no ref.
@@ -32,8 +33,8 @@ type Push struct {
 	Progress io.Writer
 }
 
-// An Answer is what became of a push.
-type Answer struct {
+// A PushReport is what became of a push.
+type PushReport struct {
 	// Sent says whether the server may have acted. If so, an error means that
 	// its report is missing.
 	Sent bool
@@ -44,87 +45,118 @@ type Answer struct {
 }
 
 // Push shows plan the server's refs, and sends what it returns, unless that has no commands.
-func (s *Server) Push(ctx context.Context, plan func(*Refs) (Push, error)) (a Answer, err error) {
+func (s *Server) Push(ctx context.Context, plan func(*Refs) (Push, error)) (PushReport, error) {
 	c, err := s.begin(ctx, ReceivePack, false) // version 2 has no pushes
 	if err != nil {
-		return a, err
+		return PushReport{}, err
 	}
+
 	p, err := plan(c.refs)
-	var text string
-	var banded bool
-	if err == nil && len(p.Commands) > 0 {
-		text, banded, err = c.encodePush(p)
-	}
-	if text == "" {
+	if err != nil || len(p.Commands) == 0 {
 		_ = c.end(nil) // the error is not the server's
-		return a, err
+		return PushReport{}, err
 	}
-	a.Sent = true
-	report, err := c.receive(body{head: text, pack: p.Pack}, banded, p.Progress)
-	if c.has("report-status") {
-		var malformed error
-		if a.Refused, malformed = readReport(report, p.Commands); malformed == nil {
-			err = nil
-		} else if err == nil {
-			err = malformed
-		}
+
+	commands, err := c.encodePush(p)
+	if err != nil {
+		_ = c.end(nil)
+		return PushReport{}, err
 	}
+
+	refused, err := c.push(commands, p)
 	err = c.end(err)
-	for name, reason := range a.Refused {
-		a.Refused[name] = c.said.clean(reason)
+	for name, reason := range refused {
+		refused[name] = c.messages.sanitize(reason)
 	}
-	a.Message = c.said.String() // only now has all of stderr arrived
-	c.log.DebugContext(ctx, "gitclone: push sent", "refs", len(p.Commands), "refused", len(a.Refused), "answered", err == nil)
-	return a, err
+
+	c.log.DebugContext(ctx, "gitclone: push sent", "refs", len(p.Commands), "refused", len(refused), "answered", err == nil)
+
+	// Only after end has all of stderr arrived.
+	return PushReport{Sent: true, Refused: refused, Message: c.messages.String()}, err
 }
 
-func (g greeting) encodePush(p Push) (text string, banded bool, err error) {
-	asked := slices.Concat(g.first("report-status"), g.first("side-band-64k"))
-	if p.Progress == nil {
-		asked = append(asked, g.first("quiet")...)
+// push returns the reason for each ref that the server refused.
+func (c *session) push(commands string, p Push) (map[string]string, error) {
+	reply, readErr := c.receive(body{head: commands, pack: p.Pack}, c.has("side-band-64k"), p.Progress)
+	if !c.has("report-status") {
+		return nil, readErr
 	}
-	deletes := slices.ContainsFunc(p.Commands, func(c Command) bool { return c.New.IsZero() })
-	for _, need := range []struct {
-		wanted           bool
-		capability, what string
-	}{{p.Atomic, "atomic", "atomic pushes"}, {len(p.Options) > 0, "push-options", "push options"}, {deletes, "delete-refs", "deletions"}} {
-		if !need.wanted {
-			continue
-		} else if !g.has(need.capability) {
-			return "", false, fault.Because(errors.ErrUnsupported, "the server does not take %s", need.what)
-		}
-		if need.capability != "delete-refs" { // which is only announced
-			asked = append(asked, need.capability)
-		}
+
+	// A complete report counts, even if the connection broke after it.
+	refused, err := readReport(reply, p.Commands)
+	if err != nil {
+		return nil, cmp.Or(readErr, err)
 	}
+
+	return refused, nil
+}
+
+func (ad advertisement) encodePush(p Push) (string, error) {
+	capabilities, err := ad.pushCapabilities(p)
+	if err != nil {
+		return "", err
+	}
+
 	var r request
 	r.each("shallow", p.Shallows)
 	for i, c := range p.Commands {
 		line := c.Old.String() + " " + c.New.String() + " " + c.Name
 		if i == 0 {
-			line += "\x00 " + strings.Join(asked, " ")
+			line += "\x00 " + strings.Join(capabilities, " ")
 		}
-		fmt.Fprintf(&r, "%04x%s", len(line)+4, line)
+		r.packet(line)
 	}
-	if r.WriteString(flush); len(p.Options) > 0 {
+	r.WriteString(flush)
+
+	if len(p.Options) > 0 {
 		for _, option := range p.Options {
-			fmt.Fprintf(&r, "%04x%s", len(option)+4, option)
+			r.packet(option)
 		}
 		r.WriteString(flush)
 	}
-	return r.String(), g.has("side-band-64k"), nil
+
+	return r.String(), nil
+}
+
+// pushCapabilities returns the capabilities to ask for, or an error if one that p needs is missing.
+func (ad advertisement) pushCapabilities(p Push) ([]string, error) {
+	deletes := slices.ContainsFunc(p.Commands, func(c Command) bool { return c.New.IsZero() })
+
+	switch {
+	case p.Atomic && !ad.has("atomic"):
+		return nil, errs.Newf(errors.ErrUnsupported, "the server does not take atomic pushes")
+	case len(p.Options) > 0 && !ad.has("push-options"):
+		return nil, errs.Newf(errors.ErrUnsupported, "the server does not take push options")
+	case deletes && !ad.has("delete-refs"):
+		return nil, errs.Newf(errors.ErrUnsupported, "the server does not take deletions")
+	}
+
+	capabilities := slices.Concat(ad.first("report-status"), ad.first("side-band-64k"))
+	if p.Progress == nil {
+		capabilities = append(capabilities, ad.first("quiet")...)
+	}
+	if p.Atomic {
+		capabilities = append(capabilities, "atomic")
+	}
+	if len(p.Options) > 0 {
+		capabilities = append(capabilities, "push-options")
+	}
+
+	return capabilities, nil
 }
 
 // receive sends a push and reads all of the reply, since hooks may go on talking after the report.
-func (c *session) receive(push body, banded bool, progress io.Writer) ([]byte, error) {
+func (c *session) receive(push body, sideband bool, progress io.Writer) ([]byte, error) {
 	if err := c.send(push, true); err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(c.payload(banded, progress), maxList))
+	return io.ReadAll(io.LimitReader(c.payload(sideband, progress), maxList))
 }
 
 func readReport(report []byte, commands []Command) (refused map[string]string, err error) {
-	in, unpack, statuses := newLines(bytes.NewReader(report)), "", map[string]string{}
+	in := newPktReader(bytes.NewReader(report))
+	unpack := ""
+	statuses := map[string]string{}
 	for {
 		line, end, err := in.text()
 		if err != nil {
@@ -132,6 +164,7 @@ func readReport(report []byte, commands []Command) (refused map[string]string, e
 		} else if end {
 			break
 		}
+
 		word, rest, _ := strings.Cut(line, " ")
 		switch name, reason, _ := strings.Cut(rest, " "); word {
 		case "unpack":
@@ -139,11 +172,13 @@ func readReport(report []byte, commands []Command) (refused map[string]string, e
 		case "ok":
 			statuses[name] = ""
 		case "ng":
-			if statuses[name] = reason; strings.TrimSpace(reason) == "" {
+			statuses[name] = reason
+			if strings.TrimSpace(reason) == "" {
 				statuses[name] = "no reason given"
 			}
 		}
 	}
+
 	refused = map[string]string{}
 	for _, c := range commands {
 		switch reason, listed := statuses[c.Name]; {
@@ -155,5 +190,6 @@ func readReport(report []byte, commands []Command) (refused map[string]string, e
 			refused[c.Name] = reason
 		}
 	}
+
 	return refused, nil
 }

@@ -11,7 +11,7 @@ import (
 func dialTCP(ctx context.Context, network, addr string) (net.Conn, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
 	if tcp, ok := conn.(*net.TCPConn); ok {
-		return &promptConn{TCPConn: tcp}, nil
+		return &quickAckConn{TCPConn: tcp}, nil
 	}
 	return conn, err
 }
@@ -19,13 +19,13 @@ func dialTCP(ctx context.Context, network, addr string) (net.Conn, error) {
 // loginBytes is more than a server sends before its first command.
 const loginBytes = 32 << 10
 
-// A promptConn acknowledges the first bytes as soon as they are read.
-type promptConn struct {
+// A quickAckConn acknowledges the first bytes as soon as they are read.
+type quickAckConn struct {
 	*net.TCPConn
 	received int
 }
 
-func (c *promptConn) Read(p []byte) (int, error) {
+func (c *quickAckConn) Read(p []byte) (int, error) {
 	n, err := c.TCPConn.Read(p)
 	if c.received < loginBytes {
 		c.received += n
@@ -34,5 +34,6 @@ func (c *promptConn) Read(p []byte) (int, error) {
 			_ = socket.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_QUICKACK, 1) })
 		}
 	}
+
 	return n, err
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/gitclone/internal/names"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // Refs is a server's list of refs, or the part of it that was asked for.
@@ -58,18 +58,20 @@ func (r *Refs) Under(prefix string) (found []string) {
 	return found
 }
 
-// Default returns the full name of the branch at HEAD, or nothing if HEAD is
-// detached or unborn.
+// Default returns the full name of the branch at HEAD, which may not exist yet. It
+// is empty if HEAD is detached, or if the server does not name an unborn branch.
 func (r *Refs) Default() string {
 	if r.headName != "" || r.Head.IsZero() {
 		return r.headName
 	}
+
 	// An older server does not say, so like git we go by the commit.
 	for _, name := range append([]string{"refs/heads/main", "refs/heads/master"}, r.Under(names.Branches)...) {
 		if r.Tips[name] == r.Head {
 			return name
 		}
 	}
+
 	return ""
 }
 
@@ -95,85 +97,108 @@ func (r *Refs) add(name string, hash plumbing.Hash) {
 	}
 }
 
-// A greeting is what a service says first.
-type greeting struct {
+// An advertisement is what a service sends first.
+type advertisement struct {
 	version2 bool
 	// capabilities are those of version 0, or the lines of version 2.
 	capabilities []string
 	refs         *Refs // in version 0
 }
 
-func (g greeting) has(capability string) bool { return slices.Contains(g.capabilities, capability) }
+func (ad advertisement) has(capability string) bool {
+	return slices.Contains(ad.capabilities, capability)
+}
 
-// fetchFeatures returns what a fetch may use, such as shallow and filter.
-func (g greeting) fetchFeatures() []string {
-	if !g.version2 {
-		return g.capabilities
+// features returns the options that a command takes, such as shallow and filter for fetch.
+func (ad advertisement) features(command string) []string {
+	if !ad.version2 {
+		return ad.capabilities
 	}
-	for _, line := range g.capabilities {
-		if features, ok := strings.CutPrefix(line, "fetch="); ok {
+
+	for _, line := range ad.capabilities {
+		if features, ok := strings.CutPrefix(line, command+"="); ok {
 			return strings.Fields(features)
 		}
 	}
+
 	return nil
 }
 
 // first returns the first of choices that the server has, as a list to append.
-func (g greeting) first(choices ...string) []string {
-	if i := slices.IndexFunc(choices, g.has); i >= 0 {
+func (ad advertisement) first(choices ...string) []string {
+	if i := slices.IndexFunc(choices, ad.has); i >= 0 {
 		return choices[i : i+1]
 	}
 	return nil
 }
 
-var errSHA256 = fault.Because(errors.ErrUnsupported, "the repository uses SHA-256 object names, which go-git cannot read")
+var errSHA256 = errs.Newf(errors.ErrUnsupported, "the repository uses SHA-256 object names, which go-git cannot read")
 
-func readGreeting(in *lines) (g greeting, err error) {
-	line, end, err := in.text()
+func readAdvertisement(in *pktReader) (advertisement, error) {
+	line, isFlush, err := readFirstLine(in)
 	if errors.Is(err, errNotPktLine) {
-		return g, fmt.Errorf("%w; its login scripts may print something", err)
+		return advertisement{}, fmt.Errorf("%w; its login scripts may print something", err)
 	}
-	if err == nil && strings.HasPrefix(line, "# service=") {
-		if line, end, err = in.text(); err == nil && end {
-			line, end, err = in.text()
+
+	ad := advertisement{version2: line == "version 2"}
+	if !ad.version2 {
+		ad.refs = newRefs()
+		ad.refs.Complete = true
+	}
+
+	for err == nil && !isFlush {
+		if ad.version2 {
+			ad.capabilities = append(ad.capabilities, line)
+		} else if err := ad.addLine(line); err != nil {
+			return ad, err
 		}
+
+		line, isFlush, err = in.text()
 	}
-	if g.version2 = line == "version 2"; !g.version2 {
-		g.refs = newRefs()
-		g.refs.Complete = true
+
+	if ad.has("object-format=sha256") {
+		return ad, errSHA256
 	}
-	for ; err == nil && !end; line, end, err = in.text() {
-		if g.version2 {
-			g.capabilities = append(g.capabilities, line)
-		} else if err := g.addLine(line); err != nil {
-			return g, err
-		}
+
+	return ad, err
+}
+
+// readFirstLine skips the preamble that servers send over HTTP.
+func readFirstLine(in *pktReader) (line string, isFlush bool, err error) {
+	line, isFlush, err = in.text()
+	if err != nil || !strings.HasPrefix(line, "# service=") {
+		return line, isFlush, err
 	}
-	if g.has("object-format=sha256") {
-		return g, errSHA256
+
+	line, isFlush, err = in.text()
+	if err != nil || !isFlush {
+		return line, isFlush, err
 	}
-	return g, err
+
+	return in.text()
 }
 
 // addLine takes a line of the version 0 list.
-func (g *greeting) addLine(line string) error {
+func (ad *advertisement) addLine(line string) error {
 	line, capabilities, _ := strings.Cut(line, "\x00")
-	if g.capabilities == nil {
+	if ad.capabilities == nil {
 		for capability := range strings.FieldsSeq(capabilities) {
-			g.capabilities = append(g.capabilities, capability)
+			ad.capabilities = append(ad.capabilities, capability)
 			if name, ok := strings.CutPrefix(capability, "symref=HEAD:"); ok {
-				g.refs.setHeadName(name)
+				ad.refs.setHeadName(name)
 			}
 		}
 	}
+
 	word, name, _ := strings.Cut(line, " ")
 	if hash, ok := parseHash(word); ok && name != "" {
-		g.refs.add(name, hash)
+		ad.refs.add(name, hash)
 	} else if hash, ok := parseHash(name); ok && word == "shallow" {
-		g.refs.Shallows = append(g.refs.Shallows, hash)
+		ad.refs.Shallows = append(ad.refs.Shallows, hash)
 	} else if line != "version 1" {
 		return badRefLine(line)
 	}
+
 	return nil
 }
 
@@ -185,36 +210,53 @@ func badRefLine(line string) error {
 }
 
 // readRefs reads the reply to version 2's ls-refs.
-func readRefs(in *lines) (*Refs, error) {
+func readRefs(in *pktReader) (*Refs, error) {
 	refs := newRefs()
 	for {
-		line, end, err := in.text()
+		line, isFlush, err := in.text()
 		if err != nil {
 			return nil, err
-		} else if end {
+		}
+		if isFlush {
 			break
 		}
-		word, rest, _ := strings.Cut(line, " ")
-		name, attributes, _ := strings.Cut(rest, " ")
-		hash, ok := parseHash(word)
-		if word == "unborn" {
-			continue
-		} else if !ok || name == "" {
-			return nil, badRefLine(line)
-		}
-		refs.add(name, hash)
-		for attribute := range strings.FieldsSeq(attributes) {
-			key, value, _ := strings.Cut(attribute, ":")
-			if peeled, ok := parseHash(value); ok && key == "peeled" {
-				refs.add(name+"^{}", peeled)
-			} else if key == "symref-target" && name == "HEAD" {
-				refs.setHeadName(value)
-			}
+
+		if err := refs.addLine(line); err != nil {
+			return nil, err
 		}
 	}
-	// So a caller that asks only for HEAD learns of its branch too.
-	if _, listed := refs.Tips[refs.headName]; refs.headName != "" && !listed {
+
+	// This way a caller that asks only for HEAD learns of its branch too.
+	_, listed := refs.Tips[refs.headName]
+	if refs.headName != "" && !listed {
 		refs.add(refs.headName, refs.Head)
 	}
+
 	return refs, nil
+}
+
+// addLine takes a line of the version 2 list.
+func (r *Refs) addLine(line string) error {
+	word, rest, _ := strings.Cut(line, " ")
+	name, attributes, _ := strings.Cut(rest, " ")
+
+	hash, isHash := parseHash(word)
+	if name == "" || !isHash && word != "unborn" {
+		return badRefLine(line)
+	}
+	r.add(name, hash)
+
+	for attribute := range strings.FieldsSeq(attributes) {
+		key, value, _ := strings.Cut(attribute, ":")
+		peeled, isHash := parseHash(value)
+
+		switch {
+		case key == "peeled" && isHash:
+			r.add(name+"^{}", peeled)
+		case key == "symref-target" && name == "HEAD":
+			r.setHeadName(value)
+		}
+	}
+
+	return nil
 }

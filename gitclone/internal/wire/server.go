@@ -24,48 +24,56 @@ const (
 
 // Options say how to reach a server. The URL decides which of SSH and HTTP is used.
 type Options struct {
-	SSH    sshx.Config
-	HTTP   HTTPOptions
-	Logger *slog.Logger
+	SSH sshx.Config
+	// PreferSSHUser makes SSH.User override the URL's user.
+	PreferSSHUser bool
+	HTTP          HTTPOptions
+	Logger        *slog.Logger
 }
 
-// A Server is one repository, and the link to its host. It serves one caller at a time.
+// A Server is one repository, and the transport to its host. It serves one caller at a time.
 type Server struct {
-	url  URL
-	link link
-	log  *slog.Logger
-	// greeted is the last greeting over HTTP, if that was in version 2 and came from the URL itself.
-	greeted *greeting
+	url       URL
+	transport transport
+	log       *slog.Logger
+	// cached is the last advertisement over HTTP, if that was in version 2 and came from the URL itself.
+	cached *advertisement
+	// refusedFilters holds the filters that the server has turned down.
+	refusedFilters map[string]bool
 }
 
 // New checks o, and uses no network.
 func New(url URL, o Options) (*Server, error) {
-	s := &Server{url: url, log: logs.Or(o.Logger)}
+	s := &Server{url: url, log: logs.Or(o.Logger), refusedFilters: map[string]bool{}}
+
 	var err error
 	if url.SSH() {
-		s.link, err = newSSHLink(url, o.SSH, o.Logger)
+		s.transport, err = newSSHTransport(url, o)
 	} else {
-		s.link, err = newHTTPLink(url, o.HTTP)
+		s.transport, err = newHTTPTransport(url, o.HTTP)
 	}
+
 	return s, err
 }
 
-// Beside returns another repository with the same origin and user, on the same link.
-func (s *Server) Beside(url URL) *Server { return &Server{url: url, link: s.link, log: s.log} }
+// Sibling returns another repository with the same origin and user, on the same connection.
+func (s *Server) Sibling(url URL) *Server {
+	return &Server{url: url, transport: s.transport, log: s.log, refusedFilters: map[string]bool{}}
+}
 
 // Close ends the connection. A later call would dial again.
-func (s *Server) Close() { s.link.close() }
+func (s *Server) Close() { s.transport.close() }
 
-// A link reaches one host. It serves one stream at a time.
-type link interface {
+// A transport reaches one host. It serves one stream at a time.
+type transport interface {
 	// open starts a service, and with version2 asks for that version of the protocol.
-	open(ctx context.Context, l URL, service string, version2 bool, said *transcript) (stream, error)
+	open(ctx context.Context, l URL, service string, version2 bool, messages *messageLog) (stream, error)
 	// connected says whether open would use a connection that may have gone stale.
 	connected() bool
 	close()
 }
 
-// A stream gives a service's greeting, and after each send the reply.
+// A stream gives a service's advertisement, and after each send the reply.
 type stream interface {
 	io.Reader
 	// send says whether the stream can take another request, given that last asks for none.

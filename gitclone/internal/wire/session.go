@@ -14,81 +14,112 @@ import (
 
 // A session is one run of a service.
 type session struct {
-	greeting
-	ctx    context.Context
-	stream stream
-	in     *lines
-	said   *transcript
-	// greeted is set once the greeting is read, and spent once no request can follow.
-	greeted, spent bool
-	// reused says that the connection was kept from earlier, and may have been dead.
-	reused bool
-	// resumed says that the greeting is one from earlier, and may be out of date.
-	resumed bool
+	advertisement
+	ctx      context.Context
+	stream   stream
+	in       *pktReader
+	messages *messageLog
 
-	log            *slog.Logger
-	started        time.Time
-	requests       int
-	sent, received int64
+	advertised bool // the advertisement has been read
+	exhausted  bool // no further request can be sent
+	reused     bool // the connection was kept from an earlier call, and may be dead
+	resumed    bool // the advertisement is a cached one, and may be out of date
+
+	log           *slog.Logger
+	started       time.Time
+	requests      int
+	bytesSent     int64
+	bytesReceived int64
 }
 
 func (s *Server) newSession(ctx context.Context, service string) *session {
 	return &session{
-		ctx: ctx, said: &transcript{}, reused: s.link.connected(),
-		log: s.log.With("url", s.url.String(), "service", service), started: time.Now(),
+		ctx:      ctx,
+		messages: &messageLog{},
+		reused:   s.transport.connected(),
+		log:      s.log.With("url", s.url.String(), "service", service),
+		started:  time.Now(),
 	}
 }
 
-// resume returns a session that goes without a greeting, or nil. Over HTTP each request
-// of version 2 stands alone, so a poll needs only one.
+// resume returns a session that uses the cached advertisement, or nil if there is none.
+// Over HTTP each request of version 2 stands alone, so a poll needs only one.
 func (s *Server) resume(ctx context.Context) (*session, error) {
-	k, ok := s.link.(*httpLink)
-	if !ok || s.greeted == nil {
+	transport, isHTTP := s.transport.(*httpTransport)
+	if !isHTTP || s.cached == nil {
 		return nil, nil
 	}
+
 	c := s.newSession(ctx, UploadPack)
-	stream, err := k.newStream(ctx, s.url, UploadPack, true, c.said)
+	stream, err := transport.newStream(ctx, s.url, UploadPack, true, c.messages)
 	if err != nil {
 		return nil, err
 	}
-	c.stream, c.in, c.greeting, c.greeted, c.resumed = stream, newLines(c), *s.greeted, true, true
+
+	c.stream = stream
+	c.in = newPktReader(c)
+	c.advertisement = *s.cached
+	c.advertised = true
+	c.resumed = true
+
 	return c, nil
 }
 
-// begin starts a service and reads its greeting. If a kept connection turns out to
-// be dead, it starts again on a new one.
+// begin starts a service and reads its advertisement. If a kept connection turns out
+// to be dead, it starts again on a new one.
 func (s *Server) begin(ctx context.Context, service string, version2 bool) (*session, error) {
 	for {
 		c := s.newSession(ctx, service)
-		var err error
-		if c.stream, err = s.link.open(ctx, s.url, service, version2, c.said); err == nil {
-			c.in = newLines(c)
-			if c.greeting, err = readGreeting(c.in); err == nil && c.version2 && !version2 {
-				err = errors.New("the server answers in version 2 of Git's protocol, which was not asked for")
-			} else if err == nil {
-				c.greeted = true
-				if web, ok := c.stream.(*httpStream); ok && c.version2 && web.base == httpBase(s.url) {
-					s.greeted = new(c.greeting)
-				}
-				c.log.DebugContext(ctx, "gitclone: session begun", "address", s.url.Addr(), "protocol", c.protocol(), "took", time.Since(c.started))
-				return c, nil
-			}
-			err = c.end(err)
+		err := s.handshake(c, service, version2)
+		if err == nil {
+			return c, nil
 		}
-		// A server that allows one command a connection may also just refuse the next.
-		_, said := errors.AsType[*SaidError](err)
-		if said && !errors.Is(err, sshx.ErrConnectionLost) || !s.redial(c, err) {
+
+		// A server that allows one command for each connection may refuse the next
+		// without a message.
+		_, hasMessage := errors.AsType[*ServerMessageError](err)
+		refused := hasMessage && !errors.Is(err, sshx.ErrConnectionLost)
+		if refused || !s.shouldRedial(c, err) {
 			return nil, err
 		}
 	}
 }
 
-// redial says whether c failed on a kept connection that is gone.
-func (s *Server) redial(c *session, err error) bool {
-	if !c.reused || s.link.connected() || c.ctx.Err() != nil {
+func (s *Server) handshake(c *session, service string, version2 bool) error {
+	stream, err := s.transport.open(c.ctx, s.url, service, version2, c.messages)
+	if err != nil {
+		return err
+	}
+	c.stream = stream
+	c.in = newPktReader(c)
+
+	c.advertisement, err = readAdvertisement(c.in)
+	if err != nil {
+		return c.end(err)
+	}
+	if c.version2 && !version2 {
+		return c.end(errors.New("the server answers in version 2 of Git's protocol, which was not asked for"))
+	}
+	c.advertised = true
+
+	web, isHTTP := stream.(*httpStream)
+	if isHTTP && c.version2 && web.base == httpBase(s.url) {
+		s.cached = new(c.advertisement)
+	}
+
+	c.log.DebugContext(c.ctx, "gitclone: session begun", "address", s.url.Addr(), "protocol", c.protocol(), "took", time.Since(c.started))
+
+	return nil
+}
+
+// shouldRedial reports whether c failed on a kept connection that is gone.
+func (s *Server) shouldRedial(c *session, err error) bool {
+	if !c.reused || s.transport.connected() || c.ctx.Err() != nil {
 		return false
 	}
+
 	c.log.InfoContext(c.ctx, "gitclone: the kept connection is gone; dialling again", "cause", err.Error())
+
 	return true
 }
 
@@ -96,63 +127,88 @@ func (c *session) protocol() int {
 	if c.version2 {
 		return 2
 	}
+
 	return 0
 }
 
 func (c *session) Read(p []byte) (int, error) {
 	n, err := c.stream.Read(p)
-	c.received += int64(n)
+	c.bytesReceived += int64(n)
+
 	return n, err
 }
 
 // send starts a request. In version 0 it is always the last of its stream.
 func (c *session) send(request body, last bool) error {
-	c.in.in.Reset(c) // over HTTP it may hold the end of the last reply
+	c.in.in.Reset(c) // over HTTP it may hold the end of the previous reply
 	c.in.left = maxList
 	c.requests++
-	c.sent += request.size()
+	c.bytesSent += request.size()
+
 	more, err := c.stream.send(request, last || !c.version2)
-	c.spent = !more
+	c.exhausted = !more
+
 	return err
 }
 
 // payload strips the side bands, if they are in use.
-func (c *session) payload(banded bool, progress io.Writer) io.Reader {
-	if !banded {
+func (c *session) payload(sideband bool, progress io.Writer) io.Reader {
+	if !sideband {
 		return c.in.in
 	}
-	return &bands{lines: c.in, said: c.said, progress: progress}
+
+	return &sidebandReader{lines: c.in, messages: c.messages, progress: progress}
 }
 
-// end finishes the session, and explains err by what the server said and did.
+// end finishes the session. It returns err, explained by the server's messages and exit status.
 func (c *session) end(err error) error {
-	exit := c.stream.finish()
-	c.log.DebugContext(c.ctx, "gitclone: session ended", "requests", c.requests, "bytes_sent", c.sent, "bytes_received", c.received, "took", time.Since(c.started), "failed", err != nil)
+	exitErr := c.stream.finish()
+	c.log.DebugContext(c.ctx, "gitclone: session ended",
+		"requests", c.requests, "bytes_sent", c.bytesSent, "bytes_received", c.bytesReceived,
+		"took", time.Since(c.started), "failed", err != nil)
+
 	if err == nil {
 		return nil
 	}
-	line, refused := errors.AsType[errorLine](err)
-	if refused {
-		fmt.Fprintf(c.said, "\n%s", line)
-	}
-	_, failed := errors.AsType[*sshx.ExitError](exit)
-	_, explained := errors.AsType[*SaidError](err)
-	words := c.said.String()
-	switch {
-	case c.ctx.Err() != nil:
+	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)
-	case explained || errors.Is(err, fault.ErrLimit) || errors.Is(err, fault.ErrIncomplete) || errors.Is(err, errors.ErrUnsupported):
+	}
+
+	return c.explain(err, exitErr)
+}
+
+func (c *session) explain(err, exitErr error) error {
+	line, sentErrorLine := errors.AsType[errorLine](err)
+	if sentErrorLine {
+		fmt.Fprintf(c.messages, "\n%s", line)
+	}
+
+	_, hasMessage := errors.AsType[*ServerMessageError](err)
+	isOurs := errors.Is(err, fault.ErrLimit) || errors.Is(err, fault.ErrIncomplete) || errors.Is(err, errors.ErrUnsupported)
+	if hasMessage || isOurs {
 		return err
-	case words != "" && (refused || failed || !c.greeted):
-		return (&SaidError{Message: words}).typed()
-	case exit != nil && !errors.Is(exit, context.Canceled):
-		err = fmt.Errorf("%w (%w)", exit, err)
 	}
-	if clean := c.said.clean(err.Error()); clean != err.Error() {
-		err = errors.New(clean) // errors quote what they read
+
+	message := c.messages.String()
+	_, commandFailed := errors.AsType[*sshx.ExitError](exitErr)
+	serverGaveUp := sentErrorLine || commandFailed || !c.advertised
+	if message != "" && serverGaveUp {
+		return (&ServerMessageError{Message: message}).typed()
 	}
-	if words != "" {
-		return fmt.Errorf("%w; %w", err, &SaidError{Message: words})
+
+	if exitErr != nil && !errors.Is(exitErr, context.Canceled) {
+		err = fmt.Errorf("%w (%w)", exitErr, err)
 	}
+
+	// A parser's error quotes what it read, which may hold a credential.
+	sanitized := c.messages.sanitize(err.Error())
+	if sanitized != err.Error() {
+		err = errors.New(sanitized)
+	}
+
+	if message != "" {
+		return fmt.Errorf("%w; %w", err, &ServerMessageError{Message: message})
+	}
+
 	return err
 }

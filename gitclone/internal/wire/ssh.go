@@ -6,23 +6,23 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/latchkey/latchkey/internal/backoff"
 	"github.com/latchkey/latchkey/internal/logs"
-	"github.com/latchkey/latchkey/internal/pause"
 	"github.com/latchkey/latchkey/sshx"
 )
 
 // exitGrace is how long a command may take to exit once we are done with it.
 const exitGrace = 2 * time.Second
 
-// An sshLink keeps one connection, and runs one command on it at a time: some
+// An sshTransport keeps one connection, and runs one command on it at a time: some
 // servers hang up when a command ends, which would cut off its neighbours.
-type sshLink struct {
+type sshTransport struct {
 	addr   string
 	config sshx.Config
 	log    *slog.Logger
@@ -31,119 +31,167 @@ type sshLink struct {
 
 // Login fills in the user: the URL's, else that of c, else "git".
 func (l URL) Login(c sshx.Config) sshx.Config {
-	c.User, c.Signers = cmp.Or(l.user, c.User, "git"), slices.Clone(c.Signers)
+	c.User = cmp.Or(l.user, c.User, "git")
+	c.Signers = slices.Clone(c.Signers)
 	return c
 }
 
-func newSSHLink(l URL, c sshx.Config, log *slog.Logger) (link, error) {
-	if c = l.Login(c); c.DialContext == nil {
+func newSSHTransport(l URL, o Options) (transport, error) {
+	c := l.Login(o.SSH)
+	if o.PreferSSHUser {
+		c.User = cmp.Or(o.SSH.User, c.User)
+	}
+	if c.DialContext == nil {
 		c.DialContext = dialTCP
 	}
-	c.Logger = cmp.Or(c.Logger, log)
+	c.Logger = cmp.Or(c.Logger, o.Logger)
+
 	if _, err := c.ClientConfig(l.Addr()); err != nil {
 		return nil, err
 	}
-	return &sshLink{addr: l.Addr(), config: c, log: logs.Or(log)}, nil
+
+	return &sshTransport{addr: l.Addr(), config: c, log: logs.Or(o.Logger)}, nil
 }
 
-func (k *sshLink) connected() bool { return k.client != nil }
+func (t *sshTransport) connected() bool {
+	return t.client != nil
+}
 
-func (k *sshLink) close() {
-	if k.client != nil {
-		k.client.Close()
-		k.client = nil
+func (t *sshTransport) close() {
+	if t.client != nil {
+		t.client.Close()
+		t.client = nil
 	}
 }
 
 // maxDials bounds the tries, in about 7 seconds, at a host that is busy with other logins.
 const maxDials = 7
 
-func (k *sshLink) dial(ctx context.Context) (err error) {
-	for try := 1; ; try++ {
-		k.client, err = sshx.Dial(ctx, k.addr, k.config)
-		failed, ok := errors.AsType[*sshx.DialError](err)
-		// No credential has been sent at that stage, so trying again locks no account.
-		if !ok || failed.Stage != sshx.StageHandshake || !strings.Contains(err.Error(), "MaxStartups") || try == maxDials {
-			return err
-		}
-		wait := 30 * time.Millisecond << try
-		wait += rand.N(2 * wait)
-		k.log.InfoContext(ctx, "gitclone: the host turned the connection away; waiting to dial again", "address", k.addr, "wait", wait, "cause", err.Error())
-		if err := pause.For(ctx, wait); err != nil {
-			return err
-		}
-	}
-}
+var dialBackoff = backoff.Policy{First: 120 * time.Millisecond, Max: 4 * time.Second}
 
-func (k *sshLink) open(ctx context.Context, l URL, service string, version2 bool, said *transcript) (stream, error) {
-	if k.client == nil {
-		if err := k.dial(ctx); err != nil {
+func (t *sshTransport) dial(ctx context.Context) (*sshx.Client, error) {
+	for try := 1; ; try++ {
+		client, err := sshx.Dial(ctx, t.addr, t.config)
+
+		// A busy server has seen no credential, so trying again locks no account.
+		if !errors.Is(err, sshx.ErrServerBusy) || try == maxDials {
+			return client, err
+		}
+
+		delay := dialBackoff.Delay(try)
+		t.log.InfoContext(ctx, "gitclone: the host turned the connection away; waiting to dial again",
+			"address", t.addr, "wait", delay, "cause", err.Error())
+		if err := backoff.Sleep(ctx, delay); err != nil {
 			return nil, err
 		}
 	}
-	stdin, in := io.Pipe()
-	out, stdout := io.Pipe()
-	ctx, cancel := context.WithCancel(ctx)
-	// Run waits for a write under way, so the pipe has to give way first.
-	context.AfterFunc(ctx, func() { out.Close() })
-	s := &sshStream{link: k, in: in, out: out, cancel: cancel}
-	client, command := k.client, sshx.Command{Line: l.command(service), Stdin: stdin, Stdout: stdout, Stderr: said}
+}
+
+func (t *sshTransport) open(ctx context.Context, l URL, service string, version2 bool, messages *messageLog) (stream, error) {
+	if t.client == nil {
+		client, err := t.dial(ctx)
+		if err != nil {
+			return nil, err
+		}
+		t.client = client
+	}
+
+	command := sshx.Command{Line: l.command(service), Stderr: messages}
 	if version2 {
 		command.Setenv = "GIT_PROTOCOL=version=2"
 	}
-	s.running.Go(func() {
-		s.exit = client.Run(ctx, command)
-		stdin.Close()
-		stdout.Close()
-	})
+
+	process, err := t.client.Start(ctx, command)
+	if err != nil {
+		t.close()
+		return nil, err
+	}
+
+	s := &sshStream{transport: t, process: process, stdin: process.StdinPipe(), stdout: process.StdoutPipe()}
+
+	// git exits when its input ends, so there is no need to wait until a signal is confirmed.
+	s.stopWatching = context.AfterFunc(ctx, s.abort)
+
 	return s, nil
 }
 
+// An sshStream is one command.
 type sshStream struct {
-	link    *sshLink
-	in      *io.PipeWriter
-	out     *io.PipeReader
-	cancel  context.CancelFunc
-	running sync.WaitGroup
-	written chan struct{} // closed when the last request has gone out
-	closed  bool
-	exit    error
+	transport    *sshTransport
+	process      *sshx.Process
+	stdin        io.WriteCloser
+	stdout       io.Reader
+	stopWatching func() bool
+
+	writers   sync.WaitGroup
+	lastWrite chan struct{} // closed when the latest request has gone out
+	inputDone bool
 }
 
-func (s *sshStream) Read(p []byte) (int, error) { return s.out.Read(p) }
+func (s *sshStream) abort() {
+	s.process.Close()
+}
+
+// Read leaves it to finish to say why the output has ended.
+func (s *sshStream) Read(p []byte) (int, error) {
+	n, err := s.stdout.Read(p)
+	if err != nil {
+		err = io.EOF
+	}
+
+	return n, err
+}
 
 // send does not wait, because the server acknowledges while it still reads.
 func (s *sshStream) send(request body, last bool) (more bool, err error) {
 	s.write(request.reader(), last)
+
 	return !last, nil
 }
 
 func (s *sshStream) write(request io.Reader, last bool) {
-	earlier, done := s.written, make(chan struct{})
-	s.written, s.closed = done, last
-	s.running.Go(func() {
+	previous := s.lastWrite
+	done := make(chan struct{})
+	s.lastWrite = done
+	s.inputDone = last
+
+	s.writers.Go(func() {
 		defer close(done)
-		if earlier != nil {
-			<-earlier
+		if previous != nil {
+			<-previous
 		}
-		if _, err := io.Copy(s.in, request); err != nil || last {
-			s.in.CloseWithError(err)
+
+		_, err := io.Copy(s.stdin, request)
+		if err != nil || last {
+			s.stdin.Close()
 		}
 	})
 }
 
 func (s *sshStream) finish() error {
-	defer s.cancel()
-	if !s.closed {
+	defer s.stopWatching()
+
+	if !s.inputDone {
 		s.write(strings.NewReader(flush), true) // asks for nothing
 	}
-	defer time.AfterFunc(exitGrace, s.cancel).Stop()
-	if n, _ := io.CopyN(io.Discard, s.out, maxMessage); n == maxMessage {
-		s.cancel()
+
+	timeout := time.AfterFunc(exitGrace, s.abort)
+	defer timeout.Stop()
+
+	if n, _ := io.CopyN(io.Discard, s.stdout, maxMessage); n == maxMessage {
+		s.abort() // it is still sending a pack
 	}
-	s.running.Wait()
-	if _, exited := errors.AsType[*sshx.ExitError](s.exit); s.exit != nil && !exited {
-		s.link.close() // lost or stalled
+	err := s.process.Wait()
+
+	_, exited := errors.AsType[*sshx.ExitError](err)
+	if lostOrStalled := err != nil && !exited; lostOrStalled {
+		s.transport.close()
 	}
-	return s.exit
+	s.writers.Wait()
+
+	if errors.Is(err, net.ErrClosed) && !errors.Is(err, sshx.ErrConnectionLost) {
+		return nil // we ended it ourselves
+	}
+
+	return err
 }

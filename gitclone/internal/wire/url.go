@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/internal/text"
 )
 
@@ -65,12 +66,14 @@ var (
 // ParseURL reads the forms that git takes for SSH and HTTP.
 func ParseURL(raw string) (URL, error) {
 	if len(raw) > maxURL {
-		return URL{}, fault.Because(fault.ErrLimit, "the URL is longer than 8 KiB")
+		return URL{}, errs.Newf(fault.ErrLimit, "the URL is longer than 8 KiB")
 	}
+
 	raw = strings.TrimSpace(string(text.Decode([]byte(raw))))
 	if strings.ContainsFunc(raw, unicode.IsControl) {
 		return URL{}, errors.New("the URL holds a line break or another control character")
 	}
+
 	if m := urlForm.FindStringSubmatch(raw); m != nil {
 		switch strings.ToLower(m[1]) {
 		case "https", "http":
@@ -84,6 +87,7 @@ func ParseURL(raw string) (URL, error) {
 		}
 		return URL{}, errURLForm
 	}
+
 	m := scpForm.FindStringSubmatch(raw)
 	switch {
 	case m == nil || windowsDrive.MatchString(raw) || strings.HasPrefix(m[2], ":") || mistyped.MatchString(m[1]):
@@ -91,12 +95,14 @@ func ParseURL(raw string) (URL, error) {
 	case !strings.Contains(m[1], "@") && scpPassword.MatchString(m[2]):
 		return URL{}, errURLPassword
 	}
+
 	authority := m[1]
 	if open := strings.Index(authority, "["); open >= 0 {
 		if inside := authority[open+1 : len(authority)-1]; strings.Count(inside, ":") < 2 {
 			authority = authority[:open] + inside
 		}
 	}
+
 	return parseSSH(authority, URL{prefix: m[1] + ":", rawPath: m[2], path: m[2]})
 }
 
@@ -111,12 +117,15 @@ func unescape(s string) string {
 func parseSSH(authority string, l URL) (URL, error) {
 	l.scheme = "ssh"
 	if at := strings.LastIndex(authority, "@"); at >= 0 {
-		l.user, authority = authority[:at], authority[at+1:]
+		l.user = authority[:at]
+		authority = authority[at+1:]
 	}
+
 	host, port, err := net.SplitHostPort(authority)
 	if err != nil {
 		host = strings.TrimSuffix(strings.TrimPrefix(authority, "["), "]")
 	}
+
 	switch {
 	case strings.Contains(l.user, ":"):
 		return URL{}, errURLPassword
@@ -125,7 +134,8 @@ func parseSSH(authority string, l URL) (URL, error) {
 	case strings.HasPrefix(l.path, "-") || strings.ContainsFunc(l.path+l.user, unicode.IsControl):
 		return URL{}, errors.New("the URL's path starts with a dash, or it encodes a control character")
 	}
-	return l.at(host, cmp.Or(port, "22"))
+
+	return l.withAddress(host, cmp.Or(port, "22"))
 }
 
 func parseHTTP(raw, prefix, rawPath string) (URL, error) {
@@ -136,18 +146,20 @@ func parseHTTP(raw, prefix, rawPath string) (URL, error) {
 	if splitPassword.MatchString(prefix + rawPath) {
 		rawPath = strings.ReplaceAll(rawPath, "@", "%40") // or the URL, once stored without its user, would be refused
 	}
+
 	l := URL{scheme: u.Scheme, prefix: prefix, rawPath: rawPath}
 	if u.User != nil {
 		l.userinfo = func() *url.Userinfo { return u.User }
 	}
-	return l.at(u.Hostname(), httpPort(u))
+
+	return l.withAddress(u.Hostname(), httpPort(u))
 }
 
 func httpPort(u *url.URL) string {
 	return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 }
 
-func (l URL) at(host, port string) (URL, error) {
+func (l URL) withAddress(host, port string) (URL, error) {
 	host = strings.ToLower(host)
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 {
@@ -156,7 +168,9 @@ func (l URL) at(host, port string) (URL, error) {
 	if _, err := netip.ParseAddr(host); err != nil && !hostName.MatchString(host) {
 		return URL{}, errURLForm
 	}
-	l.host, l.port = host, strconv.FormatUint(number, 10)
+
+	l.host = host
+	l.port = strconv.FormatUint(number, 10)
 	return l, nil
 }
 
@@ -165,6 +179,7 @@ func (l URL) Resolve(ref string) (URL, error) {
 	if !strings.HasPrefix(ref, "./") && !strings.HasPrefix(ref, "../") {
 		return ParseURL(ref)
 	}
+
 	path, rooted := strings.CutPrefix(strings.TrimRight(l.rawPath, "/"), "/")
 	parts := strings.Split(path, "/")
 	for part := range strings.SplitSeq(strings.TrimRight(ref, "/"), "/") {
@@ -177,9 +192,12 @@ func (l URL) Resolve(ref string) (URL, error) {
 			parts = append(parts, part)
 		}
 	}
-	if path = strings.Join(parts, "/"); rooted || l.scheme != "ssh" {
+
+	path = strings.Join(parts, "/")
+	if rooted || l.scheme != "ssh" {
 		path = "/" + path
 	}
+
 	return ParseURL(l.prefix + path)
 }
 

@@ -23,7 +23,7 @@ func (s *Server) greet(out io.Writer) error {
 	if s.options.Filter {
 		fetch += " filter"
 	}
-	return send(out, "version 2", "ls-refs", fetch, "object-format=sha1", "")
+	return send(out, "version 2", "ls-refs=unborn", fetch, "object-format=sha1", "")
 }
 
 // readCommand returns the lines up to a flush. go-git's scanner knows no delimiter.
@@ -82,6 +82,8 @@ func refLines(store storage.Storer) map[string]string {
 	}
 	if head := must(store.Reference(plumbing.HEAD)).Target(); !tip(store, head).IsZero() {
 		lines["HEAD"] = tip(store, head).String() + " HEAD symref-target:" + head.String()
+	} else {
+		lines["HEAD"] = "unborn HEAD symref-target:" + head.String()
 	}
 	return lines
 }
@@ -94,6 +96,9 @@ func listRefs(refs map[string]string, arguments []string, out io.Writer) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(refs)) {
+		if strings.HasPrefix(refs[name], "unborn") && !slices.Contains(arguments, "unborn") {
+			continue
+		}
 		if prefixes == nil || slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 			lines = append(lines, refs[name])
 		}

@@ -44,7 +44,7 @@ const oddName = "odd characters in the path"
 
 // Run runs every case in parallel.
 func Run(t *testing.T, s Server) {
-	for _, table := range []map[string]func(*env){readCases, cloneCases, fetchCases, commitCases, editCases, oddCases, pushCases, baseCases, narrowCases} {
+	for _, table := range []map[string]func(*env){readCases, cloneCases, fetchCases, commitCases, editCases, oddCases, pushCases, baseCases, narrowCases, attributeCases, safetyCases} {
 		for name, run := range table {
 			if s.PlainNames && name == oddName {
 				continue

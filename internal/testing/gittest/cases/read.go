@@ -72,7 +72,7 @@ var readCases = map[string]func(*env){
 			"run": {Content: "#!", Mode: filemode.Executable}, "link": {Content: "run", Mode: filemode.Symlink},
 			"module": {Content: strings.Repeat("1", 40), Mode: filemode.Submodule},
 		})
-		equal(e, "snapshot", must(e.remote.Read(e.ctx, "main", "clusters/a", "run", "link", "missing", "run/below", "module")), gitclone.Snapshot{Commit: tip, Files: map[string]gitclone.File{
+		equal(e, "snapshot", must(e.remote.Read(e.ctx, "main", "clusters/a", "run", "link")), gitclone.Snapshot{Commit: tip, Files: map[string]gitclone.File{
 			"clusters/a/x": {Content: []byte("x\r\n\x00"), Mode: 0o644}, "clusters/a/deep/y": {Content: []byte{}, Mode: 0o644},
 			"run": {Content: []byte("#!"), Mode: 0o755}, "link": {Content: []byte("run"), Mode: fs.ModeSymlink | 0o777},
 		}})
@@ -80,6 +80,40 @@ var readCases = map[string]func(*env){
 		equal(e, "all paths", slices.Sorted(maps.Keys(all.Files)), []string{"clusters/a/deep/y", "clusters/a/x", "clusters/ab/z", "link", "run"})
 		all.Files["run"].Content[0] = '?'
 		equal(e, "a second read", string(must(e.remote.Read(e.ctx, "", "run")).Files["run"].Content), "#!")
+	},
+	"read names each path that it cannot read": func(e *env) {
+		tip := e.repo.Commit("main", map[string]gittest.File{
+			"clusters/staging/a": {Content: "a"},
+			"current":            {Content: "clusters/staging", Mode: filemode.Symlink},
+			"vendor/module":      {Content: strings.Repeat("1", 40), Mode: filemode.Submodule},
+		})
+		others := gitclone.Snapshot{Commit: tip, Files: map[string]gitclone.File{"clusters/staging/a": {Content: []byte("a"), Mode: 0o644}}}
+
+		for path, reason := range map[string]string{
+			"clusters/stagin": "not exist", "clusters/staging/a/below": "not exist",
+			"current/a": "symbolic link", "vendor/module/a": "submodule", "vendor/module": "submodule", "vendor": "submodule",
+		} {
+			got, err := e.remote.Read(e.ctx, "main", path, "clusters/staging")
+			e.fails(err, path, reason)
+			equal(e, "the other files", got, others)
+
+			absent := reason == "not exist"
+			equal(e, path+" is absent", errors.Is(err, fs.ErrNotExist), absent)
+			equal(e, path+" is invalid", errors.Is(err, gitclone.ErrInvalidPath), !absent)
+
+			_, err = e.remote.Edit(e.ctx, "main", []string{path}, func(gitclone.Snapshot) (gitclone.Change, error) { return gitclone.Change{}, nil })
+			equal(e, "Edit takes "+path, err == nil, absent)
+		}
+	},
+	"list by prefix": func(e *env) {
+		main := e.history(1)[0]
+		e.repo.SetRef("refs/tags/v1", main)
+		e.repo.SetRef("refs/tags/other", main)
+		tag := gitclone.Ref{Name: "refs/tags/v1", Hash: main, Commit: main}
+		equal(e, "tags", must(e.remote.List(e.ctx, "refs/tags/v")), []gitclone.Ref{tag})
+		equal(e, "two prefixes", must(e.remote.List(e.ctx, "refs/tags/v", "refs/heads/")), []gitclone.Ref{{Name: plumbing.Main, Hash: main, Commit: main, Default: true}, tag})
+		_, err := e.remote.List(e.ctx, "v1")
+		e.fails(err, "full name")
 	},
 	"read at any ref, back and forth": func(e *env) {
 		commits := e.history(4)

@@ -17,11 +17,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // Options adjust [Index].
 type Options struct {
-	Room *Room
+	Scratch *Scratch
 	// Bases, if set, holds what the deltas of a thin pack refer to. Those objects
 	// are added to the pack.
 	Bases Objects
@@ -33,38 +34,43 @@ type Options struct {
 // discards the Spool of the result, or keeps it.
 //
 // A stream's end is known only by inflating it, so one goroutine does that while
-// the pack arrives. What it inflates is kept, as far as there is room, for the
+// the pack arrives. What it inflates is kept, as far as there is scratch, for the
 // workers that apply the deltas and for the reads that follow.
 func Index(ctx context.Context, r io.Reader, o Options) (_ *Pack, err error) {
-	spool, err := o.Room.NewSpool()
+	spool, err := o.Scratch.NewSpool()
 	if err != nil {
 		return nil, err
 	}
+
 	x := &indexer{
-		Pack: &Pack{data: spool, spool: spool, room: o.Room}, ctx: ctx, options: o,
-		keep: 2 * o.Room.spare(), waiting: map[plumbing.Hash]*entry{},
+		Pack: &Pack{data: spool, spool: spool, scratch: o.Scratch}, ctx: ctx, options: o,
+		cacheLeft: 2 * o.Scratch.cacheSize(), refDeltas: map[plumbing.Hash]*entry{},
 	}
 	defer func() {
 		if err != nil {
 			Discard(spool)
 		}
 	}()
+
 	if err := x.receive(r); err != nil {
 		return nil, err
 	}
 	if err := x.resolve(); err != nil {
 		return nil, err
 	}
+
 	x.byHash = make(map[plumbing.Hash]*entry, len(x.entries))
 	for _, e := range x.entries {
 		x.byHash[e.hash] = e
 	}
+
 	if len(x.byHash) == len(x.entries) {
 		return x.Pack, nil
 	}
 	// With an object in it twice, a reader could follow a delta round in a circle.
 	defer Discard(spool)
-	return Merge(ctx, o.Room, []*Pack{x.Pack}, nil)
+
+	return Merge(ctx, o.Scratch, []*Pack{x.Pack}, nil)
 }
 
 type indexer struct {
@@ -72,38 +78,41 @@ type indexer struct {
 	ctx     context.Context
 	options Options
 
-	keep     int64 // how much more inflated data may be kept
-	unpacked int64 // the sum of all sizes
-	expanded int64 // the sum of the deltas' results
-	bulky    bool  // a delta has a large base or result
+	cacheLeft     int64 // how much more inflated data may be kept
+	unpacked      int64 // the sum of all sizes
+	expanded      int64 // the sum of the deltas' results
+	hasLargeDelta bool  // a delta has a large base or result
 
-	mu      sync.Mutex
-	waiting map[plumbing.Hash]*entry // REF_DELTAs by their base, linked as siblings
+	mu        sync.Mutex
+	refDeltas map[plumbing.Hash]*entry // REF_DELTAs by their base, linked as siblings
 }
 
-// A tap copies what is read into the spool, and remembers a failure of either, which
+// A spoolingReader copies what is read into the spool, and remembers a failure of either, which
 // would otherwise pass for damage.
-type tap struct {
+type spoolingReader struct {
 	from   io.Reader
 	to     *bufio.Writer
 	offset int64
 	err    error
 }
 
-func (t *tap) Read(p []byte) (int, error) {
+func (t *spoolingReader) Read(p []byte) (int, error) {
 	if t.err != nil {
 		return 0, t.err
 	}
+
 	n, err := t.from.Read(p)
 	t.offset += int64(n)
-	if _, t.err = t.to.Write(p[:n]); t.err == nil && !errors.Is(err, io.EOF) {
+	_, t.err = t.to.Write(p[:n])
+	if t.err == nil && !errors.Is(err, io.EOF) {
 		t.err = err
 	}
+
 	return n, cmp.Or(t.err, err)
 }
 
 func (x *indexer) receive(r io.Reader) error {
-	source := &tap{from: r, to: bufio.NewWriterSize(io.NewOffsetWriter(x.spool, 0), 64<<10)}
+	source := &spoolingReader{from: r, to: bufio.NewWriterSize(io.NewOffsetWriter(x.spool, 0), 64<<10)}
 	in := bufio.NewReaderSize(source, 64<<10)
 	offset := func() int64 { return source.offset - int64(in.Buffered()) }
 	var head [headerSize]byte
@@ -111,110 +120,136 @@ func (x *indexer) receive(r io.Reader) error {
 		return fmt.Errorf("the server sent no pack: %w", err)
 	}
 	if version := binary.BigEndian.Uint32(head[4:]); string(head[:4]) != "PACK" || version != 2 && version != 3 {
-		return damaged("it does not start as one")
+		return corruptf("it does not start as one")
 	}
+
 	count := int64(binary.BigEndian.Uint32(head[8:]))
-	if err := x.room.take(count * Overhead); err != nil {
+	if err := x.scratch.reserve(count * Overhead); err != nil {
 		return err
 	}
-	namers := startNamers(x.ctx)
-	err := x.scan(in, offset, count, namers)
+
+	hashPool := newHashPool(x.ctx)
+	err := x.scan(in, offset, count, hashPool)
 	if err == nil {
 		_, err = io.ReadFull(in, x.sum[:])
 	}
-	switch err = cmp.Or(namers.wait(), source.err, x.ctx.Err(), err); {
+
+	switch err = cmp.Or(hashPool.wait(), source.err, x.ctx.Err(), err); {
 	case err == nil:
-	case errors.Is(err, ErrDamaged), errors.Is(err, fault.ErrLimit), errors.Is(err, errCollision), source.err != nil, x.ctx.Err() != nil:
+	case errors.Is(err, ErrCorrupt), errors.Is(err, fault.ErrLimit), errors.Is(err, errCollision), source.err != nil, x.ctx.Err() != nil:
 		return err
 	case errors.Is(err, io.EOF):
-		return damaged("%w", io.ErrUnexpectedEOF)
+		return corruptf("%w", io.ErrUnexpectedEOF)
 	default:
-		return damaged("%w", err)
+		return corruptf("%w", err)
 	}
-	if x.size = offset(); x.expanded > x.maxExpansion() {
+
+	x.size = offset()
+	if x.expanded > x.maxExpansion() {
 		return errExpansion
 	}
 	if err := source.to.Flush(); err != nil || source.offset == x.size {
 		return err
 	}
+
 	return x.spool.Truncate(x.size)
 }
 
-var errExpansion = fault.Because(fault.ErrLimit, "the pack's deltas give more than 4 GiB and 10,000 times its size")
+var errExpansion = errs.Newf(fault.ErrLimit, "the pack's deltas give more than 4 GiB and 10,000 times its size")
 
 func (x *indexer) maxExpansion() int64 { return freeExpansion + expansionRatio*x.size }
 
-func (x *indexer) scan(in *bufio.Reader, offset func() int64, count int64, namers *namers) error {
-	z, own := inflaters.Get().(*inflater), newNamer()
+func (x *indexer) scan(in *bufio.Reader, offset func() int64, count int64, hashPool *hashPool) error {
+	z := inflaters.Get().(*inflater)
+	own := newHasher()
 	defer inflaters.Put(z)
+
 	var block []entry // allocated as they come, since count is only a claim
 	for i := range count {
 		if len(block) == 0 {
-			if block = make([]entry, min(count-i, 512)); x.ctx.Err() != nil {
+			block = make([]entry, min(count-i, 512))
+			if x.ctx.Err() != nil {
 				return x.ctx.Err()
 			}
 		}
+
 		e := &block[0]
-		block, e.offset = block[1:], offset()
+		block = block[1:]
+		e.offset = offset()
 		h, err := readHeader(in)
 		if err != nil {
 			return err
 		}
+
 		e.start = offset()
-		if err := x.place(e, h); err != nil {
+		if err := x.addHeader(e, h); err != nil {
 			return err
 		}
 		if err := z.begin(in, e.length); err != nil {
 			return err
 		}
-		if e.length > large {
+
+		if e.length > streamThreshold {
 			err = x.scanLarge(e, z, own)
 		} else {
-			err = x.scanSmall(e, z, namers)
+			err = x.scanSmall(e, z, hashPool)
 		}
+
 		if err != nil {
 			return err
 		}
+
 		e.end = offset()
 		x.entries = append(x.entries, e)
 	}
+
 	return nil
 }
 
-// place fills in what a header says, and hangs a delta below its base.
-func (x *indexer) place(e *entry, h header) error {
-	e.length, e.delta = h.length, h.kind.IsDelta()
+// addHeader fills in what a header says, and hangs a delta below its base.
+func (x *indexer) addHeader(e *entry, h header) error {
+	e.length = h.length
+	e.delta = h.kind.IsDelta()
 	switch h.kind {
 	case plumbing.REFDeltaObject:
-		e.sibling, x.waiting[h.baseHash] = x.waiting[h.baseHash], e
+		e.sibling, x.refDeltas[h.baseHash] = x.refDeltas[h.baseHash], e
 	case plumbing.OFSDeltaObject:
 		i, ok := slices.BinarySearchFunc(x.entries, e.offset-h.back, func(e *entry, offset int64) int { return cmp.Compare(e.offset, offset) })
 		if !ok {
-			return damaged("no object starts where a delta's base should")
+			return corruptf("no object starts where a delta's base should")
 		}
+
 		base := x.entries[i]
-		if e.depth = base.depth + 1; e.depth > maxChain {
+		e.depth = base.depth + 1
+		if e.depth > maxChain {
 			return errLongChain
 		}
+
 		e.sibling, base.child = base.child, e
 	default:
 		e.kind = h.kind
 		return x.count(e, h.length)
 	}
-	return x.room.checkSize(h.kind, h.length, false)
+
+	return x.scratch.checkSize(h.kind, h.length, false)
 }
 
 // count records an object's size, and applies the limits.
 func (x *indexer) count(e *entry, size int64) error {
-	if err := x.room.checkSize(e.kind, size, e.delta); err != nil {
+	if err := x.scratch.checkSize(e.kind, size, e.delta); err != nil {
 		return err
 	}
-	if e.size = size; e.delta {
+
+	e.size = size
+	if e.delta {
 		x.expanded += size
 	}
-	if x.unpacked += size + Overhead; x.options.MaxUnpacked > 0 && x.unpacked > x.options.MaxUnpacked {
+
+	x.unpacked += size + Overhead
+	if x.options.MaxUnpacked > 0 && x.unpacked > x.options.MaxUnpacked {
 		return TooLarge(x.options.MaxUnpacked)
 	}
+
 	return nil
 }
 
@@ -223,26 +258,29 @@ func (x *indexer) countDelta(e *entry, start []byte) error {
 	if err != nil {
 		return err
 	}
-	x.bulky = x.bulky || max(base, size) > large
+	x.hasLargeDelta = x.hasLargeDelta || max(base, size) > streamThreshold
 	return x.count(e, size)
 }
 
-func (x *indexer) scanSmall(e *entry, z *inflater, namers *namers) error {
+func (x *indexer) scanSmall(e *entry, z *inflater, hashPool *hashPool) error {
 	data := make([]byte, e.length)
 	if err := z.fill(data); err != nil {
 		return err
 	}
-	if x.keep >= e.length {
+
+	if x.cacheLeft >= e.length {
 		e.raw = data
-		x.keep -= e.length
+		x.cacheLeft -= e.length
 	}
+
 	if e.delta {
 		return x.countDelta(e, data)
 	}
-	return namers.add(e, data)
+
+	return hashPool.add(e, data)
 }
 
-func (x *indexer) scanLarge(e *entry, z *inflater, n *namer) (err error) {
+func (x *indexer) scanLarge(e *entry, z *inflater, n *hasher) (err error) {
 	if e.delta {
 		var start [2 * binary.MaxVarintLen64]byte
 		if _, err := io.ReadFull(z, start[:]); err != nil {
@@ -251,76 +289,83 @@ func (x *indexer) scanLarge(e *entry, z *inflater, n *namer) (err error) {
 		if err := x.countDelta(e, start[:]); err != nil {
 			return err
 		}
-		return z.copy(watchful{x.ctx, io.Discard})
+
+		return z.copy(contextWriter{x.ctx, io.Discard})
 	}
+
 	n.begin(e.kind, e.size)
-	if err := z.copy(watchful{x.ctx, n}); err != nil {
+	if err := z.copy(contextWriter{x.ctx, n}); err != nil {
 		return err
 	}
+
 	e.hash, err = n.end()
 	return err
 }
 
-// Watch lets a context end the writing of one large object.
-func Watch(ctx context.Context, w io.Writer) io.Writer { return watchful{ctx, w} }
+// WithContext lets a context end the writing of one large object.
+func WithContext(ctx context.Context, w io.Writer) io.Writer { return contextWriter{ctx, w} }
 
-type watchful struct {
+type contextWriter struct {
 	ctx context.Context
 	io.Writer
 }
 
-func (w watchful) Write(p []byte) (int, error) {
+func (w contextWriter) Write(p []byte) (int, error) {
 	if err := w.ctx.Err(); err != nil {
 		return 0, err
 	}
 	return w.Writer.Write(p)
 }
 
-// namers hash whole objects beside the goroutine that inflates them.
-type namers struct {
+// hashPool hash whole objects beside the goroutine that inflates them.
+type hashPool struct {
 	ctx   context.Context
 	group *errgroup.Group
-	batch []unnamed
+	batch []hashJob
 	bytes int
 }
 
-type unnamed struct {
+type hashJob struct {
 	entry *entry
 	data  []byte
 }
 
-func startNamers(ctx context.Context) *namers {
-	n := &namers{}
+func newHashPool(ctx context.Context) *hashPool {
+	n := &hashPool{}
 	n.group, n.ctx = errgroup.WithContext(ctx)
 	n.group.SetLimit(min(runtime.GOMAXPROCS(0), 4)) // hashing is faster than inflating
 	return n
 }
 
 // add works in batches, since waking a goroutine costs as much as hashing a small file.
-func (n *namers) add(e *entry, data []byte) error {
-	n.batch = append(n.batch, unnamed{e, data})
-	if n.bytes += len(data) + Overhead; n.bytes < 256<<10 {
+func (n *hashPool) add(e *entry, data []byte) error {
+	n.batch = append(n.batch, hashJob{e, data})
+	n.bytes += len(data) + Overhead
+	if n.bytes < 256<<10 {
 		return nil
 	}
 	n.flush()
 	return n.ctx.Err()
 }
 
-func (n *namers) flush() {
+func (n *hashPool) flush() {
 	batch := n.batch
-	n.batch, n.bytes = nil, 0
+	n.batch = nil
+	n.bytes = 0
 	n.group.Go(func() (err error) {
-		own := newNamer()
+		own := newHasher()
 		for _, u := range batch {
-			if u.entry.hash, err = own.name(u.entry.kind, u.data); err != nil {
+			u.entry.hash, err = own.hashObject(u.entry.kind, u.data)
+			if err != nil {
 				return err
 			}
 		}
+
 		return nil
 	})
 }
 
-func (n *namers) wait() error {
+func (n *hashPool) wait() error {
 	n.flush()
 	return n.group.Wait()
 }

@@ -27,7 +27,8 @@ func (p *Pack) WriteIndex(w io.Writer) error {
 	for _, e := range p.entries {
 		fanout[e.hash[0]]++
 	}
-	// The hash's first bytes nearly always decide, and spare the sort a look at each entry.
+
+	// The hash's first bytes nearly always decide, and cacheSize the sort a look at each entry.
 	type keyed struct {
 		key uint64
 		*entry
@@ -36,6 +37,7 @@ func (p *Pack) WriteIndex(w io.Writer) error {
 	for i, e := range p.entries {
 		sorted[i] = keyed{binary.BigEndian.Uint64(e.hash[:]), e}
 	}
+
 	slices.SortFunc(sorted, func(a, b keyed) int {
 		if a.key != b.key {
 			return cmp.Compare(a.key, b.key)
@@ -44,6 +46,7 @@ func (p *Pack) WriteIndex(w io.Writer) error {
 	})
 	hash := sha1cd.New()
 	out := bufio.NewWriterSize(io.MultiWriter(w, hash), 64<<10)
+
 	// A failed write shows at Flush.
 	number := func(n uint32) { _, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), n)) }
 	_, _ = out.WriteString(indexMagic)
@@ -52,12 +55,15 @@ func (p *Pack) WriteIndex(w io.Writer) error {
 		total += n
 		number(total)
 	}
+
 	for _, e := range sorted {
 		_, _ = out.Write(e.hash[:])
 	}
+
 	for _, e := range sorted {
 		number(e.crc)
 	}
+
 	var far []byte
 	for _, e := range sorted {
 		if e.offset < farOffset {
@@ -67,10 +73,12 @@ func (p *Pack) WriteIndex(w io.Writer) error {
 		number(farOffset | uint32(len(far)/8))
 		far = binary.BigEndian.AppendUint64(far, uint64(e.offset))
 	}
+
 	_, _ = out.Write(append(far, p.sum[:]...))
 	if err := out.Flush(); err != nil {
 		return err
 	}
+
 	_, err := w.Write(hash.Sum(nil))
 	return err
 }
@@ -85,13 +93,14 @@ type indexFile struct {
 type bucket struct{ names, offsets []byte }
 
 // Open returns the pack whose bytes and index these are. If the index is cut short
-// or is another pack's, the error is [ErrDamaged].
-func Open(data, index *io.SectionReader, room *Room) (*Pack, error) {
-	p := &Pack{data: data, size: data.Size(), room: room, index: &indexFile{file: index}, byOffset: map[int64]*entry{}}
+// or is another pack's, the error is [ErrCorrupt].
+func Open(data, index *io.SectionReader, scratch *Scratch) (*Pack, error) {
+	p := &Pack{data: data, size: data.Size(), scratch: scratch, index: &indexFile{file: index}, byOffset: map[int64]*entry{}}
 	var head [namesStart]byte
 	if index.Size() < namesStart+2*int64(hashSize) || data.Size() < headerSize+int64(hashSize) {
-		return nil, damaged("it or its index is cut short")
+		return nil, corruptf("it or its index is cut short")
 	}
+
 	var indexed plumbing.Hash
 	_, headErr := index.ReadAt(head[:], 0)
 	_, indexErr := index.ReadAt(indexed[:], index.Size()-2*int64(hashSize))
@@ -99,13 +108,16 @@ func Open(data, index *io.SectionReader, room *Room) (*Pack, error) {
 	if err := cmp.Or(headErr, indexErr, dataErr); err != nil {
 		return nil, err
 	}
+
 	fanout := &p.index.fanout
 	for i := range 256 {
 		fanout[i+1] = int64(binary.BigEndian.Uint32(head[len(indexMagic)+4*i:]))
 	}
+
 	if string(head[:len(indexMagic)]) != indexMagic || indexed != p.sum || !slices.IsSorted(fanout[:]) || index.Size() < namesStart+28*fanout[256]+2*int64(hashSize) {
-		return nil, damaged("its index is cut short, or not its own")
+		return nil, corruptf("its index is cut short, or not its own")
 	}
+
 	return p, nil
 }
 
@@ -115,7 +127,9 @@ func (x *indexFile) bucket(first int) (*bucket, error) {
 	if b := x.buckets[first].Load(); b != nil {
 		return b, nil
 	}
-	from, n := x.fanout[first], x.fanout[first+1]-x.fanout[first]
+
+	from := x.fanout[first]
+	n := x.fanout[first+1] - x.fanout[first]
 	b := &bucket{make([]byte, 20*n), make([]byte, 4*n)}
 	if n > 0 {
 		_, namesErr := x.file.ReadAt(b.names, namesStart+20*from)
@@ -124,6 +138,7 @@ func (x *indexFile) bucket(first int) (*bucket, error) {
 			return nil, err
 		}
 	}
+
 	x.buckets[first].Store(b)
 	return b, nil
 }
@@ -133,10 +148,12 @@ func (x *indexFile) find(hash plumbing.Hash) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
+
 	i, ok := sort.Find(len(b.offsets)/4, func(i int) int { return bytes.Compare(hash[:], b.names[20*i:20*i+20]) })
 	if !ok {
 		return 0, plumbing.ErrObjectNotFound
 	}
+
 	return x.offset(b, i)
 }
 
@@ -145,10 +162,12 @@ func (x *indexFile) offset(b *bucket, i int) (int64, error) {
 	if offset < farOffset {
 		return offset, nil
 	}
+
 	var far [8]byte
 	if _, err := x.file.ReadAt(far[:], namesStart+28*x.fanout[256]+8*(offset-farOffset)); err != nil {
-		return 0, damaged("its index lacks an offset")
+		return 0, corruptf("its index lacks an offset")
 	}
+
 	return int64(binary.BigEndian.Uint64(far[:])), nil
 }
 
@@ -157,36 +176,46 @@ func (p *Pack) all() ([]*entry, error) {
 	if p.index == nil {
 		return p.entries, nil
 	}
+
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	var entries []*entry
 	for first := range 256 {
 		b, err := p.index.bucket(first)
 		if err != nil {
 			return nil, err
 		}
+
 		for i := range len(b.offsets) / 4 {
 			offset, err := p.index.offset(b, i)
 			if err != nil {
 				return nil, err
 			}
+
 			e, err := p.entryAt(offset, 0)
 			if err != nil {
 				return nil, err
 			}
+
 			e.hash = plumbing.Hash(b.names[20*i:])
 			entries = append(entries, e)
 		}
 	}
+
 	if len(entries) != len(p.byOffset) {
-		return nil, damaged("its index does not list each object once")
+		return nil, corruptf("its index does not list each object once")
 	}
+
 	slices.SortFunc(entries, func(a, b *entry) int { return cmp.Compare(a.offset, b.offset) })
 	end := p.size - int64(hashSize)
 	for _, e := range slices.Backward(entries) {
-		if e.end, end = end, e.offset; e.end <= e.start {
-			return nil, damaged("its objects overlap")
+		e.end = end
+		end = e.offset
+		if e.end <= e.start {
+			return nil, corruptf("its objects overlap")
 		}
 	}
+
 	return entries, nil
 }
