@@ -23,6 +23,7 @@ type client struct {
 	path         string
 	config       gitclone.Config
 	singleBranch bool
+	useAgent     bool
 
 	remote *gitclone.Remote
 	repo   *gogit.Repository // nil before Init or Clone
@@ -44,20 +45,33 @@ func WithSingleBranch(single bool) Option {
 	return func(c *client) { c.singleBranch = single }
 }
 
-// NewClient returns a client whose clone is in the folder at path. A nil auth is
-// anonymous. The client keeps its connection until Close, and serves one goroutine.
+// WithFallbackToDefaultKnownHosts is as in Flux. If the AuthOptions have no Identity, the
+// client logs in with ssh-agent's keys.
+func WithFallbackToDefaultKnownHosts() Option {
+	return func(c *client) { c.useAgent = true }
+}
+
+// NewClient returns a client whose clone is in the folder at path. A nil auth is anonymous.
+// The client serves one goroutine. It keeps its
+// connection until Close, or until it has been idle for 15 seconds.
 func NewClient(path string, auth *git.AuthOptions, options ...Option) (repository.Client, error) {
 	path, err := git.SecurePath(path)
 	if err != nil {
 		return nil, fmt.Errorf("flux: the clone's path: %w", err)
 	}
-	c := &client{path: path, singleBranch: true}
-	if c.config, err = configFor(auth); err != nil {
+
+	config, err := configFor(auth)
+	if err != nil {
 		return nil, fmt.Errorf("flux: AuthOptions: %w", err)
 	}
+
+	c := &client{path: path, config: config, singleBranch: true}
 	for _, option := range options {
 		option(c)
 	}
+
+	useProxyVariables(&c.config)
+
 	return c, nil
 }
 
@@ -69,22 +83,29 @@ func (c *client) Close() {
 	}
 }
 
-// open makes url the origin. It uses no network.
-func (c *client) open(url string) error {
-	remote, err := gitclone.Open(url, c.config)
+// open makes url the origin. It does not connect yet.
+func (c *client) open(ctx context.Context, url string) error {
+	config, err := c.configForURL(ctx, url)
 	if err != nil {
 		return err
 	}
+
+	remote, err := gitclone.Open(url, config)
+	if err != nil {
+		return err
+	}
+
 	c.Close()
 	c.remote = remote
+
 	return nil
 }
 
-func (c *client) Init(_ context.Context, url, branch string) error {
+func (c *client) Init(ctx context.Context, url, branch string) error {
 	if c.repo != nil {
 		return nil
 	}
-	if err := c.open(url); err != nil {
+	if err := c.open(ctx, url); err != nil {
 		return err
 	}
 	return c.init(branch)
@@ -95,7 +116,13 @@ func (c *client) init(branch string) error {
 	if err := tracking.Validate(); err != nil {
 		return fmt.Errorf("flux: the branch %q: %w", branch, err)
 	}
-	repo, err := gogit.PlainInitWithOptions(c.path, &gogit.PlainInitOptions{InitOptions: gogit.InitOptions{DefaultBranch: tracking.Merge}})
+
+	options := &gogit.PlainInitOptions{InitOptions: gogit.InitOptions{DefaultBranch: tracking.Merge}}
+	if _, err := gogit.PlainInitWithOptions(c.path, options); err != nil {
+		return err
+	}
+
+	repo, err := gitclone.OpenClone(c.path)
 	if err != nil {
 		return err
 	}
@@ -105,7 +132,9 @@ func (c *client) init(branch string) error {
 	if err := repo.CreateBranch(tracking); err != nil {
 		return err
 	}
-	c.repo, c.cloned = repo, repository.CloneConfig{}
+
+	c.repo = repo
+	c.cloned = repository.CloneConfig{}
 	return nil
 }
 
@@ -113,10 +142,12 @@ func (c *client) Head() (string, error) {
 	if c.repo == nil {
 		return "", git.ErrNoGitRepository
 	}
+
 	head, err := c.repo.Head()
 	if err != nil {
 		return "", err
 	}
+
 	return head.Hash().String(), nil
 }
 
@@ -124,10 +155,12 @@ func (c *client) Push(ctx context.Context, cfg repository.PushConfig) error {
 	if c.repo == nil {
 		return git.ErrNoGitRepository
 	}
+
 	o := gitclone.PushOptions{RefSpecs: cfg.Refspecs, Force: cfg.Force}
 	for _, key := range slices.Sorted(maps.Keys(cfg.Options)) {
 		o.Options = append(o.Options, key+"="+cfg.Options[key])
 	}
+
 	report, err := c.remote.Push(ctx, c.repo, o)
 	if err == nil && len(report.Updates) == 0 {
 		err = gogit.NoErrAlreadyUpToDate
@@ -135,5 +168,6 @@ func (c *client) Push(ctx context.Context, cfg repository.PushConfig) error {
 	if err != nil {
 		return fmt.Errorf("failed to push to remote: %w", c.translate(err))
 	}
+
 	return nil
 }

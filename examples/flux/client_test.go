@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fluxcd/pkg/git"
 	"github.com/fluxcd/pkg/git/repository"
@@ -160,4 +161,13 @@ func TestBadAuthOptions(t *testing.T) {
 			t.Errorf("error = %v, want it to mention %q", err, want)
 		}
 	}
+}
+
+func TestAClientThatIsNeverClosedHangsUp(t *testing.T) {
+	// gitclone's own tests show that a Remote keeps to this.
+	connect(t, start(t, gitclonetest.Options{}), flux.WithConfig(func(c *gitclone.Config) {
+		if c.IdleTimeout <= 0 || c.IdleTimeout > 30*time.Second {
+			t.Errorf("IdleTimeout = %v", c.IdleTimeout)
+		}
+	}))
 }

@@ -44,6 +44,7 @@ func (c *client) resolve(ctx context.Context, s repository.CheckoutStrategy) (ta
 		tag, err := c.newestTag(ctx, s.SemVer)
 		return target{ref: tag, reference: tag}, err
 	}
+
 	branch := cmp.Or(s.Branch, git.DefaultBranch)
 	return target{"refs/heads/" + branch, "refs/heads/" + branch, branch}, nil
 }
@@ -52,9 +53,10 @@ func (c *client) Clone(ctx context.Context, url string, cfg repository.CloneConf
 	if c.repo != nil {
 		return nil, fmt.Errorf("flux: %s: %w", c.path, gogit.ErrRepositoryAlreadyExists)
 	}
-	if err := c.open(url); err != nil {
+	if err := c.open(ctx, url); err != nil {
 		return nil, err
 	}
+
 	commit, err := c.clone(ctx, cfg)
 	return commit, c.translate(err)
 }
@@ -64,48 +66,57 @@ func (c *client) clone(ctx context.Context, cfg repository.CloneConfig) (*git.Co
 	if err != nil {
 		return nil, err
 	}
-	if last := git.TransformRevision(cfg.LastObservedCommit); last != "" && t.observed != "" {
-		tip, err := c.remote.Head(ctx, t.ref)
-		if err != nil {
-			return nil, err
-		}
-		if hash := git.Hash(tip.String()); last == t.observed+"@"+hash.Digest() {
-			return &git.Commit{Hash: hash, Reference: t.reference}, nil
-		}
+
+	unchanged, err := c.observedAlready(ctx, t, cfg.LastObservedCommit)
+	if unchanged != nil || err != nil {
+		return unchanged, err
 	}
-	o := gitclone.CloneOptions{Ref: t.ref, Paths: cfg.SparseCheckoutDirectories, Submodules: cfg.RecurseSubmodules}
-	// Whether a commit is on its branch shows only in the whole history.
-	pinnedToBranch := cfg.Commit != "" && cfg.Branch != ""
-	if cfg.ShallowClone = cfg.ShallowClone && !pinnedToBranch; cfg.ShallowClone {
+
+	o := gitclone.CloneOptions{
+		Ref:             t.ref,
+		Paths:           cfg.SparseCheckoutDirectories,
+		Submodules:      cfg.RecurseSubmodules,
+		SubmoduleConfig: func(url string) (gitclone.Config, error) { return c.submoduleConfig(ctx, url) },
+	}
+	if cfg.ShallowClone {
 		o.Depth = 1
 	}
-	repo, err := c.remote.Clone(ctx, c.path, o)
-	if branch, ok := strings.CutPrefix(t.ref, "refs/heads/"); ok && cfg.RefName == "" && errors.Is(err, gitclone.ErrEmptyRepository) {
-		return nil, c.init(branch)
+	if cfg.Commit != "" {
+		o.OnBranch = cmp.Or(cfg.Branch, "*") // so that a fork's commit does not pass
 	}
-	if err == nil && pinnedToBranch {
-		err = c.requireOnBranch(ctx, repo, plumbing.NewHash(cfg.Commit), cfg.Branch)
+
+	repo, err := c.remote.Clone(ctx, c.path, o)
+
+	branch, isBranch := strings.CutPrefix(t.ref, "refs/heads/")
+	if isBranch && cfg.RefName == "" && errors.Is(err, gitclone.ErrEmptyRepository) {
+		return nil, c.init(branch)
 	}
 	if err != nil {
 		return nil, err
 	}
-	c.repo, c.cloned = repo, cfg
+
+	c.repo = repo
+	c.cloned = cfg
+
 	return describe(repo, t)
 }
 
-// requireOnBranch keeps a commit from a fork or a pull request from passing for the branch's.
-func (c *client) requireOnBranch(ctx context.Context, repo *gogit.Repository, commit plumbing.Hash, branch string) error {
-	report, err := c.remote.Fetch(ctx, repo, gitclone.FetchOptions{Ref: "refs/heads/" + branch})
+// observedAlready returns a partial commit if the target is still at the last observed revision.
+func (c *client) observedAlready(ctx context.Context, t target, lastObserved string) (*git.Commit, error) {
+	last := git.TransformRevision(lastObserved)
+	if last == "" || t.observed == "" {
+		return nil, nil
+	}
+
+	tip, err := c.remote.Head(ctx, t.ref)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	tip, tipErr := repo.CommitObject(report.Commit)
-	pinned, pinnedErr := repo.CommitObject(commit)
-	if err := cmp.Or(tipErr, pinnedErr); err != nil {
-		return err
+
+	hash := git.Hash(tip.String())
+	if last != t.observed+"@"+hash.Digest() {
+		return nil, nil
 	}
-	if onBranch, err := pinned.IsAncestor(tip); onBranch || err != nil {
-		return err
-	}
-	return fmt.Errorf("the commit %s is not on the branch %q: %w", commit, branch, gitclone.ErrRefNotFound)
+
+	return &git.Commit{Hash: hash, Reference: t.reference}, nil
 }

@@ -31,23 +31,28 @@ func (c *client) Commit(info git.Commit, options ...repository.CommitOption) (st
 	if c.repo == nil {
 		return "", git.ErrNoGitRepository
 	}
+
 	var o repository.CommitOptions
 	for _, option := range options {
 		option(&o)
 	}
+
 	for name, content := range o.Files {
 		if err := c.write(name, content); err != nil {
 			return "", fmt.Errorf("flux: writing %q: %w", name, err)
 		}
 	}
+
 	status, err := c.status()
 	if err != nil {
 		return "", err
 	}
+
 	if status.IsClean() {
 		head, err := c.Head()
 		return head, cmp.Or(err, git.ErrNoStagedFiles)
 	}
+
 	worktree, err := c.repo.Worktree()
 	if err == nil {
 		err = c.stage(worktree, status)
@@ -55,11 +60,13 @@ func (c *client) Commit(info git.Commit, options ...repository.CommitOption) (st
 	if err != nil {
 		return "", err
 	}
+
 	author := &object.Signature{Name: info.Author.Name, Email: info.Author.Email, When: time.Now()}
 	hash, err := worktree.Commit(info.Message, &gogit.CommitOptions{Author: author, Signer: o.Signer})
 	if err != nil {
 		return "", err
 	}
+
 	return hash.String(), nil
 }
 
@@ -70,6 +77,7 @@ func (c *client) stage(worktree *gogit.Worktree, status gogit.Status) error {
 	if err != nil {
 		return err
 	}
+
 	before := len(staged.Entries)
 	staged.Entries = slices.DeleteFunc(staged.Entries, func(e *index.Entry) bool {
 		return status[e.Name] != nil && status[e.Name].Worktree == gogit.Deleted
@@ -79,6 +87,7 @@ func (c *client) stage(worktree *gogit.Worktree, status gogit.Status) error {
 			return err
 		}
 	}
+
 	for name, file := range status {
 		if file.Worktree != gogit.Deleted && file.Worktree != gogit.Unmodified {
 			if err := worktree.AddWithOptions(&gogit.AddOptions{Path: name, SkipStatus: true}); err != nil {
@@ -86,6 +95,7 @@ func (c *client) stage(worktree *gogit.Worktree, status gogit.Status) error {
 			}
 		}
 	}
+
 	return nil
 }
 
@@ -96,16 +106,19 @@ func (c *client) write(name string, content io.Reader) error {
 		return err
 	}
 	defer root.Close()
+
 	if err := checkWritable(root, name); err != nil {
 		return err
 	}
 	if err := root.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return err
 	}
+
 	file, err := root.Create(name)
 	if err != nil {
 		return err
 	}
+
 	_, err = io.Copy(file, content)
 	return errors.Join(err, file.Close())
 }
@@ -117,6 +130,7 @@ func checkWritable(root *os.Root, name string) error {
 	if err != nil {
 		return err
 	}
+
 	for ; name != filepath.Dir(name); name = filepath.Dir(name) {
 		info, err := root.Lstat(name)
 		switch {
@@ -128,5 +142,6 @@ func checkWritable(root *os.Root, name string) error {
 			return err
 		}
 	}
+
 	return nil
 }

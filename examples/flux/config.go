@@ -1,8 +1,11 @@
 package flux
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/fluxcd/pkg/git"
 	"golang.org/x/crypto/ssh"
@@ -11,7 +14,13 @@ import (
 	"github.com/latchkey/latchkey/sshx"
 )
 
-func configFor(auth *git.AuthOptions) (c gitclone.Config, err error) {
+// idleTimeout ends the login of a client that is never closed. Flux's own needs no Close.
+const idleTimeout = 15 * time.Second
+
+func configFor(auth *git.AuthOptions) (gitclone.Config, error) {
+	c := gitclone.Config{IdleTimeout: idleTimeout, PreferSSHUser: true}
+
+	var err error
 	switch {
 	case auth == nil:
 	case auth.Transport == git.SSH:
@@ -21,10 +30,49 @@ func configFor(auth *git.AuthOptions) (c gitclone.Config, err error) {
 	default:
 		err = fmt.Errorf("unknown transport %q", auth.Transport)
 	}
+
 	return c, err
 }
 
-// sshConfig leaves what is missing to WithConfig, and then to the checks of gitclone.Open.
+// configForURL adds what Flux takes from the machine when it connects.
+func (c *client) configForURL(ctx context.Context, url string) (gitclone.Config, error) {
+	config := c.config
+	if isHTTP(url) {
+		return config, nil
+	}
+
+	if err := useMachineDefaults(ctx, &config.SSH, c.useAgent); err != nil {
+		return config, fmt.Errorf("flux: %w", err)
+	}
+
+	return config, nil
+}
+
+func isHTTP(url string) bool {
+	scheme, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(url)), "://")
+
+	return scheme == "http" || scheme == "https"
+}
+
+// submoduleConfig serves a submodule on another host. Over SSH it gets the same login, which
+// gives nothing away, and its host must be known. Over HTTP it gets no credentials.
+func (c *client) submoduleConfig(ctx context.Context, url string) (gitclone.Config, error) {
+	config, err := c.configForURL(ctx, url)
+	if err != nil || !isHTTP(url) {
+		return config, err
+	}
+
+	own := config.HTTP
+	if own.Transport != nil {
+		return config, errors.New("flux: HTTP.Transport may add credentials, so it serves no other host")
+	}
+
+	config.HTTP = gitclone.HTTPConfig{CABundle: own.CABundle, SystemRoots: own.SystemRoots, Proxy: own.Proxy, DialContext: own.DialContext}
+
+	return config, nil
+}
+
+// sshConfig leaves what is missing to WithConfig, and then to the machine's defaults.
 func sshConfig(auth git.AuthOptions) (c sshx.Config, err error) {
 	c.User = auth.Username
 	if len(auth.Identity) > 0 {
@@ -34,14 +82,16 @@ func sshConfig(auth git.AuthOptions) (c sshx.Config, err error) {
 		}
 		c.Signers = []ssh.Signer{key}
 	}
+
 	if len(auth.KnownHosts) > 0 {
-		c.KnownHosts, err = sshx.ParseKnownHosts(auth.KnownHosts)
+		c.KnownHosts, err = parseKnownHosts(auth.KnownHosts)
 	}
+
 	return c, err
 }
 
 func httpConfig(auth git.AuthOptions) (gitclone.HTTPConfig, error) {
-	c := gitclone.HTTPConfig{User: auth.Username, CABundle: auth.CAFile}
+	c := gitclone.HTTPConfig{User: auth.Username, CABundle: auth.CAFile, SystemRoots: true}
 	switch basic := auth.Username != "" || auth.Password != ""; {
 	case basic && auth.BearerToken != "":
 		return c, errors.New("basic auth and bearer token cannot be set at the same time")
@@ -50,8 +100,10 @@ func httpConfig(auth git.AuthOptions) (gitclone.HTTPConfig, error) {
 	case auth.BearerToken != "":
 		c.Token = func() (string, error) { return auth.BearerToken, nil }
 	}
+
 	if len(auth.ClientCert)+len(auth.ClientKey) > 0 {
 		c.ClientCertificate = func() ([]byte, []byte, error) { return auth.ClientCert, auth.ClientKey, nil }
 	}
+
 	return c, nil
 }

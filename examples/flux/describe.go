@@ -17,24 +17,30 @@ func describe(repo *gogit.Repository, t target) (*git.Commit, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	c, err := repo.CommitObject(head.Hash())
 	if err != nil {
 		return nil, err
 	}
+
 	commit := &git.Commit{
 		Hash: git.Hash(c.Hash.String()), Reference: t.reference, Message: c.Message, Signature: c.PGPSignature,
 		Author: git.Signature(c.Author), Committer: git.Signature(c.Committer),
 	}
-	if commit.Encoded, err = encode(c.EncodeWithoutSignature); err != nil {
+	commit.Encoded, err = encode(c.EncodeWithoutSignature)
+	if err != nil {
 		return nil, err
 	}
+
 	if name, isTag := strings.CutPrefix(t.ref, "refs/tags/"); isTag {
-		if commit.ReferencingTag, err = describeTag(repo, name); err != nil {
+		commit.ReferencingTag, err = describeTag(repo, name)
+		if err != nil {
 			return nil, err
 		}
 	} else if name, isTag := strings.CutPrefix(t.reference, "refs/tags/"); isTag {
 		commit.ReferencingTag = &git.Tag{Name: name} // Flux only names a tag that is given beside a commit
 	}
+
 	return commit, nil
 }
 
@@ -43,12 +49,14 @@ func describeTag(repo *gogit.Repository, name string) (*git.Tag, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	t, err := repo.TagObject(ref.Hash())
 	if errors.Is(err, plumbing.ErrObjectNotFound) {
 		return &git.Tag{Name: name}, nil // it is not annotated
 	} else if err != nil {
 		return nil, err
 	}
+
 	tag := &git.Tag{Hash: git.Hash(t.Hash.String()), Name: t.Name, Author: git.Signature(t.Tagger), Message: t.Message, Signature: t.PGPSignature}
 	tag.Encoded, err = encode(t.EncodeWithoutSignature)
 	return tag, err
@@ -59,9 +67,11 @@ func encode(write func(plumbing.EncodedObject) error) ([]byte, error) {
 	if err := write(&o); err != nil {
 		return nil, err
 	}
+
 	r, err := o.Reader()
 	if err != nil {
 		return nil, err
 	}
+
 	return io.ReadAll(r)
 }

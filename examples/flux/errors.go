@@ -30,6 +30,7 @@ func (c *client) translate(err error) error {
 	if err == nil {
 		return nil
 	}
+
 	notFound := git.ErrRepositoryNotFound{Message: err.Error(), URL: c.remote.String()}
 	answer, answered := errors.AsType[*gitclone.ServerError](err)
 	switch {
@@ -47,5 +48,6 @@ func (c *client) translate(err error) error {
 		// go-git has no value for this, so callers look for its words.
 		return fmt.Errorf("non-fast-forward update: %w", err)
 	}
+
 	return err
 }

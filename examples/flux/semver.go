@@ -2,6 +2,7 @@ package flux
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -18,30 +19,39 @@ func (c *client) newestTag(ctx context.Context, versions string) (string, error)
 	if err != nil {
 		return "", fmt.Errorf("semver parse error: %w", err)
 	}
-	refs, err := c.remote.List(ctx)
+
+	refs, err := c.remote.List(ctx, "refs/tags/")
 	if err != nil {
 		return "", err
-	} else if len(refs) == 0 {
-		return "", gitclone.ErrEmptyRepository
 	}
+
+	if len(refs) == 0 {
+		if _, err := c.remote.Head(ctx, ""); errors.Is(err, gitclone.ErrEmptyRepository) {
+			return "", err
+		}
+	}
+
 	var highest *semver.Version
 	var tags []string
 	for _, ref := range refs {
 		v, err := version.ParseVersion(strings.TrimPrefix(ref.Name.String(), "refs/tags/"))
 		switch {
-		case !ref.Name.IsTag() || err != nil || !constraint.Check(v):
+		case err != nil || !constraint.Check(v):
 		case highest == nil || v.GreaterThan(highest):
-			highest, tags = v, []string{ref.Name.String()}
+			highest = v
+			tags = []string{ref.Name.String()}
 		case v.Equal(highest):
 			tags = append(tags, ref.Name.String())
 		}
 	}
+
 	switch len(tags) {
 	case 0:
 		return "", fmt.Errorf("no match found for semver: %s", versions)
 	case 1:
 		return tags[0], nil
 	}
+
 	return c.lastCommitted(ctx, tags)
 }
 
@@ -53,9 +63,12 @@ func (c *client) lastCommitted(ctx context.Context, tags []string) (last string,
 		if err != nil {
 			return "", err
 		}
+
 		if when := revision.Commit.Committer.When; !when.Before(latest) {
-			last, latest = tag, when
+			last = tag
+			latest = when
 		}
 	}
+
 	return last, nil
 }

@@ -22,11 +22,14 @@ func (w whole) Index() (*index.Index, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	for _, entry := range all.Entries {
 		if entry.SkipWorktree {
-			w.skipped[entry.Name], entry.SkipWorktree = true, false
+			w.skipped[entry.Name] = true
+			entry.SkipWorktree = false
 		}
 	}
+
 	return all, nil
 }
 
@@ -36,14 +39,18 @@ func (c *client) status() (gogit.Status, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	view := whole{c.repo.Storer, map[string]bool{}}
 	repo, err := gogit.Open(view, worktree.Filesystem)
 	if err != nil {
 		return nil, err
 	}
-	if worktree, err = repo.Worktree(); err != nil {
+
+	worktree, err = repo.Worktree()
+	if err != nil {
 		return nil, err
 	}
+
 	status, err := worktree.Status()
 	maps.DeleteFunc(status, func(name string, file *gogit.FileStatus) bool {
 		return view.skipped[name] && file.Worktree == gogit.Deleted
@@ -54,7 +61,8 @@ func (c *client) status() (gogit.Status, error) {
 // prefixes turns folders as Flux writes them into what go-git compares paths with.
 func prefixes(folders []string) (result []string) {
 	for _, folder := range folders {
-		if folder = strings.Trim(path.Clean("/"+folder), "/"); folder == "" {
+		folder = strings.Trim(path.Clean("/"+folder), "/")
+		if folder == "" {
 			return nil
 		}
 		result = append(result, folder+"/")

@@ -51,6 +51,10 @@ func history(t *testing.T, s server) (commits map[string]string, signer string) 
 	r.git("update-index", "--add", "--cacheinfo", "160000,"+module+",vendor/module")
 	commits["side"] = r.commit("[submodule \"module\"]\n\tpath = vendor/module\n\turl = ../module\n", ".gitmodules")
 	r.git("update-ref", "refs/pull/1/head", "HEAD")
+	r.git("checkout", "-q", "--detach")
+	commits["fork"] = r.commit("from a fork", "README")
+	r.git("update-ref", "refs/pull/3/head", "HEAD")
+	r.git("config", "uploadpack.allowReachableSHA1InWant", "true")
 	r.git("checkout", "-q", "main")
 	return commits, string(ssh.MarshalAuthorizedKey(key.PublicKey()))
 }
@@ -98,6 +102,7 @@ func TestClone(t *testing.T) {
 		"no commit":               {"", config{CheckoutStrategy: strategy{Commit: strings.Repeat("1", 40)}}, ""},
 		"a name for a commit":     {"", config{CheckoutStrategy: strategy{Commit: "main"}}, ""},
 		"a commit off its branch": {"", config{CheckoutStrategy: strategy{Commit: commits["side"], Branch: "main"}}, ""},
+		"a fork's commit":         {"", config{CheckoutStrategy: strategy{Commit: commits["fork"]}}, ""},
 		"no version":              {"", config{CheckoutStrategy: strategy{SemVer: "3.x"}}, ""},
 		"a bad range":             {"", config{CheckoutStrategy: strategy{SemVer: "what"}}, ""},
 		"a tag of nothing":        {"empty", config{CheckoutStrategy: strategy{Tag: "v1.0.0"}}, ""},

@@ -2,9 +2,16 @@ package comparison
 
 import (
 	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/pem"
 	"io"
 	"log"
+	"math/big"
+	"net"
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
@@ -14,6 +21,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/fluxcd/pkg/git"
 
@@ -129,8 +137,26 @@ func serveHTTPS(tb testing.TB, root string) server {
 		}
 	}))
 	s.Config.ErrorLog = log.New(io.Discard, "", 0)
+	certificate := newCertificate()
+	s.TLS = &tls.Config{Certificates: []tls.Certificate{certificate.Certificate}}
 	s.StartTLS()
 	tb.Cleanup(s.Close)
-	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: s.Certificate().Raw})
-	return server{root, s.URL + "/", git.AuthOptions{Transport: git.HTTPS, Username: "me", Password: "secret", CAFile: ca}}
+	return server{root, s.URL + "/", git.AuthOptions{Transport: git.HTTPS, Username: "me", Password: "secret", CAFile: certificate.pem}}
+}
+
+type certificate struct {
+	tls.Certificate
+	pem []byte
+}
+
+// newCertificate signs itself. Its host name can be reached only through a test's proxy.
+func newCertificate() certificate {
+	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
+	template := &x509.Certificate{
+		SerialNumber: big.NewInt(1), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+		DNSNames: []string{"git.invalid"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+	}
+	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
+
+	return certificate{tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}
 }

@@ -163,6 +163,30 @@ var stories = map[string]func(*run){
 		r.commit("apps/a.yaml", "2")
 		r.try(r.Push(r.Context(), pushConfig{}))
 	},
+	"an author without an email": func(r *run) {
+		r.clone(onMain)
+		for _, author := range []git.Signature{{Name: "Flux"}, {}} {
+			r.worktree().write("apps/a.yaml", "by "+author.Name)
+			_, err := r.Commit(git.Commit{Author: author, Message: "Add sync manifests"})
+			r.note(err == nil, r.Push(r.Context(), pushConfig{}) == nil)
+		}
+	},
+	"links": func(r *run) {
+		check(r, os.Symlink("/opt/tool.conf", filepath.Join(r.origin.dir, "tool.conf")))
+		r.origin.git("add", "tool.conf")
+		r.origin.commit("2", "README")
+		r.clone(onMain)
+		r.note(must(r.IsClean()))
+		check(r, os.Symlink("/opt/other.conf", filepath.Join(r.Path(), "other.conf")))
+		r.commit("apps/a.yaml", "2")
+		r.push(pushConfig{})
+	},
+	"a link after Init": func(r *run) {
+		check(r, r.Init(r.Context(), r.url, "fresh"))
+		check(r, os.Symlink("/opt/tool.conf", filepath.Join(r.Path(), "tool.conf")))
+		r.commit("a", "a")
+		r.push(pushConfig{})
+	},
 	"a signed commit": func(r *run) {
 		key, keyFile, err := sshx.GenerateKey(sshx.Ed25519)
 		check(r, err)
