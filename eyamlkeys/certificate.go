@@ -52,19 +52,23 @@ func ParseCertificate(pem []byte) (*Certificate, error) {
 	if err != nil {
 		return nil, fmt.Errorf("eyamlkeys: certificate: %w", err)
 	}
+
 	for _, b := range blocks {
 		if b.Type == "CERTIFICATE" || b.Type == "X509 CERTIFICATE" {
 			return parseCertificateDER(b.Bytes)
 		}
 	}
+
 	for _, b := range blocks {
 		if b.Type == "PUBLIC KEY" || b.Type == "RSA PUBLIC KEY" {
 			return parseBareKey(b.Bytes)
 		}
 	}
+
 	if _, err := asn1.Unmarshal(pem, new(signedCertificate)); err == nil {
 		return parseCertificateDER(bytes.Clone(pem))
 	}
+
 	return nil, errors.New("eyamlkeys: want a certificate, got " + describeNonCertificate(pem, blocks))
 }
 
@@ -72,6 +76,7 @@ func describeNonCertificate(data []byte, blocks []*pem.Block) string {
 	if _, err := keyfile.Private(data); err == nil {
 		return "a private key; check whether the two files are swapped, or derive the certificate from the key"
 	}
+
 	content := strings.TrimSpace(string(text.Decode(data)))
 	switch {
 	case len(blocks) > 0 && strings.HasSuffix(blocks[0].Type, "CERTIFICATE REQUEST"):
@@ -84,6 +89,7 @@ func describeNonCertificate(data []byte, blocks []*pem.Block) string {
 	case len(blocks) == 0 && len(content) < 256 && !strings.Contains(content, "\n") && strings.ContainsAny(content, `./\`):
 		return "what looks like a path; pass the file's content"
 	}
+
 	return "input without a BEGIN CERTIFICATE block; use public_key.pkcs7.pem"
 }
 
@@ -94,10 +100,12 @@ func parseCertificateDER(der []byte) (*Certificate, error) {
 	if err != nil || !id.Valid() {
 		return nil, errors.New("eyamlkeys: the certificate is damaged; copy it again, or derive it from the private key")
 	}
+
 	public, err := parsePublicKey("certificate's key", parsed.Body.PublicKey.FullBytes)
 	if err != nil {
 		return nil, err
 	}
+
 	return &Certificate{public: public, id: id, block: pem.Block{Type: "CERTIFICATE", Bytes: der}}, nil
 }
 
@@ -106,10 +114,12 @@ func parseBareKey(der []byte) (*Certificate, error) {
 	if public, err := x509.ParsePKCS1PublicKey(der); err == nil {
 		der, _ = x509.MarshalPKIXPublicKey(public) // cannot fail for RSA
 	}
+
 	public, err := parsePublicKey("public key", der)
 	if err != nil {
 		return nil, err
 	}
+
 	id := cms.Unnamed(new(big.Int))
 	return &Certificate{public: public, id: id, block: pem.Block{Type: "PUBLIC KEY", Bytes: der}}, nil
 }

@@ -33,6 +33,7 @@ func (k *Key) open(e *cms.Envelope) ([]byte, cms.ID, error) {
 	if plaintext, id, ok := e.Open(k.private()); ok {
 		return plaintext, id, nil
 	}
+
 	return nil, cms.ID{}, fmt.Errorf("%w: use the private key that it was encrypted for (its certificate has %v)",
 		ErrWrongKey, identityOf(e.Recipients()[0]))
 }

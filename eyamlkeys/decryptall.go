@@ -37,10 +37,12 @@ func onAllCores(ctx context.Context, count int, do func(i int)) error {
 			}
 		})
 	}
+
 	workers.Wait()
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("eyamlkeys: %w", err)
 	}
+
 	return nil
 }
 
@@ -50,33 +52,40 @@ func (d *hieradata) openAll(ctx context.Context, keys []*Key, use func(i int, pl
 	// A wrong key costs as much as the right one, and neighbours tend to share theirs.
 	var lastOpener atomic.Int64
 	err := onAllCores(ctx, len(d.found), func(i int) {
-		f, first := d.found[i], int(lastOpener.Load())
+		f := d.found[i]
+		first := int(lastOpener.Load())
 		if f.Err != nil {
 			return
 		}
+
 		for j := range keys {
 			j = (first + j) % len(keys)
 			var plaintext []byte
-			if plaintext, _, f.Err = keys[j].open(f.envelope); f.Err == nil {
+			plaintext, _, f.Err = keys[j].open(f.envelope)
+			if f.Err == nil {
 				f.Err = use(i, plaintext, keys[j])
 				lastOpener.Store(int64(j))
 				break
 			}
 		}
+
 		f.envelope = nil
 	})
 	if err != nil {
 		return err
 	}
+
 	var failed []Token
 	for _, f := range d.found {
 		if f.Err != nil && !f.optional() {
 			failed = append(failed, f.Token)
 		}
 	}
+
 	if failed != nil {
 		return &DocumentError{Tokens: failed}
 	}
+
 	return nil
 }
 

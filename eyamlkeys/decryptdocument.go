@@ -35,6 +35,7 @@ func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]
 	if err := checkKeys(o.Keys); err != nil {
 		return nil, Report{}, err
 	}
+
 	d, err := readDocument(document)
 	if err != nil {
 		return nil, Report{}, err
@@ -42,6 +43,7 @@ func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]
 	if d.notYAML != nil {
 		return nil, Report{}, d.notYAML
 	}
+
 	d.skip(InKey, InComment)
 	plaintexts := make([]string, len(d.found))
 	err = d.openAll(ctx, o.Keys, func(i int, plaintext []byte, _ *Key) error {
@@ -62,28 +64,37 @@ func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]
 		report.Changed = append(report.Changed, f.Token)
 		inValue[f.scalar] = append(inValue[f.scalar], yamlsrc.Edit{Start: f.from, End: f.to, Text: plaintexts[i]})
 	}
+
 	var edits []yamlsrc.Edit
 	for s, tokens := range inValue {
 		value := chomp(s.Node.Value)
 		if last := tokens[len(tokens)-1].End; yamlsrc.IsBlock(s.Node) && strings.Trim(value[last:], " \t") == "" {
 			value = value[:last]
 		}
-		if value = string(yamlsrc.Splice(value, tokens...)); o.AsPuppet {
+
+		value = string(yamlsrc.Splice(value, tokens...))
+		if o.AsPuppet {
 			value = chomp(string(yamlsrc.Splice(s.Node.Value, tokens...)))
 		}
+
 		// Every escape that Quote writes for valid UTF-8 means the same in YAML.
 		spelled := strconv.Quote(value)
-		s.Node.Tag, s.Node.Value = "!!str", value
+		s.Node.Tag = "!!str"
+		s.Node.Value = value
 		if !utf8.ValidString(value) {
-			s.Node.Tag, s.Node.Value = "!!binary", base64.StdEncoding.EncodeToString([]byte(value))
+			s.Node.Tag = "!!binary"
+			s.Node.Value = base64.StdEncoding.EncodeToString([]byte(value))
 			spelled = `!!binary "` + s.Node.Value + `"`
 		}
+
 		edits = append(edits, s.Replace(spelled)...)
 	}
+
 	out := yamlsrc.Splice(d.text, edits...)
 	if !yamlsrc.Means(string(out), d.roots) {
 		return nil, Report{}, errors.New("eyamlkeys: the document's layout does not survive quoting its secrets; " +
 			"start each block on its key's line, and remove tabs from blank lines")
 	}
+
 	return d.encoding.Restore(out), report, nil
 }

@@ -48,10 +48,12 @@ func (k *Key) CertificateWith(o CertificateOptions) (*Certificate, error) {
 		}
 		id.Serial.Set(o.Serial)
 	}
+
 	if o.CommonName != "" {
 		if !utf8.ValidString(o.CommonName) || utf8.RuneCountInString(o.CommonName) > 64 {
 			return nil, errors.New("eyamlkeys: the common name must be UTF-8 text of at most 64 characters")
 		}
+
 		name, err := asn1.Marshal(pkix.RDNSequence{{{
 			Type:  asn1.ObjectIdentifier{2, 5, 4, 3},
 			Value: asn1.RawValue{Tag: asn1.TagUTF8String, Bytes: []byte(o.CommonName)}, // as OpenSSL encodes it
@@ -59,8 +61,10 @@ func (k *Key) CertificateWith(o CertificateOptions) (*Certificate, error) {
 		if err != nil {
 			return nil, fmt.Errorf("eyamlkeys: encoding the issuer: %w", err)
 		}
+
 		id.Issuer = asn1.RawValue{FullBytes: name}
 	}
+
 	return k.derive(id)
 }
 
@@ -72,10 +76,12 @@ func (k *Key) CertificateFor(value string) (*Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	_, id, err := k.open(e)
 	if err != nil {
 		return nil, err
 	}
+
 	return k.derive(id)
 }
 
@@ -88,10 +94,12 @@ func (k *Key) CertificateForDocument(document []byte) (*Certificate, error) {
 	if !k.valid() {
 		return nil, errNoKey
 	}
+
 	d, err := readDocument(document)
 	if err != nil {
 		return nil, err
 	}
+
 	return d.certificateInUse(context.Background(), k, nil)
 }
 
@@ -101,10 +109,12 @@ func (k *Key) derive(id cms.ID) (*Certificate, error) {
 	if !k.valid() {
 		return nil, errNoKey
 	}
+
 	private := k.private()
 	type validity struct{ NotBefore, NotAfter time.Time }
 	sha256WithRSA := pkix.AlgorithmIdentifier{Algorithm: asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 1, 11}, Parameters: asn1.NullRawValue}
 	info, infoErr := x509.MarshalPKIXPublicKey(&private.PublicKey)
+
 	// A date from the clock would show as a change in every Terraform plan.
 	dates, datesErr := asn1.Marshal(validity{time.Unix(0, 0).UTC(), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)})
 	body := certificateBody{
@@ -119,6 +129,7 @@ func (k *Key) derive(id cms.ID) (*Certificate, error) {
 	if err := errors.Join(infoErr, datesErr, bodyErr, signErr, err); err != nil {
 		return nil, fmt.Errorf("eyamlkeys: deriving the certificate: %w", err)
 	}
+
 	// A pointer into the private key would keep it reachable from a Certificate.
 	public := private.PublicKey
 	return &Certificate{public: &public, id: id, block: pem.Block{Type: "CERTIFICATE", Bytes: der}}, nil

@@ -30,6 +30,7 @@ func (c *Certificate) seal(plaintext []byte) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("eyamlkeys: encrypting: %w", err)
 	}
+
 	return tokenHead + base64.StdEncoding.EncodeToString(der) + "]", nil
 }
 
@@ -86,6 +87,7 @@ func (c *Certificate) EncryptWith(plaintext []byte, o EncryptOptions) (string, e
 	if o.Block {
 		return ">\n  " + strings.Join(wrapToken(token), "\n  ") + "\n", nil
 	}
+
 	return token, nil
 }
 
@@ -101,6 +103,7 @@ func (o EncryptOptions) bytesToEncrypt(plaintext []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	guarded := guardLineEnding(escaped, o.Block)
 
 	const remedy = "set EncryptOptions.Verbatim for a lookup to return the secret as given, or Raw to encrypt these very bytes"
@@ -112,6 +115,7 @@ func (o EncryptOptions) bytesToEncrypt(plaintext []byte) ([]byte, error) {
 	case len(guarded) != len(plaintext):
 		return nil, errors.New("eyamlkeys: Puppet would remove the secret's final line ending; " + remedy)
 	}
+
 	return plaintext, nil
 }
 
@@ -135,6 +139,7 @@ func (o EncryptOptions) keepsLayout(token string, plaintext []byte) bool {
 
 	// The layout decides which line ending Puppet removes.
 	needsOurLayout := o.Verbatim || !o.Raw && bytes.HasSuffix(plaintext, []byte("\n"))
+
 	// Puppet misses a token that is wrapped in a | block.
 	header := strings.TrimSpace(o.Existing)[0]
 	return !needsOurLayout && header != '|' && (header == '>') == o.Block

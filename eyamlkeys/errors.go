@@ -41,15 +41,19 @@ func (e *DocumentError) Error() string {
 		if places[cause] == nil {
 			causes = append(causes, cause)
 		}
+
 		place := fmt.Sprintf("line %d", t.Line)
 		if t.Name != "" {
 			place += fmt.Sprintf(" (%q)", t.Name)
 		}
+
 		places[cause] = append(places[cause], place)
 	}
+
 	for i, cause := range causes {
 		causes[i] = strings.Join(places[cause], ", ") + ": " + cause
 	}
+
 	return fmt.Sprintf("eyamlkeys: cannot open %d of the document's values: %s", len(e.Tokens), strings.Join(causes, "; "))
 }
 

@@ -29,10 +29,12 @@ func GenerateKeySize(bits int) (*Key, error) {
 	if bits < defaultKeyBits || bits > maxKeyBits {
 		return nil, fmt.Errorf("eyamlkeys: a new key must have %d to %d bits, not %d", defaultKeyBits, maxKeyBits, bits)
 	}
+
 	private, err := rsa.GenerateKey(rand.Reader, bits)
 	if err != nil {
 		return nil, fmt.Errorf("eyamlkeys: generating a key: %w", err)
 	}
+
 	return newKey(private)
 }
 
@@ -44,14 +46,17 @@ func ParseKey(pem []byte) (*Key, error) {
 	if err != nil {
 		return nil, fmt.Errorf("eyamlkeys: private key: %w", err)
 	}
+
 	if block.Type == "OPENSSH PRIVATE KEY" {
 		return nil, errors.New("eyamlkeys: the private key is in OpenSSH format, which eyaml cannot read; " +
 			"if it is RSA, convert a copy with: ssh-keygen -p -N '' -m PEM -f COPY")
 	}
+
 	if keyfile.Encrypted(block) {
 		return nil, errors.New("eyamlkeys: the private key is encrypted with a passphrase, which Puppet cannot supply; " +
 			"decrypt it with: openssl pkey -in KEY -out private_key.pkcs7.pem")
 	}
+
 	signer, err := keyfile.ParseDER(block.Bytes)
 	if err != nil {
 		return nil, fmt.Errorf("eyamlkeys: private key: %w", err)
@@ -59,13 +64,15 @@ func ParseKey(pem []byte) (*Key, error) {
 	if _, err := usableRSA("private key", signer.Public()); err != nil {
 		return nil, err
 	}
+
 	return newKey(signer.(*rsa.PrivateKey))
 }
 
 func newKey(private *rsa.PrivateKey) (*Key, error) {
 	k := &Key{private: func() *rsa.PrivateKey { return private }}
 	var err error
-	if k.certificate, err = k.CertificateWith(CertificateOptions{}); err != nil {
+	k.certificate, err = k.CertificateWith(CertificateOptions{})
+	if err != nil {
 		return nil, err
 	}
 	return k, nil
@@ -86,6 +93,7 @@ func usableRSA(subject string, public crypto.PublicKey) (*rsa.PublicKey, error) 
 	case ed25519.PublicKey:
 		kind = "Ed25519"
 	}
+
 	return nil, fmt.Errorf("eyamlkeys: the %s is %s, and eyaml needs RSA; make a new key with GenerateKey or eyaml createkeys", subject, kind)
 }
 

@@ -35,6 +35,7 @@ func (d *hieradata) certificateInUse(ctx context.Context, k *Key, beingSet []*se
 		return nil, fmt.Errorf("%w: the key opens none of the %d values that were tried, of %d; if it opens another, give that one to CertificateFor",
 			ErrWrongKey, len(tried), len(values))
 	}
+
 	return nil, fmt.Errorf("%w: the key opens no value in the document", ErrWrongKey)
 }
 
@@ -55,6 +56,7 @@ func valuesToTry(values []*found, beingSet []*setting) []*found {
 		recipients += len(f.Identities)
 		total[f.Identities[0]]++
 	}
+
 	if recipients <= maxTries {
 		return values
 	}
@@ -82,5 +84,6 @@ func valuesToTry(values []*found, beingSet []*setting) []*found {
 			picked = append(picked, f)
 		}
 	}
+
 	return picked
 }

@@ -24,29 +24,39 @@ func refill(old string, head int, in yamlsrc.Style, token string) string {
 	out.Grow(len(old))
 	out.WriteString(tokenHead)
 	rest := token[len(tokenHead):] // the payload and its ]
-	column, width, newline := len(tokenHead), 0, ""
+	column := len(tokenHead)
+	width := 0
+	newline := ""
 	for gap, i := 0, 0; i < len(old) && rest != ""; {
 		r, size, blank := in.Next(old[i:])
-		if i += size; blank {
+		i += size
+		if blank {
 			continue
 		}
+
 		blanks := old[gap : i-size]
 		gap = i
-		if head--; head >= 0 {
+		head--
+		if head >= 0 {
 			continue
 		}
+
 		out.WriteString(blanks)
 		if strings.ContainsFunc(blanks, yamlsrc.IsBreak) {
 			column, width, newline = 0, max(width, column), blanks
 		}
+
 		if r != ']' {
 			out.WriteByte(rest[0])
-			rest, column = rest[1:], column+1
+			rest = rest[1:]
+			column = column + 1
 		}
 	}
+
 	if rest == "]" {
 		newline = ""
 	}
+
 	for width = max(width, column); rest != ""; rest, column = rest[1:], column+1 {
 		if newline != "" && column >= width {
 			out.WriteString(newline)
@@ -54,5 +64,6 @@ func refill(old string, head int, in yamlsrc.Style, token string) string {
 		}
 		out.WriteByte(rest[0])
 	}
+
 	return out.String()
 }

@@ -26,12 +26,14 @@ func escapeInterpolation(secret []byte) ([]byte, error) {
 	if !utf8.Valid(secret) {
 		return nil, errors.New("eyamlkeys: Puppet cannot look up a secret that contains %{ and is not UTF-8; store it as base64")
 	}
+
 	// Past the last closing brace, nothing is an expression.
 	end := bytes.LastIndexByte(secret, '}') + 1
 	const open, escaped = "%{", "%{literal('%')}{"
 	if len(secret)+bytes.Count(secret[:end], []byte(open))*(len(escaped)-len(open)) > maxSecret {
 		return nil, errSecretTooLarge
 	}
+
 	return append(bytes.ReplaceAll(secret[:end], []byte(open), []byte(escaped)), secret[end:]...), nil
 }
 

@@ -40,26 +40,32 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 	if !o.To.valid() {
 		return nil, Report{}, errNoCertificate
 	}
+
 	d, err := readDocument(document)
 	if err != nil {
 		return nil, Report{}, err
 	}
+
 	d.skip(InKey)
+
 	// The YAML trees are as large as the text, and no longer needed.
 	d.roots = nil
 	for _, f := range d.found {
 		f.scalar = nil
 	}
+
 	renewed := make([]string, len(d.found))
 	err = d.openAll(ctx, o.From, func(i int, plaintext []byte, opener *Key) error {
 		f := d.found[i]
 		if opener.Matches(o.To) && f.envelope.SealedFor(o.To.id) {
 			return nil
 		}
+
 		token, err := o.To.seal(plaintext)
 		if err == nil {
 			renewed[i] = refill(d.text[f.start:f.end], f.head, f.style, token)
 		}
+
 		return err
 	})
 	if err != nil {
@@ -82,5 +88,6 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 			edits = append(edits, yamlsrc.Edit{Start: f.start, End: f.end, Text: renewed[i]})
 		}
 	}
+
 	return d.encoding.Restore(yamlsrc.Splice(d.text, edits...)), report, nil
 }

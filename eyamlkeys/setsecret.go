@@ -52,6 +52,7 @@ func SetSecrets(ctx context.Context, document []byte, secrets map[string][]byte,
 	if err := o.check(); err != nil {
 		return nil, nil, err
 	}
+
 	settings, err := parseSettings(secrets)
 	if err != nil {
 		return nil, nil, err
@@ -61,6 +62,7 @@ func SetSecrets(ctx context.Context, document []byte, secrets map[string][]byte,
 	if err != nil {
 		return nil, nil, err
 	}
+
 	editor, err := d.editor()
 	if err != nil {
 		return nil, nil, err
@@ -76,6 +78,7 @@ func SetSecrets(ctx context.Context, document []byte, secrets map[string][]byte,
 	if err := markUpToDate(ctx, settings, o); err != nil {
 		return nil, nil, err
 	}
+
 	assignments, err := encryptSettings(ctx, settings, o.To)
 	if err != nil {
 		return nil, nil, err
@@ -104,6 +107,7 @@ func SetSecrets(ctx context.Context, document []byte, secrets map[string][]byte,
 			changed = append(changed, s.name)
 		}
 	}
+
 	return out, changed, nil
 }
 
@@ -134,6 +138,7 @@ func (o SetOptions) recipient(ctx context.Context, d *hieradata, settings []*set
 	if errors.Is(err, ErrWrongKey) {
 		return nil, fmt.Errorf("%w; to write for this key all the same, set SetOptions.To", err)
 	}
+
 	return certificate, err
 }
 
@@ -146,5 +151,6 @@ func (d *hieradata) editor() (*yamlsrc.Document, error) {
 	if err != nil {
 		return nil, fmt.Errorf("eyamlkeys: %w", err)
 	}
+
 	return editor, nil
 }

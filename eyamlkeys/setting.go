@@ -55,8 +55,10 @@ func parseSettings(secrets map[string][]byte) ([]*setting, error) {
 		if size > maxText {
 			return nil, errDocumentFull
 		}
+
 		settings = append(settings, s)
 	}
+
 	return settings, nil
 }
 
@@ -69,10 +71,12 @@ func parseSetting(name string, secret []byte) (*setting, error) {
 	if err != nil {
 		return nil, fmt.Errorf("eyamlkeys: %w", err)
 	}
+
 	escaped, err := escapeInterpolation(secret)
 	if err != nil {
 		return nil, err
 	}
+
 	return &setting{name: name, path: path, escaped: escaped}, nil
 }
 
@@ -111,9 +115,11 @@ func markUpToDate(ctx context.Context, settings []*setting, o SetOptions) error 
 			replaced[s.old] = true
 		}
 	}
+
 	for _, s := range settings {
 		s.upToDate = s.upToDate && !replaced[s.old.Alias]
 	}
+
 	return nil
 }
 
@@ -163,5 +169,6 @@ func (s *setting) assignment(to *Certificate) yamlsrc.Assignment {
 		}
 		return encrypt(block)
 	}
+
 	return yamlsrc.Assignment{Path: s.path, Block: wantBlock, Lines: lines}
 }

@@ -19,6 +19,7 @@ func readSource(document []byte) (source, error) {
 	if len(document) > maxText {
 		return source{}, fmt.Errorf("%w: a document has at most %d MiB", ErrTooLarge, maxText>>20)
 	}
+
 	decoded, encoding, err := text.Open(document)
 	// Tokens could hide in such a file, and rewriting it could lose bytes.
 	if err != nil || bytes.IndexByte(decoded, 0) >= 0 {
@@ -27,6 +28,7 @@ func readSource(document []byte) (source, error) {
 	if err := checkNodes(decoded); err != nil {
 		return source{}, err
 	}
+
 	return source{string(decoded), encoding}, nil
 }
 
@@ -36,8 +38,10 @@ func checkNodes(document []byte) error {
 	for _, c := range []byte(",:-?[{") {
 		indicators += bytes.Count(document, []byte{c})
 	}
+
 	if indicators > maxIndicators {
 		return fmt.Errorf("%w: a document has at most %d of the characters , : - ? [ {", ErrTooLarge, maxIndicators)
 	}
+
 	return nil
 }

@@ -57,17 +57,21 @@ scan:
 		case 'A' <= r && r <= 'Z', 'a' <= r && r <= 'z', '0' <= r && r <= '9', r == '+', r == '/', r == '=', r == '_':
 			seen = append(seen, byte(r))
 		case r == ',' && m.scheme == "" && len(seen) > 0 && len(seen) <= maxScheme:
-			m.scheme, m.head, seen = strings.ToUpper(string(seen)), m.head+len(seen)+1, seen[:0]
+			m.scheme = strings.ToUpper(string(seen))
+			m.head = m.head + len(seen) + 1
+			seen = seen[:0]
 		case r == ']':
 			closed = true
 		default:
 			break scan
 		}
+
 		m.end += size
 	}
 	if m.scheme == "" {
 		m.scheme = pkcs7Scheme
 	}
+
 	switch {
 	case m.scheme != pkcs7Scheme:
 		m.err = errScheme
@@ -78,6 +82,7 @@ scan:
 	default:
 		m.err = errPlaceholder
 	}
+
 	return m
 }
 
@@ -90,14 +95,17 @@ func (m match) envelope() (*cms.Envelope, error) {
 	if m.err != nil {
 		return nil, m.err
 	}
+
 	ber, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(m.payload, "="))
 	if err != nil {
 		return nil, fmt.Errorf("%w: its base64 is cut off or damaged", ErrMalformed)
 	}
+
 	e, fault := cms.Parse(ber)
 	if fault != nil {
 		return nil, fmt.Errorf("%w: %s", envelopeFaults[fault.Fault], fault.Reason)
 	}
+
 	return e, nil
 }
 
@@ -108,10 +116,12 @@ func soleToken(value string) (match, error) {
 	if len(value) > maxText {
 		return match{}, fmt.Errorf("%w: a value has at most %d MiB", ErrTooLarge, maxText>>20)
 	}
+
 	start := strings.Index(value, tokenOpen)
 	if start < 0 {
 		return match{}, fmt.Errorf("%w: it does not have the form ENC[PKCS7,…]", ErrMalformed)
 	}
+
 	m := scanToken(value, start, yamlsrc.Bare)
 	if m.err != nil {
 		return m, m.err
@@ -119,6 +129,7 @@ func soleToken(value string) (match, error) {
 	if after := strings.TrimSpace(value[m.end:]); !wrapping.MatchString(value[:start]) || after != "" && after != `"` && after != "'" {
 		return m, fmt.Errorf("%w: there is more text than one ENC[…] token; pass the token alone, or use DecryptDocument", ErrMalformed)
 	}
+
 	return m, nil
 }
 

@@ -54,10 +54,12 @@ func Tokens(document []byte) ([]Token, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	var tokens []Token
 	for _, f := range d.found {
 		tokens = append(tokens, f.Token)
 	}
+
 	return tokens, nil
 }
 
@@ -90,27 +92,34 @@ func readDocument(document []byte) (*hieradata, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	d := &hieradata{source: src}
-	if d.roots, err = yamlsrc.Parse(d.text); err != nil {
+	d.roots, err = yamlsrc.Parse(d.text)
+	if err != nil {
 		d.notYAML = fmt.Errorf("eyamlkeys: %w", err)
 	}
+
 	at := yamlsrc.Locate(d.text)
 	for _, root := range d.roots {
 		if err := d.findInNode(at, root, InValue, "", true); err != nil {
 			return nil, err
 		}
 	}
+
 	d.findElsewhere()
 	slices.SortStableFunc(d.found, func(a, b *found) int { return cmp.Compare(a.start, b.start) })
-	line, counted := 1, 0
+	line := 1
+	counted := 0
 	for _, f := range d.found {
 		between := d.text[counted:f.start]
 		line += strings.Count(between, "\n") + strings.Count(between, "\r") - strings.Count(between, "\r\n")
-		f.Line, counted = line, f.start
+		f.Line = line
+		counted = f.start
 		if spelled := d.text[f.start:f.end]; spelled == f.Value {
 			f.Value = spelled // the same string, without its own memory
 		}
 	}
+
 	return d, nil
 }
 
@@ -127,11 +136,13 @@ func tokenStarts(s string) iter.Seq[int] {
 			if i < 0 {
 				return
 			}
+
 			upToBracket := s[from : from+i+1]
 
 			if start := openingIn(upToBracket); start >= 0 && !yield(from+start) {
 				return
 			}
+
 			from += len(upToBracket)
 		}
 	}
@@ -147,6 +158,7 @@ func openingIn(s string) int {
 	if start < 0 || !decryptedOpen.MatchString(s[start:]) {
 		return -1
 	}
+
 	return start
 }
 
@@ -159,12 +171,15 @@ func hasToken(s string) bool {
 
 func (d *hieradata) add(m match, place Place, in yamlsrc.Style) *found {
 	f := &found{Token: Token{Place: place, Scheme: m.scheme}, start: m.start, end: m.end, head: m.head, style: in}
-	if f.envelope, f.Err = m.envelope(); f.Err == nil {
-		f.Value, f.Cipher = m.token(), f.envelope.Cipher()
+	f.envelope, f.Err = m.envelope()
+	if f.Err == nil {
+		f.Value = m.token()
+		f.Cipher = f.envelope.Cipher()
 		for _, id := range f.envelope.Recipients() {
 			f.Identities = append(f.Identities, identityOf(id))
 		}
 	}
+
 	d.found = append(d.found, f)
 	return f
 }
@@ -180,18 +195,22 @@ func (d *hieradata) findInNode(at *yamlsrc.Locator, n *yaml.Node, place Place, n
 				place = InKey
 			}
 			if root {
-				if name = child.Value; hasToken(name) {
+				name = child.Value
+				if hasToken(name) {
 					name = ""
 				}
 			}
 		}
+
 		if err := d.findInNode(at, child, place, name, false); err != nil {
 			return err
 		}
 	}
+
 	if n.Kind != yaml.ScalarNode {
 		return nil
 	}
+
 	if n.Tag == "!!binary" || n.Tag == "!binary" {
 		decoded, _ := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(n.Value), ""))
 		if strings.Contains(string(decoded), tokenHead) {
@@ -200,23 +219,31 @@ func (d *hieradata) findInNode(at *yamlsrc.Locator, n *yaml.Node, place Place, n
 			d.add(match{start: start, end: start, scheme: pkcs7Scheme, err: err}, place, yamlsrc.Bare).Name = name
 		}
 	}
+
 	if !hasToken(n.Value) {
 		return nil
 	}
+
 	s, ok := at.Scalar(n)
 	if !ok {
 		return fmt.Errorf("eyamlkeys: %w", yamlsrc.CannotEdit(n))
 	}
+
 	a := s.Align(d.text)
 	for start := range tokenStarts(n.Value) {
 		m := scanToken(n.Value, start, yamlsrc.Bare)
 		if m.err != nil {
 			m.end = start + len(tokenOpen) // or it could overlap the next
 		}
+
 		f := d.add(m, place, s.Style)
-		f.Name, f.scalar, f.from, f.to = name, s, m.start, m.end
+		f.Name = name
+		f.scalar = s
+		f.from = m.start
+		f.to = m.end
 		f.start, f.end = a.Span(m.start, m.end)
 	}
+
 	return nil
 }
 
@@ -226,11 +253,14 @@ func (d *hieradata) findElsewhere() {
 	for _, f := range d.found {
 		inScalar[f.start] = true
 	}
-	commented, previous := false, 0
+
+	commented := false
+	previous := 0
 	for start := range tokenStarts(d.text) {
 		if i := strings.LastIndexAny(d.text[previous:start], "\r\n"); i >= 0 || previous == 0 {
 			commented = strings.HasPrefix(strings.TrimLeft(d.text[previous+i+1:], " \t"), "#")
 		}
+
 		previous = start + len(tokenOpen)
 		switch {
 		case inScalar[start]:

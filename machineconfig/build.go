@@ -86,6 +86,7 @@ func (b Builder) Build() (*MachineConfig, error) {
 	if b.tooLarge(existing) {
 		return nil, b.error(problem.List{{Field: "spec", Severity: problem.Refused, Code: problem.TooLarge, Message: problem.TooLargeAdvice}})
 	}
+
 	b.IgnitionVersion = cmp.Or(b.IgnitionVersion, existing.Version, ignition.DefaultVersion)
 
 	keys, problems := keyset.ParseKeys("keys", b.Keys)
@@ -93,6 +94,7 @@ func (b Builder) Build() (*MachineConfig, error) {
 	if spec == nil && problems == nil {
 		problems.Add(problem.Problem{Field: "spec", Severity: problem.Suspect, Message: "is empty: the config would do nothing"})
 	}
+
 	problems = append(problems, b.checkVersion(spec, existing)...)
 
 	labels := map[string]string{manifest.RoleLabel: string(b.Role)}
@@ -104,6 +106,7 @@ func (b Builder) Build() (*MachineConfig, error) {
 	if spec != nil {
 		spec = existing.Apply(spec, b.IgnitionVersion)
 	}
+
 	root := manifest.New(b.Name, labels, b.Annotations, spec)
 
 	options.FromGo = true
@@ -111,9 +114,11 @@ func (b Builder) Build() (*MachineConfig, error) {
 	for _, p := range operator.Validate(root, options) {
 		problems.Add(p)
 	}
+
 	if problems != nil {
 		return nil, b.error(problems)
 	}
+
 	return newConfig(root), nil
 }
 
@@ -137,6 +142,7 @@ func (b Builder) checkVersion(spec *tree.Node, existing adopt.Existing) problem.
 	if !unknownAndUnused && !obsolete {
 		return nil
 	}
+
 	return problem.List{{Field: "spec.config.ignition.version", Severity: problem.Refused, Message: "must be " + ignition.VersionAdvice}}
 }
 
@@ -161,12 +167,15 @@ func (b Builder) tooLarge(existing adopt.Existing) bool {
 			size += len(d.Name) + len(d.Contents.value())/2
 		}
 	}
+
 	for _, argument := range b.KernelArguments {
 		size += len(argument)
 	}
+
 	for _, value := range b.Annotations {
 		size += len(value)
 	}
+
 	return size > manifest.MaxSize || unpacked > ignition.MaxUnpacked
 }
 
@@ -195,6 +204,7 @@ func (b Builder) encodeIgnition(keys []string, existing adopt.Existing) *tree.No
 	if config == nil {
 		return nil
 	}
+
 	return config.Set(tree.Str(b.IgnitionVersion), "ignition", "version").Sorted()
 }
 

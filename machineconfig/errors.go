@@ -84,11 +84,13 @@ func (e *ValidationError) Error() string {
 	if len(e.Problems) == 1 {
 		return "machineconfig: " + e.Problems[0].String()
 	}
+
 	var b strings.Builder
 	fmt.Fprintf(&b, "machineconfig: %d problems:", len(e.Problems))
 	for _, p := range e.Problems {
 		b.WriteString("\n  " + p.String())
 	}
+
 	return b.String()
 }
 
@@ -109,6 +111,7 @@ func publicProblems(problems problem.List) []Problem {
 			tooLarge: p.Code == problem.TooLarge,
 		})
 	}
+
 	return out
 }
 

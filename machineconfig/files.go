@@ -84,5 +84,6 @@ func encodeOwner(owner string, version2 bool) *tree.Node {
 	case version2:
 		return tree.ObjectOf(tree.Field("id", tree.Int(id)))
 	}
+
 	return tree.ObjectOf(tree.Field("id", tree.Int(id)), tree.Field("name", tree.Str("")))
 }

@@ -66,6 +66,7 @@ func (m *MachineConfig) AddKeys(keys ...string) (changed bool, err error) {
 	if problems != nil {
 		return false, validationError(problems)
 	}
+
 	return m.update(root), nil
 }
 
@@ -76,6 +77,7 @@ func (m *MachineConfig) ReplaceKeys(keys ...string) (changed bool, err error) {
 	if len(keys) == 0 {
 		return false, validationError(keyset.NoKeys("keys"))
 	}
+
 	lines, problems := keyset.ParseKeys("keys", keys)
 	if problems != nil {
 		return false, validationError(problems)
@@ -91,6 +93,7 @@ func (m *MachineConfig) ReplaceKeys(keys ...string) (changed bool, err error) {
 	if path := keyset.OtherKeyFile(m.root(), lines); path != "" {
 		return false, keyInFileError(m.Name(), path, "revoke it first, with RotateKeys and AllowFileEdits")
 	}
+
 	return m.update(root), nil
 }
 
@@ -112,6 +115,7 @@ func (m *MachineConfig) RemoveKeys(keys ...string) (changed bool, err error) {
 	if root == nil {
 		return false, errNoManifest
 	}
+
 	revoked, problems := keyset.ParseRevocation("keys", keys, manifest.Set{root})
 	if problems != nil {
 		return false, validationError(problems)
@@ -120,5 +124,6 @@ func (m *MachineConfig) RemoveKeys(keys ...string) (changed bool, err error) {
 	if _, leftovers := keyset.FindFiles(root).Revoke(root, revoked, false); leftovers != nil {
 		return false, leftoversError(leftovers)
 	}
+
 	return m.update(keyset.Revoke(root, revoked)), nil
 }

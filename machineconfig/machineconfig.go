@@ -137,6 +137,7 @@ func (m *MachineConfig) Validate(o Options) error {
 	if m.root() == nil {
 		return errNoManifest
 	}
+
 	options, err := o.parse()
 	if err != nil {
 		return err

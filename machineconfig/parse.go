@@ -46,6 +46,7 @@ func ParseFile(data []byte) (*File, error) {
 	if err != nil {
 		return nil, &ParseError{Message: "the file cannot be read: " + err.Error()}
 	}
+
 	parsed, readErr := manifest.ReadFile(decoded)
 	if readErr != nil {
 		return nil, &ParseError{Line: readErr.Line, Message: readErr.Message, tooLarge: readErr.TooLarge}
@@ -56,6 +57,7 @@ func ParseFile(data []byte) (*File, error) {
 	for _, root := range parsed.Configs {
 		f.configs = append(f.configs, newConfig(root))
 	}
+
 	return f, nil
 }
 
@@ -84,6 +86,7 @@ func (f *File) Bytes() ([]byte, error) {
 	for i, m := range f.configs {
 		roots[i] = m.root()
 	}
+
 	if slices.Contains(roots, nil) {
 		return nil, errNoManifest
 	}
@@ -92,6 +95,7 @@ func (f *File) Bytes() ([]byte, error) {
 	if slices.Equal(roots, s.parsed.Configs) {
 		return slices.Clone(s.data), nil
 	}
+
 	return s.encoding.Restore(s.parsed.Rewrite(roots)), nil
 }
 

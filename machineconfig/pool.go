@@ -32,6 +32,7 @@ func Merge(configs []*MachineConfig, role Role, o Options) (Pool, error) {
 	if err != nil {
 		return Pool{}, err
 	}
+
 	selected, err := selectForRole(configs, role)
 	if err != nil {
 		return Pool{}, err
@@ -78,5 +79,6 @@ func setOf(configs []*MachineConfig) (manifest.Set, error) {
 		seen[m.Name()] = true
 		set[i] = m.root()
 	}
+
 	return set, nil
 }

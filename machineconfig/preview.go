@@ -84,15 +84,19 @@ func (r Report) String() string {
 	for _, c := range r.Changes {
 		fmt.Fprintf(&b, "\n  %s", c)
 	}
+
 	for _, p := range r.Refusals {
 		fmt.Fprintf(&b, "\n  refused: %s", p)
 	}
+
 	for _, p := range r.Warnings {
 		fmt.Fprintf(&b, "\n  warning: %s", p)
 	}
+
 	if r.Lockout {
 		fmt.Fprintf(&b, "\n  lockout: %s", ErrLastKey)
 	}
+
 	return b.String()
 }
 
@@ -112,6 +116,7 @@ func (r Report) verdict() string {
 	case r.Reboot:
 		return "nodes reboot under " + policy
 	}
+
 	return "no reboot under " + policy
 }
 
@@ -127,10 +132,12 @@ func Preview(before, after []*MachineConfig, role Role, o Options) (Report, erro
 	if err != nil {
 		return failedReport(role, err), err
 	}
+
 	oldConfigs, err := selectForRole(before, role)
 	if err != nil {
 		return failedReport(role, err), err
 	}
+
 	newConfigs, err := selectForRole(after, role)
 	if err != nil {
 		return failedReport(role, err), err
@@ -147,6 +154,7 @@ func Preview(before, after []*MachineConfig, role Role, o Options) (Report, erro
 	for _, c := range preview.Changes {
 		report.Changes = append(report.Changes, Change{Action(c.Action), string(c.Subject), c.Name, c.Detail, Disruption(c.Disruption)})
 	}
+
 	return report, nil
 }
 

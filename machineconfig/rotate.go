@@ -48,6 +48,7 @@ func RotateKeys(configs []*MachineConfig, o RotateOptions) (changed []*MachineCo
 	if (len(o.Add) == 0) != (len(o.Roles) == 0) {
 		return nil, errors.New("machineconfig: Add and Roles go together: Roles says which pools get the new keys, and Remove applies to all")
 	}
+
 	added, revoked, err := o.parseKeys(before)
 	if err != nil {
 		return nil, err
@@ -71,6 +72,7 @@ func RotateKeys(configs []*MachineConfig, o RotateOptions) (changed []*MachineCo
 		after[i] = keyset.Revoke(m, revoked)
 		leftovers = append(leftovers, more...)
 	}
+
 	if leftovers != nil {
 		return nil, leftoversError(leftovers)
 	}
@@ -85,9 +87,11 @@ func RotateKeys(configs []*MachineConfig, o RotateOptions) (changed []*MachineCo
 			changed = append(changed, m)
 		}
 	}
+
 	for _, created := range after[len(configs):] {
 		changed = append(changed, newConfig(created))
 	}
+
 	return changed, nil
 }
 
@@ -106,6 +110,7 @@ func (o RotateOptions) parseKeys(configs manifest.Set) (added []string, revoked 
 			})
 		}
 	}
+
 	return added, revoked, validationError(problems)
 }
 
@@ -127,6 +132,7 @@ func addToRole(configs manifest.Set, role Role, lines []string) (manifest.Set, e
 		created, err := b.Build()
 		return append(configs, created.root()), err
 	}
+
 	if manifest.Role(target) != string(role) {
 		return nil, fmt.Errorf("machineconfig: %s lacks the role label %s, so keys in it would not reach that pool", name, role)
 	}

@@ -63,6 +63,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status i
 			err = flag.ErrHelp
 		}
 	}
+
 	switch {
 	case err == nil:
 		return 0
@@ -70,10 +71,12 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (status i
 		fmt.Fprint(stdout, usage)
 		return 0
 	}
+
 	fmt.Fprintln(stderr, "eyaml-rotate:", err)
 	if errors.Is(err, errUsage) {
 		return 2
 	}
+
 	return 1
 }
 
@@ -90,9 +93,12 @@ func load[T any](path string, parse func([]byte) (T, error)) (parsed T, err erro
 	if err != nil {
 		return parsed, err
 	}
-	if parsed, err = parse(data); err != nil {
+
+	parsed, err = parse(data)
+	if err != nil {
 		return parsed, fmt.Errorf("%s: %w", path, err)
 	}
+
 	return parsed, nil
 }
 
@@ -111,19 +117,23 @@ func cert(args []string, stdout io.Writer) error {
 	if flags.NArg() != 1 || *like != "" && flags.NFlag() > 1 {
 		return fmt.Errorf("cert takes either -like or -serial and -cn, and then one private key; %w", errUsage)
 	}
+
 	key, err := load(flags.Arg(0), eyamlkeys.ParseKey)
 	if err != nil {
 		return err
 	}
+
 	var certificate *eyamlkeys.Certificate
 	if *like == "" {
 		certificate, err = key.CertificateWith(o)
 	} else {
 		certificate, err = load(*like, key.CertificateForDocument)
 	}
+
 	if err != nil {
 		return err
 	}
+
 	_, err = stdout.Write(certificate.PEM())
 	return err
 }

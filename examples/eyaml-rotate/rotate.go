@@ -36,10 +36,12 @@ func rotate(ctx context.Context, args []string, stdout, stderr io.Writer) error 
 	if from == nil || *to == "" || flags.NArg() == 0 {
 		return fmt.Errorf("rotate takes -from and -to, and then at least one file; %w", errUsage)
 	}
+
 	certificate, err := load(*to, eyamlkeys.ParseCertificate)
 	if err != nil {
 		return err
 	}
+
 	o := eyamlkeys.RotateOptions{To: certificate}
 	for _, path := range from {
 		key, err := load(path, eyamlkeys.ParseKey)
@@ -53,12 +55,14 @@ func rotate(ctx context.Context, args []string, stdout, stderr io.Writer) error 
 	if *verbose {
 		level = slog.LevelDebug
 	}
+
 	log := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
 	log.Debug("rotating", "from", o.From, "to", o.To)
 	files, err := rotateInMemory(ctx, flags.Args(), o, log)
 	if err != nil {
 		return fmt.Errorf("no file was changed:\n%w", err)
 	}
+
 	for _, f := range files {
 		verb := "rotated"
 		if *dryRun {
@@ -68,11 +72,13 @@ func rotate(ctx context.Context, args []string, stdout, stderr io.Writer) error 
 				return fmt.Errorf("%s: %w\nit and the files after it are unchanged; to finish, run again with the new key as a further -from", f.name, err)
 			}
 		}
+
 		fmt.Fprintf(stdout, "%s: %d %s, %d up to date, %d skipped\n", f.name, len(f.report.Changed), verb, len(f.report.Kept), len(f.report.Skipped))
 		for _, token := range f.report.Skipped {
 			fmt.Fprintf(stdout, "%s:%d: skipped: %v\n", f.name, token.Line, token.Err)
 		}
 	}
+
 	return nil
 }
 
@@ -83,6 +89,7 @@ func rotateInMemory(ctx context.Context, names []string, o eyamlkeys.RotateOptio
 		i := current.Load()
 		log.Info("at work", "file", names[i], "done", i, "of", len(names))
 	})()
+
 	for i, name := range names {
 		current.Store(int64(i))
 		start := time.Now()
@@ -93,24 +100,29 @@ func rotateInMemory(ctx context.Context, names []string, o eyamlkeys.RotateOptio
 			}
 			f.after, f.report, err = eyamlkeys.Rotate(ctx, f.before, o)
 		}
+
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s: %w", name, err))
 		}
+
 		log.Debug("read", "file", name, "bytes", len(f.before), "took", time.Since(start))
 		for _, token := range f.report.Changed {
 			log.Debug("encrypted again", "file", name, "line", token.Line, "name", token.Name, "was", token.Cipher)
 		}
+
 		files = append(files, f)
 	}
+
 	return files, failures
 }
 
 // every calls f at each interval, until stop is called.
 func every(interval time.Duration, f func()) (stop func()) {
-	ticker, done := time.NewTicker(interval), make(chan struct{})
+	ticker := time.NewTicker(interval)
+	done := make(chan struct{})
 	go func() {
 		for {
 			select {
@@ -121,18 +133,23 @@ func every(interval time.Duration, f func()) (stop func()) {
 			}
 		}
 	}()
+
 	return func() { done <- struct{}{} }
 }
 
 func read(name string) (f file, err error) {
 	f.name = name
 	// Renaming over a link would leave its target under the old key.
-	if f.path, err = filepath.EvalSymlinks(name); err != nil {
+	f.path, err = filepath.EvalSymlinks(name)
+	if err != nil {
 		return f, err
 	}
-	if f.path, err = filepath.Abs(f.path); err != nil {
+
+	f.path, err = filepath.Abs(f.path)
+	if err != nil {
 		return f, err
 	}
+
 	f.before, err = os.ReadFile(f.path)
 	return f, err
 }
@@ -142,11 +159,13 @@ func (f file) replace() error {
 	if err != nil {
 		return err
 	}
+
 	temp, err := os.CreateTemp(filepath.Dir(f.path), ".eyaml-rotate-*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(temp.Name())
+
 	_, err = temp.Write(f.after)
 	if err := errors.Join(err, keepOwner(temp, info), temp.Chmod(info.Mode()), temp.Sync(), temp.Close()); err != nil {
 		return err
@@ -154,5 +173,6 @@ func (f file) replace() error {
 	if now, err := os.ReadFile(f.path); err != nil || !bytes.Equal(now, f.before) {
 		return errors.Join(errors.New("it was changed during the rotation"), err)
 	}
+
 	return os.Rename(temp.Name(), f.path)
 }

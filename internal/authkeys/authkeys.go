@@ -54,7 +54,9 @@ var (
 // Lines reads each line of s that sshd would not skip.
 func Lines(s string) []Line {
 	var out []Line
-	inBlock, putty, number := false, false, -1
+	inBlock := false
+	putty := false
+	number := -1
 	for line := range strings.SplitSeq(s, "\n") {
 		number++
 		line = strings.Trim(line, " \t\r")
@@ -64,9 +66,12 @@ func Lines(s string) []Line {
 			inBlock = putty && !strings.HasPrefix(line, "Private-MAC:") || !putty && !strings.Contains(line, "END ")
 			continue
 		}
-		if inBlock = false; line == "" || line[0] == '#' {
+
+		inBlock = false
+		if line == "" || line[0] == '#' {
 			continue
 		}
+
 		k := Line{Key: parseKey(line), Raw: line, Number: number, span: 1}
 		if k.Problem != "" && k.Fingerprint == "" {
 			putty = strings.HasPrefix(line, "PuTTY-User-Key-File")
@@ -77,8 +82,10 @@ func Lines(s string) []Line {
 				continue
 			}
 		}
+
 		out = append(out, k)
 	}
+
 	return out
 }
 
@@ -91,11 +98,13 @@ func parseKey(line string) Key {
 	options, rest := cutOptions(line)
 	if len(line) > maxKeyLine {
 		// sshd has no such limit, so the key must still be found, also behind long options.
-		if k = parseKey(rest[:min(len(rest), maxKeyLine)]); k.Fingerprint == "" {
+		k = parseKey(rest[:min(len(rest), maxKeyLine)])
+		if k.Fingerprint == "" {
 			k = parseKey(line[:maxKeyLine])
 		}
 		return Key{Type: k.Type, Fingerprint: k.Fingerprint, Problem: "is longer than 16 KiB"}
 	}
+
 	declared, rest := cutWord(rest)
 	blob, comment := cutWord(rest)
 	public := decodeKey(blob)
@@ -103,18 +112,24 @@ func parseKey(line string) Key {
 	if !inPlace {
 		public = firstKey(line)
 	}
+
 	if public != nil {
-		k.Type, k.Fingerprint = public.kind, public.fingerprint
+		k.Type = public.kind
+		k.Fingerprint = public.fingerprint
 	}
+
 	if inPlace {
 		k.Comment = comment
 	}
 	if public != nil || looksLikeKeyType(line) {
 		k.Text = line
 	}
+
 	switch {
 	case strings.Contains(line, "PRIVATE KEY-") || strings.Contains(line, "PRIVATE KEY -") || strings.HasPrefix(line, "PuTTY-User-Key-File"):
-		k.Text, k.Comment, k.Problem = "", "", privateKeyAdvice
+		k.Text = ""
+		k.Comment = ""
+		k.Problem = privateKeyAdvice
 	case strings.HasPrefix(line, "----"):
 		k.Problem = "is not in authorized_keys form; convert it with ssh-keygen -i"
 	case !utf8.ValidString(line):
@@ -132,10 +147,12 @@ func parseKey(line string) Key {
 	case !inPlace || declared != k.Type:
 		k.Problem = fmt.Sprintf("must have %q, then one space, before the key's data", k.Type)
 	default:
-		if k.Problem = public.problem; k.Problem == "" {
+		k.Problem = public.problem
+		if k.Problem == "" {
 			k.Problem = checkOptions(options)
 		}
 	}
+
 	return k
 }
 
@@ -169,6 +186,7 @@ func cutUnquoted(s, separators string) (before, after string) {
 			return s[:i], s[i+1:]
 		}
 	}
+
 	return s, ""
 }
 
@@ -179,14 +197,17 @@ func runTogether(line string) [][]int {
 		// A forced command may quote a key.
 		line = strings.Repeat(" ", len(line)-len(rest)) + rest
 	}
+
 	data := strings.Index(line, "AAAA")
 	if data < 0 || !strings.Contains(line[data:], "ssh-") && !strings.Contains(line[data:], "ecdsa-") {
 		return nil
 	}
+
 	var later [][]int
 	for _, m := range keyStart.FindAllStringSubmatchIndex(line[data:], -1) {
 		later = append(later, []int{data + m[0], data + m[2], data + m[3]})
 	}
+
 	return later
 }
 

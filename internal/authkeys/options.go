@@ -51,11 +51,14 @@ func checkOptions(options string) string {
 		case hasValue || !slices.Contains(flagOptions, name):
 			return fmt.Sprintf("has text before the key type that sshd does not know (option %d)", number)
 		}
+
 		seen[name] = true
 	}
+
 	if seen["principals"] && !seen["cert-authority"] {
 		return "has the option principals, which needs cert-authority"
 	}
+
 	return ""
 }
 
@@ -73,6 +76,7 @@ func optionValues(line, name string) []string {
 			values = append(values, strings.Trim(value, `"`))
 		}
 	}
+
 	return values
 }
 
@@ -91,5 +95,6 @@ func Expired(line string, now time.Time) bool {
 			return true
 		}
 	}
+
 	return false
 }

@@ -26,6 +26,7 @@ func decodeKey(blob string) *publicKey {
 	if err != nil {
 		return nil
 	}
+
 	// x/crypto does not read DSA, and such a key must still be found to be revoked.
 	var dsa struct {
 		Type       string
@@ -35,10 +36,12 @@ func decodeKey(blob string) *publicKey {
 		sum := sha256.Sum256(wire)
 		return &publicKey{dsa.Type, "SHA256:" + base64.RawStdEncoding.EncodeToString(sum[:]), "is a DSA key, which the nodes' sshd refuses"}
 	}
+
 	public, err := ssh.ParsePublicKey(wire)
 	if err != nil {
 		return nil
 	}
+
 	return &publicKey{public.Type(), ssh.FingerprintSHA256(public), unusable(public)}
 }
 
@@ -58,10 +61,12 @@ func unusable(public ssh.PublicKey) string {
 	if !nodeKeyType.MatchString(public.Type()) {
 		return "is of a type that the nodes' sshd does not know; use Ed25519, ECDSA or RSA"
 	}
+
 	if c, ok := public.(ssh.CryptoPublicKey); ok {
 		if r, ok := c.CryptoPublicKey().(*rsa.PublicKey); ok && r.N.BitLen() < 1024 {
 			return "is an RSA key under 1024 bits, which sshd refuses"
 		}
 	}
+
 	return ""
 }

@@ -33,6 +33,7 @@ func (r Revocation) Strip(s string) (rest string, found bool) {
 			}
 		}
 	}
+
 	return strings.Join(lines, ""), found
 }
 

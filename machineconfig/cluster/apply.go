@@ -81,6 +81,7 @@ func (c *Client) apply(ctx context.Context, want *tree.Node, o ApplyOptions, cha
 	if err != nil {
 		return err
 	}
+
 	if result == live {
 		changes.record(name, live, live)
 		_, err := c.preview(ctx, s, s.configs, changes)
@@ -108,6 +109,7 @@ func (c *Client) apply(ctx context.Context, want *tree.Node, o ApplyOptions, cha
 	if err != nil {
 		return err
 	}
+
 	return c.undoLockout(ctx, s, []edit{{before: live, after: stored}}, changes)
 }
 
@@ -155,6 +157,7 @@ func planApply(live, want *tree.Node, manager string, o ApplyOptions) (*tree.Nod
 			return nil, err
 		}
 	}
+
 	return withRevokedKeys(result, revokedKeys(live)), nil
 }
 
@@ -166,6 +169,7 @@ func checkConflicts(live, result *tree.Node, manager string) error {
 		holders := cmp.Or(strings.Join(c.Managers, " and "), "an unknown writer")
 		held = append(held, fmt.Sprintf("%s (set by %s)", c.Field, text.Printable(holders)))
 	}
+
 	if held != nil {
 		return errs.Newf(ErrConflict, "cluster: %s: the config would change or remove what someone else set: %s; "+
 			"set Force to overwrite that, or use RotateKeys to keep their keys", name, strings.Join(held, ", "))
@@ -179,5 +183,6 @@ func checkConflicts(live, result *tree.Node, manager string) error {
 				"take it out of the config, or set Force", name, fingerprint)
 		}
 	}
+
 	return nil
 }

@@ -50,10 +50,12 @@ func New(client *http.Client, server string, o Options) (*Client, error) {
 	if client == nil {
 		return nil, errors.New("cluster: no HTTP client is given")
 	}
+
 	u, err := url.Parse(strings.TrimSpace(server))
 	if err != nil || !isServerURL(u) {
 		return nil, errors.New("cluster: the server must be a URL like https://api.example.com:6443, without credentials or a query")
 	}
+
 	release, ok := operator.ParseRelease(o.Release)
 	if !ok {
 		return nil, errors.New(`cluster: Options.Release is not an OpenShift version from 4.1 on; write it like "4.16"`)
@@ -99,6 +101,7 @@ func (c *Client) listConfigs(ctx context.Context) (manifest.Set, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	return configs, nil
 }
 
@@ -112,6 +115,7 @@ func (c *Client) Get(ctx context.Context, name string) (*machineconfig.MachineCo
 	if err != nil {
 		return nil, err
 	}
+
 	return publicConfig(config), nil
 }
 

@@ -44,6 +44,7 @@ func validationError(problems problem.List) error {
 	if problems.Has(problem.TooLarge) {
 		return errs.Mark(machineconfig.ErrTooLarge, err)
 	}
+
 	return err
 }
 
@@ -77,5 +78,6 @@ func publicReport(pool string, preview operator.Report, facts operator.PoolFacts
 			Disruption: machineconfig.Disruption(c.Disruption),
 		})
 	}
+
 	return report
 }

@@ -79,6 +79,7 @@ func (c *Client) delete(ctx context.Context, name string, o DeleteOptions, chang
 	if o.DryRun {
 		return nil
 	}
+
 	return c.confirmDeletion(ctx, live, o, changes)
 }
 
@@ -92,9 +93,11 @@ func (c *Client) confirmDeletion(ctx context.Context, deleted *tree.Node, o Dele
 		changes.Deleted = nil
 		return stillThereError(remains)
 	}
+
 	if o.AllowLockout {
 		return nil
 	}
+
 	return c.undoLockout(ctx, s, []edit{{before: deleted}}, changes)
 }
 

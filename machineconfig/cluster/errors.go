@@ -82,6 +82,7 @@ func newStatusError(r request, reply *http.Response) error {
 	if notFound && r.name == "" {
 		e.Message += "; is this an OpenShift cluster's API server?"
 	}
+
 	return e
 }
 

@@ -31,6 +31,7 @@ func (c *Client) undoLockout(ctx context.Context, now state, edits []edit, chang
 		if len(pools) == 0 {
 			continue
 		}
+
 		lockedOut = union(lockedOut, pools...)
 
 		name := manifest.Name(e.before)
@@ -52,6 +53,7 @@ func (c *Client) undoLockout(ctx context.Context, now state, edits []edit, chang
 	if lockedOut == nil {
 		return nil
 	}
+
 	return fmt.Errorf("cluster: pool %s: another editor removed keys at the same time, so %w; the keys that this call removed from the pool are back",
 		strings.Join(lockedOut, ", "), machineconfig.ErrLastKey)
 }
@@ -74,6 +76,7 @@ func (c *Client) restoreKeys(ctx context.Context, e edit) (*tree.Node, error) {
 	if problems != nil {
 		return nil, validationError(problems)
 	}
+
 	return c.store(ctx, live, withRevokedKeys(restored, revokedKeys(live)), c.sharedManager(), false)
 }
 

@@ -39,6 +39,7 @@ func (w *waiter) poll(ctx context.Context) error {
 	pollCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
+
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -47,6 +48,7 @@ func (w *waiter) poll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+
 	pools, err := w.watchedPools(allPools)
 	if err != nil {
 		return err
@@ -66,6 +68,7 @@ func (w *waiter) poll(ctx context.Context) error {
 		if err := w.verify(s, pools); err != nil {
 			return err
 		}
+
 		next = w.judge(pools)
 	}
 
@@ -87,6 +90,7 @@ func (w *waiter) watchedPools(all []pool) ([]pool, error) {
 			w.watches[name] = &watch{since: time.Now(), oldFailure: all[i].failure()}
 		}
 	}
+
 	return pools, nil
 }
 
@@ -104,6 +108,7 @@ func (w *waiter) verify(s state, pools []pool) error {
 			watch.verified = p.Spec.Configuration.Name
 		}
 	}
+
 	return nil
 }
 
@@ -123,6 +128,7 @@ func (w *waiter) pending(s state, p pool) string {
 	if left := operator.Pending(want, rendered, s.release, dropped); len(left) > 0 {
 		return "the operator has yet to " + redact(left[0].String())
 	}
+
 	return ""
 }
 
@@ -145,6 +151,7 @@ func (s state) isReleaseImage(image string, changedPools []string) bool {
 			}
 		}
 	}
+
 	return false
 }
 
@@ -163,6 +170,7 @@ func (w *waiter) judge(pools []pool) Report {
 		f.noMachineAnywhere = noMachineAnywhere
 		r.Pools = append(r.Pools, f.verdict())
 	}
+
 	return r
 }
 

@@ -66,11 +66,13 @@ func (s selector) matches(m *tree.Node) bool {
 			return false
 		}
 	}
+
 	for _, r := range s.MatchExpressions {
 		if !r.matches(labels) {
 			return false
 		}
 	}
+
 	return true
 }
 
@@ -88,6 +90,7 @@ func (r requirement) matches(labels map[string]string) bool {
 	case "DoesNotExist":
 		return !exists
 	}
+
 	return false
 }
 
@@ -105,6 +108,7 @@ func (c *Client) listPools(ctx context.Context) ([]pool, error) {
 		pools[i].Metadata.Name = text.Printable(pools[i].Metadata.Name)
 		pools[i].Spec.Configuration.Name = text.Printable(pools[i].Spec.Configuration.Name)
 	}
+
 	return pools, err
 }
 

@@ -80,6 +80,7 @@ func (c *Client) send(ctx context.Context, r request) (body []byte, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("cluster: %s: %w", r, err)
 	}
+
 	req.URL.RawQuery = r.query.Encode()
 	req.Header.Set("Accept", "application/json")
 	if r.body != nil {
@@ -96,6 +97,7 @@ func (c *Client) send(ctx context.Context, r request) (body []byte, err error) {
 	if status/100 != 2 {
 		return nil, newStatusError(r, reply)
 	}
+
 	return readReply(r, reply)
 }
 
@@ -103,6 +105,7 @@ func readReply(r request, reply *http.Response) ([]byte, error) {
 	tooLarge := func() error {
 		return fmt.Errorf("cluster: %s: the reply is over 64 MiB: %w", r, machineconfig.ErrTooLarge)
 	}
+
 	if reply.ContentLength > maxReply {
 		return nil, tooLarge()
 	}
@@ -114,6 +117,7 @@ func readReply(r request, reply *http.Response) ([]byte, error) {
 	if len(body) > maxReply {
 		return nil, tooLarge()
 	}
+
 	return body, nil
 }
 
@@ -128,6 +132,7 @@ func (c *Client) sendForConfig(ctx context.Context, r request) (*tree.Node, erro
 	if readErr != nil || len(file.Configs) != 1 {
 		return nil, notAPIServerError(r)
 	}
+
 	return file.Configs[0], nil
 }
 
@@ -140,11 +145,13 @@ func (c *Client) store(ctx context.Context, live, config *tree.Node, manager str
 	if dryRun {
 		r.query.Set("dryRun", "All")
 	}
+
 	if live != nil {
 		r.method = http.MethodPut
 		r.name = name
 		config = config.Set(tree.Str(manifest.ResourceVersion(live)), "metadata", "resourceVersion")
 	}
+
 	r.body = tree.JSON(config)
 
 	stored, err := c.sendForConfig(ctx, r)
@@ -154,6 +161,7 @@ func (c *Client) store(ctx context.Context, live, config *tree.Node, manager str
 	if !manifest.SameSpec(stored, config) {
 		return stored, fmt.Errorf("cluster: %s: its spec was %w on the way in; check the cluster's admission webhooks", name, ErrConflict)
 	}
+
 	return stored, nil
 }
 
@@ -192,8 +200,10 @@ func (c *Client) list(ctx context.Context, what resource, read func(page []byte)
 		if next == r.query.Get("continue") {
 			break
 		}
+
 		r.query.Set("continue", next)
 	}
+
 	return fmt.Errorf("cluster: %s: the listing does not end: %w", r, machineconfig.ErrTooLarge)
 }
 

@@ -34,6 +34,7 @@ func (c *Client) RotateKeys(ctx context.Context, o machineconfig.RotateOptions) 
 		pending, err := r.plan(configs, true)
 		return err == nil && len(pending) == 0
 	}
+
 	return r.changes, nil
 }
 
@@ -57,6 +58,7 @@ func (r *rotation) run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+
 		r.checked = true
 		if len(all) == 0 {
 			return r.finish(ctx, s)
@@ -73,6 +75,7 @@ func (r *rotation) run(ctx context.Context) error {
 		if len(writes) == 0 {
 			writes = all
 		}
+
 		for _, m := range writes {
 			if err := r.write(ctx, s, m); err != nil {
 				return err
@@ -101,6 +104,7 @@ func (r *rotation) plan(configs manifest.Set, withRemovals bool) (manifest.Set, 
 	for _, m := range changed {
 		writes = append(writes, manifestOf(m))
 	}
+
 	return writes, err
 }
 
@@ -127,6 +131,7 @@ func (r *rotation) write(ctx context.Context, s state, m *tree.Node) error {
 	if live != nil {
 		r.edits = append(r.edits, edit{before: live, after: stored})
 	}
+
 	return err
 }
 
@@ -139,6 +144,7 @@ func (r *rotation) managerFor(live, edited *tree.Node) string {
 	if heldByOthers && slices.ContainsFunc(keyset.List(edited), isTheirs) {
 		return r.client.sharedManager()
 	}
+
 	return r.client.manager
 }
 
@@ -167,5 +173,6 @@ func (r *rotation) finish(ctx context.Context, s state) error {
 	if r.options.AllowLockout {
 		return nil
 	}
+
 	return r.client.undoLockout(ctx, s, r.edits, &r.changes)
 }

@@ -43,6 +43,7 @@ func (c *Client) readSettings(ctx context.Context, release operator.Release) (se
 		case policy == nil && !s.releaseKnown:
 			s.unknown = "the cluster tells neither its release nor its node disruption policy; set Options.Release"
 		}
+
 		s.policy = policy
 	}
 
@@ -54,8 +55,10 @@ func (c *Client) readSettings(ctx context.Context, release operator.Release) (se
 		case err != nil:
 			return settings{}, err
 		}
+
 		s.layeredPools = layered
 	}
+
 	return s, nil
 }
 
@@ -99,6 +102,7 @@ func (r policyRule) disruption() operator.Disruption {
 		}
 		worst = operator.Worst(worst, d)
 	}
+
 	return worst
 }
 
@@ -135,9 +139,11 @@ func (c *Client) readPolicy(ctx context.Context) (policy *operator.Policy, curre
 	for _, rule := range rules.Files {
 		policy.Files[rule.Path] = rule.disruption()
 	}
+
 	for _, rule := range rules.Units {
 		policy.Units[rule.Name] = rule.disruption()
 	}
+
 	return policy, current, nil
 }
 
@@ -159,5 +165,6 @@ func (c *Client) readLayeredPools(ctx context.Context) (map[string]bool, error) 
 	for _, object := range objects {
 		layered[object.Spec.MachineConfigPool.Name] = true
 	}
+
 	return layered, err
 }

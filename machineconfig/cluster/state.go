@@ -110,6 +110,7 @@ func (s state) review(after manifest.Set, settings settings, also []string) revi
 			r.lockedOut = union(r.lockedOut, role)
 		}
 	}
+
 	return r
 }
 
@@ -123,6 +124,7 @@ func (s state) rolesWithoutPool() []string {
 			roles = append(roles, role)
 		}
 	}
+
 	return union(roles)
 }
 
@@ -152,5 +154,6 @@ func (c *Client) preview(ctx context.Context, s state, after manifest.Set, chang
 	for _, name := range changes.Pools {
 		changes.Previews = append(changes.Previews, r.previews[name])
 	}
+
 	return r, nil
 }

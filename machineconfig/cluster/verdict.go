@@ -19,6 +19,7 @@ func (c Changes) rollout() (wait bool, err error) {
 	case len(c.rolesWithoutPool) > 0:
 		err = fmt.Errorf("cluster: role %s: %w, so its keys reach no node", strings.Join(c.rolesWithoutPool, ", "), ErrNoPool)
 	}
+
 	return len(c.Pools) > 0, err
 }
 
@@ -66,6 +67,7 @@ func (f poolFacts) verdict() PoolStatus {
 		s.Updated = 0
 		s.Ready = 0
 	}
+
 	allUpdated := f.settled && s.Updated == s.Machines && s.Ready == s.Machines
 
 	switch {
@@ -83,6 +85,7 @@ func (f poolFacts) verdict() PoolStatus {
 	case !f.verified:
 		s.Message = f.pending
 	}
+
 	return s
 }
 
@@ -103,5 +106,6 @@ func (r Report) outcome() (over bool, err error) {
 			waiting = true
 		}
 	}
+
 	return !waiting, errors.Join(errs...)
 }

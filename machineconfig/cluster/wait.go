@@ -86,6 +86,7 @@ func (c *Client) Wait(ctx context.Context, changes Changes, o WaitOptions) (Repo
 	if o.Interval <= 0 {
 		o.Interval = 5 * time.Second
 	}
+
 	o.Grace = cmp.Or(o.Grace, time.Minute)
 	w := waiter{client: c, changes: changes, options: o, watches: map[string]*watch{}}
 
@@ -116,6 +117,7 @@ func (w *waiter) run(ctx context.Context) error {
 		} else {
 			unauthorized = 0
 		}
+
 		tokenMayRenew := unauthorized > 0 && unauthorized < maxUnauthorized
 
 		switch {

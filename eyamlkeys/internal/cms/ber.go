@@ -44,40 +44,51 @@ func (r *berReader) next() berReader {
 	if r.depth >= maxBERDepth {
 		r.fail(errTooDeep)
 	}
+
 	if *r.err != nil || len(r.rest) < 2 || r.rest[0]&0x1f == 0x1f {
 		r.fail(errDamaged)
 		return none
 	}
-	tag, length := r.rest[0], int(r.rest[1])
+
+	tag := r.rest[0]
+	length := int(r.rest[1])
 	content := berReader{rest: r.rest[2:], depth: r.depth + 1, err: r.err}
 	if length == 0x80 && tag&constructed != 0 {
 		end := content
 		for end.more() && !end.at(0) {
 			end.next()
 		}
+
 		if !end.at(0) || len(end.rest) < 2 || end.rest[1] != 0 {
 			r.fail(errDamaged)
 			return none
 		}
-		content.rest, r.rest = content.rest[:len(content.rest)-len(end.rest)], end.rest[2:]
+
+		content.rest = content.rest[:len(content.rest)-len(end.rest)]
+		r.rest = end.rest[2:]
 		return content
 	}
+
 	if length >= 0x80 {
 		digits := length - 0x80
 		if digits == 0 || digits > len(content.rest) {
 			r.fail(errDamaged)
 			return none
 		}
+
 		length = 0
 		for _, digit := range content.rest[:digits] {
 			length = min(length, maxLength>>8)<<8 | int(digit) // saturates past any input
 		}
+
 		content.rest = content.rest[digits:]
 	}
+
 	if length > len(content.rest) {
 		r.fail(errDamaged)
 		return none
 	}
+
 	content.rest, r.rest = content.rest[:length], content.rest[length:]
 	return content
 }

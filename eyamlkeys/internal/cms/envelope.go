@@ -49,6 +49,7 @@ func Parse(ber []byte) (*Envelope, *Error) {
 	if !readOID(&info).Equal(oidEnveloped) {
 		info.fail(&Error{Unsupported, "it is not PKCS #7 encrypted data"})
 	}
+
 	explicit := info.enter(tagContext0 | constructed)
 	data := explicit.enter(tagSequence)
 	data.enter(tagInteger)
@@ -63,6 +64,7 @@ func Parse(ber []byte) (*Envelope, *Error) {
 			e.foreign++
 		}
 	}
+
 	if len(e.recipients) == 0 {
 		data.fail(&Error{Unsupported, "no recipient has an issuer, a serial and RSA PKCS #1 v1.5, as eyaml requires; " +
 			"for RSA-OAEP or a key id, use openssl cms -decrypt"})
@@ -76,15 +78,18 @@ func Parse(ber []byte) (*Envelope, *Error) {
 	if known < 0 {
 		content.fail(&Error{Unsupported, "its cipher is not AES, DES or 3DES in CBC mode; try openssl cms -decrypt"})
 	}
+
 	e.iv = algorithm.octets(tagOctetString, nil)
 	e.ciphertext = content.octets(tagContext0, nil)
 	if err != nil {
 		return nil, err
 	}
+
 	e.cipher = ciphers[known]
 	if size := e.cipher.blockSize; len(e.iv) != size || len(e.ciphertext) == 0 || len(e.ciphertext)%size != 0 {
 		return nil, errDamaged
 	}
+
 	return e, nil
 }
 
@@ -104,16 +109,19 @@ func readRecipient(set *berReader) (r recipient, ok bool) {
 		set.next()
 		return r, false
 	}
+
 	info := set.next()
 	info.enter(tagInteger)
 	if info.at(tagContext0) {
 		return r, false
 	}
+
 	id := info.enter(tagSequence)
 	r.id.Issuer.FullBytes = slices.Clone(id.whole(tagSequence))
 	if _, err := asn1.Unmarshal(id.whole(tagInteger), &r.id.Serial); err != nil || !r.id.Valid() {
 		id.fail(errDamaged)
 	}
+
 	algorithm := info.enter(tagSequence)
 	ok = readOID(&algorithm).Equal(oidRSA)
 	r.wrappedKey = info.octets(tagOctetString, nil)

@@ -28,26 +28,32 @@ func (e *Envelope) openAs(r recipient, private *rsa.PrivateKey) (plaintext []byt
 	// cannot be known before decrypting.
 	defer func() {
 		if recover() != nil {
-			plaintext, ok = nil, false
+			plaintext = nil
+			ok = false
 		}
 	}()
+
 	label := e.cipher
 	if label == aes192 {
 		label = aes256 // pkcs7 lacks the name, but picks the AES variant by key length
 	}
+
 	r.id = Unnamed(r.id.Serial)
 	der, err := marshalEnvelope(r, label, e.iv, e.ciphertext)
 	if err != nil {
 		return nil, false
 	}
+
 	parsed, err := pkcs7.Parse(der)
 	if err != nil {
 		return nil, false
 	}
+
 	plaintext, err = parsed.Decrypt(&x509.Certificate{RawIssuer: r.id.Issuer.FullBytes, SerialNumber: r.id.Serial}, private)
 	// pkcs7 accepts padding of no bytes, or of more than a block.
 	if padding := len(e.ciphertext) - len(plaintext); err != nil || padding < 1 || padding > e.cipher.blockSize {
 		return nil, false
 	}
+
 	return plaintext, true
 }

@@ -30,6 +30,7 @@ func NewDocument(text string, roots []*yaml.Node) (*Document, error) {
 		root.Kind = yaml.MappingNode
 		root.Tag = "!!map"
 	}
+
 	if root.Kind != yaml.MappingNode {
 		return nil, errors.New("the document is not hieradata: its top level must be a mapping of keys to values")
 	}
@@ -38,6 +39,7 @@ func NewDocument(text string, roots []*yaml.Node) (*Document, error) {
 	if strings.HasPrefix(text[LineEnd(text, 0):], "\r\n") {
 		d.newline = "\r\n"
 	}
+
 	return d, nil
 }
 
@@ -80,6 +82,7 @@ func (d *Document) resolve(path Path) (target, error) {
 		if err != nil {
 			return target{}, err
 		}
+
 		if value == nil {
 			t.missing = path
 			return t, checkCreatable(path[1:])
@@ -134,11 +137,13 @@ func (d *Document) child(parent *yaml.Node, path Path) (*yaml.Node, error) {
 	if other := index.values[Key{Name: key.Name}]; other != nil {
 		return nil, fmt.Errorf("line %d: the key there is a string, and Puppet reads digits as a number; quote that segment of the hiera key", other.Line)
 	}
+
 	for length := 2; length <= len(path); length++ {
 		if line := d.dottedKeyLine(parent, path, length); line > 0 {
 			return nil, dottedKeyError(line)
 		}
 	}
+
 	return nil, nil
 }
 
@@ -151,6 +156,7 @@ func listItem(list *yaml.Node, key Key) (*yaml.Node, error) {
 	if err != nil || i < 0 || i >= len(list.Content) {
 		return nil, fmt.Errorf("line %d: the list has no item %s; it has %d, counted from 0", list.Line, key.Name, len(list.Content))
 	}
+
 	return list.Content[i], nil
 }
 
@@ -177,6 +183,7 @@ func (d *Document) dottedKeyLine(mapping *yaml.Node, path Path, length int) int 
 	if value := index.merged[key]; value != nil {
 		return value.Line
 	}
+
 	return 0
 }
 

@@ -22,10 +22,12 @@ func (e *entry) add(path Path, a *Assignment) {
 		if e.children == nil {
 			e.children = map[Key]*entry{}
 		}
+
 		if e.children[segment.Key] == nil {
 			e.children[segment.Key] = &entry{}
 			e.keys = append(e.keys, segment.Key)
 		}
+
 		e = e.children[segment.Key]
 	}
 	e.assignment = a
@@ -84,6 +86,7 @@ func (f formatter) scalar(a *Assignment, indent string) (formatted, error) {
 	case f.quotes&yaml.SingleQuotedStyle != 0:
 		out.head = "'" + text + "'"
 	}
+
 	return out, nil
 }
 
@@ -100,6 +103,7 @@ func (f formatter) pairs(e *entry, indent string) (pairs []string, content []*ya
 		if value.head == "" {
 			separator = ":"
 		}
+
 		pairs = append(pairs, keyText+separator+value.head+value.body)
 		content = append(content, keyNode, value.node)
 	}
@@ -122,6 +126,7 @@ func (f formatter) key(key Key) (string, *yaml.Node) {
 	if f.flow || !plainKey.MatchString(key.Name) || reservedKey.MatchString(key.Name) {
 		return strconv.Quote(key.Name), node
 	}
+
 	return key.Name, node
 }
 
@@ -148,6 +153,7 @@ func blockEndsBefore(rest, indent string) bool {
 	if strings.Trim(between, "\r\n") == "" {
 		return true
 	}
+
 	roots, err := Parse("k: >\n" + indent + "v" + between)
 	return err == nil && roots[0].Content[1].Value == "v\n"
 }

@@ -39,6 +39,7 @@ func (d *Document) insert(assignments []Assignment, l layout) (*Document, error)
 			return nil, err
 		}
 	}
+
 	slices.SortFunc(insertions, func(a, b insertion) int { return comparePositions(a.landmark, b.landmark) })
 
 	var edits []Edit
@@ -57,6 +58,7 @@ func (d *Document) insert(assignments []Assignment, l layout) (*Document, error)
 			indent = keyIndent(in.parent)
 			f.blocks = l.blocks && in.wantsBlock() && blockEndsBefore(d.newline+d.text[offset:], indent+indentStep)
 		}
+
 		pairs, content, err := f.pairs(&in.entry, indent)
 		if err != nil {
 			return nil, err
@@ -74,12 +76,14 @@ func (d *Document) insert(assignments []Assignment, l layout) (*Document, error)
 	if endsMidLine && slices.ContainsFunc(edits, func(e Edit) bool { return e.Start == end }) {
 		edits = slices.Insert(edits, 0, Edit{end, end, d.newline})
 	}
+
 	return d.apply(edits, expected)
 }
 
 func (d *Document) planInsertion(c *change, l layout) (insertion, error) {
 	content := c.parent.Content
 	merged := d.index(c.parent).merged
+
 	// A merge overrides the keys in front of it.
 	mustBeLast := slices.ContainsFunc(c.keys, func(key Key) bool { return merged[key] != nil })
 
@@ -95,6 +99,7 @@ func (d *Document) planInsertion(c *change, l layout) (insertion, error) {
 	case l.prepend && !mustBeLast:
 		return insertion{c, beforeFirstKey, content[0]}, nil
 	}
+
 	return insertion{c, afterLastLine, content[len(content)-2]}, nil
 }
 
@@ -116,6 +121,7 @@ func (d *Document) offsetOf(in insertion, locator *Locator) (int, bool) {
 	case in.parent == d.roots[0]:
 		return d.end(), true
 	}
+
 	return d.mappingEnd(in.parent, start), true
 }
 
@@ -132,6 +138,7 @@ func (in insertion) join(pairs []string, newline, indent string) string {
 	if len(in.parent.Content) == 0 {
 		return strings.Join(pairs, ", ")
 	}
+
 	return strings.Join(pairs, ", ") + ", "
 }
 
@@ -153,6 +160,7 @@ func (d *Document) mappingEnd(mapping *yaml.Node, lastKey int) int {
 	for len(lastValue.Content) > 0 {
 		lastValue = lastValue.Content[len(lastValue.Content)-1]
 	}
+
 	ownsBlankLines := IsBlock(lastValue) && strings.HasSuffix(lastValue.Value, "\n\n") // as in |+
 	keyColumn := mapping.Content[0].Column - 1
 
@@ -176,6 +184,7 @@ func (d *Document) mappingEnd(mapping *yaml.Node, lastKey int) int {
 			return end
 		}
 	}
+
 	return end
 }
 

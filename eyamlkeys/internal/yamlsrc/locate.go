@@ -24,9 +24,12 @@ func (l *Locator) Start(n *yaml.Node) int {
 		if strings.HasPrefix(l.text[l.offset:], "\r\n") {
 			size = 2
 		}
+
 		l.offset += size
-		if l.column++; IsBreak(r) {
-			l.line, l.column = l.line+1, 0
+		l.column++
+		if IsBreak(r) {
+			l.line = l.line + 1
+			l.column = 0
 		}
 	}
 	return l.offset
@@ -58,7 +61,8 @@ func (l *Locator) Scalar(n *yaml.Node) (*Scalar, bool) {
 	s := &Scalar{Node: n, start: l.Start(n)}
 	// An empty plain scalar has no text, so the next thing is not its own.
 	empty := n.Value == "" && n.Style&^yaml.TaggedStyle == 0
-	anchor, tag := n.Anchor != "", n.Style&yaml.TaggedStyle != 0
+	anchor := n.Anchor != ""
+	tag := n.Style&yaml.TaggedStyle != 0
 	for s.start < len(l.text) && (!empty || anchor || tag) {
 		rest := l.text[s.start:]
 		if r, size := utf8.DecodeRuneInString(rest); isBlank(r) {
@@ -66,17 +70,21 @@ func (l *Locator) Scalar(n *yaml.Node) (*Scalar, bool) {
 		} else if r == '#' {
 			s.start = LineEnd(l.text, s.start)
 		} else if r == '&' && anchor {
-			s.start, anchor = s.start+1+len(n.Anchor), false
+			s.start = s.start + 1 + len(n.Anchor)
+			anchor = false
 		} else if r == '!' {
 			length := strings.IndexFunc(rest, isBlank)
 			if length < 0 {
 				length = len(rest)
 			}
-			s.tag, s.start, tag = Edit{Start: s.start, End: s.start + length}, s.start+length, false
+			s.tag = Edit{Start: s.start, End: s.start + length}
+			s.start = s.start + length
+			tag = false
 		} else {
 			break
 		}
 	}
+
 	if s.start > len(l.text) {
 		return nil, false
 	}
@@ -87,22 +95,29 @@ func (l *Locator) Scalar(n *yaml.Node) (*Scalar, bool) {
 	case n.Kind == yaml.AliasNode:
 		s.content++
 	case n.Style&yaml.SingleQuotedStyle != 0:
-		s.Style, quote, s.content = singleQuoted, "'", s.start+1
+		s.Style = singleQuoted
+		quote = "'"
+		s.content = s.start + 1
 	case n.Style&yaml.DoubleQuotedStyle != 0:
-		s.Style, quote, s.content = doubleQuoted, `"`, s.start+1
+		s.Style = doubleQuoted
+		quote = `"`
+		s.content = s.start + 1
 	case IsBlock(n):
 		s.content = LineEnd(l.text, s.start)
 		s.remark = strings.TrimLeft(l.text[s.start:s.content], "|>+-0123456789")
 	}
+
 	if s.content > len(l.text) {
 		return nil, false
 	}
+
 	a := s.Align(l.text)
 	_, s.end = a.Span(0, len(n.Value))
 	if quote != "" {
 		s.end = a.skipBlanks() + 1
 		a.lost = a.lost || !strings.HasPrefix(l.text[s.end-1:], quote)
 	}
+
 	return s, !a.lost
 }
 
@@ -145,13 +160,17 @@ func (a *Aligner) Span(from, to int) (start, end int) {
 	for a.inValue < to && !a.lost {
 		want, size := utf8.DecodeRuneInString(a.value[a.inValue:])
 		if !isBlank(want) {
-			if a.skipBlanks(); a.inValue == from {
+			a.skipBlanks()
+			if a.inValue == from {
 				start = a.inText
 			}
 			got, spelled, _ := a.style.Next(a.text[a.inText:])
-			a.inText, a.lost = a.inText+spelled, got != want || spelled == 0
+			a.inText = a.inText + spelled
+			a.lost = got != want || spelled == 0
 		}
+
 		a.inValue += size
 	}
+
 	return start, a.inText
 }

@@ -46,6 +46,7 @@ func indexKeys(mapping *yaml.Node) *keyIndex {
 			laterLine[key] = keyNode.Line
 		}
 	}
+
 	return index
 }
 
@@ -69,6 +70,7 @@ func keyOf(n *yaml.Node) (Key, bool) {
 		number, err := strconv.ParseInt(n.Value, 0, 64)
 		return Key{Name: strconv.FormatInt(number, 10), Integer: true}, err == nil
 	}
+
 	return Key{Name: n.Value}, n.Tag == "!!str" || n.Style&yaml.TaggedStyle != 0
 }
 
@@ -78,6 +80,7 @@ func eachMergedKey(n *yaml.Node, visited map[*yaml.Node]bool, yield func(Key, *y
 	if visited[n] {
 		return
 	}
+
 	visited[n] = true
 
 	if n.Kind != yaml.MappingNode {

@@ -52,6 +52,7 @@ func ParsePath(name string) (Path, error) {
 		if err != nil {
 			return nil, err
 		}
+
 		path = append(path, segment)
 
 		name = name[len(match[0]):]
@@ -61,6 +62,7 @@ func ParsePath(name string) (Path, error) {
 		if name[0] != '.' {
 			return nil, errPathSyntax
 		}
+
 		name = name[1:]
 	}
 
@@ -70,6 +72,7 @@ func ParsePath(name string) (Path, error) {
 	if len(path) > maxPathDepth {
 		return nil, fmt.Errorf("the hiera key has more than %d segments", maxPathDepth)
 	}
+
 	return path, nil
 }
 
@@ -79,6 +82,7 @@ func parseSegment(quoted, bare string) (Segment, error) {
 	}
 
 	bare = strings.Trim(bare, " \t\n\v\f\r\x00") // Ruby's String#strip
+
 	// Puppet reads a segment such as :1 as the integer 0.
 	digits, symbol := strings.CutPrefix(bare, ":")
 	if !integerSegment.MatchString(digits) {
@@ -89,6 +93,7 @@ func parseSegment(quoted, bare string) (Segment, error) {
 	if err != nil || symbol {
 		return Segment{}, errors.New("the hiera key has a segment that Puppet reads as another number; put it in quotes")
 	}
+
 	return Segment{Key: Key{Name: strconv.FormatInt(number, 10), Integer: true}}, nil
 }
 
@@ -112,12 +117,14 @@ func (s *PathSet) Add(name string, path Path) (conflict string) {
 		if s.children[segment.Key] == nil {
 			s.children[segment.Key] = &PathSet{name: name}
 		}
+
 		s = s.children[segment.Key]
 	}
 
 	if s.name != name {
 		return s.name
 	}
+
 	s.leaf = true
 	return ""
 }

@@ -13,6 +13,7 @@ func (d *Document) replace(assignments []Assignment, l layout) (*Document, error
 	if err != nil {
 		return nil, err
 	}
+
 	slices.SortFunc(changes, func(a, b *change) int { return comparePositions(a.value, b.value) })
 
 	var edits []Edit
@@ -37,6 +38,7 @@ func (d *Document) replace(assignments []Assignment, l layout) (*Document, error
 		if err != nil {
 			return nil, err
 		}
+
 		value.node.Anchor = c.value.Anchor
 		expected[c.value] = value.node
 
@@ -46,12 +48,15 @@ func (d *Document) replace(assignments []Assignment, l layout) (*Document, error
 		case old.start == old.end:
 			value.head = " " + value.head
 		}
+
 		if value.body != "" && lineEnd == len(d.text) {
 			value.body += d.newline
 		}
+
 		edits = append(edits, old.Replace(value.head)...)
 		edits = append(edits, Edit{lineEnd, lineEnd, value.body})
 	}
+
 	return d.apply(edits, expected)
 }
 

@@ -77,10 +77,12 @@ func (d *Document) Set(assignments []Assignment) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	d, err = insertPass.run(d, insertions)
 	if err != nil {
 		return "", err
 	}
+
 	return d.text, nil
 }
 
@@ -108,6 +110,7 @@ func (p pass) run(d *Document, assignments []Assignment) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	return nil, p.failure(t)
 }
 
@@ -143,8 +146,10 @@ func (d *Document) group(assignments []Assignment) ([]*change, error) {
 			byNode[node] = &change{target: t}
 			changes = append(changes, byNode[node])
 		}
+
 		byNode[node].add(t.missing, &assignments[i])
 	}
+
 	return changes, nil
 }
 
@@ -164,5 +169,6 @@ func (d *Document) apply(edits []Edit, expected map[*yaml.Node]*yaml.Node) (*Doc
 	if err != nil || !slices.EqualFunc(roots, d.roots, matches) {
 		return nil, errLayout
 	}
+
 	return NewDocument(text, roots)
 }

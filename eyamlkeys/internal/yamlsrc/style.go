@@ -39,6 +39,7 @@ func (in Style) Next(s string) (r rune, size int, blank bool) {
 		rest := strings.TrimLeftFunc(s, isBlank)
 		return r, max(size, len(s)-len(strings.TrimLeft(rest, "#"))), strings.HasPrefix(rest, "#")
 	}
+
 	return r, size, isBlank(r)
 }
 
@@ -50,8 +51,10 @@ func unescape(s string) (rune, int) {
 		code, _ := strconv.ParseInt(s[2:end], 16, 32)
 		return rune(code), end
 	}
+
 	if i := strings.IndexRune("0abtnvfreN_LP", r); i >= 0 {
 		r = []rune("\x00\a\b\t\n\v\f\r\x1b\u0085\u00a0\u2028\u2029")[i]
 	}
+
 	return r, 1 + size
 }

@@ -30,10 +30,14 @@ func Splice(text string, edits ...Edit) []byte {
 	for _, e := range edits {
 		size += len(e.Text) - (e.End - e.Start)
 	}
-	out, done := make([]byte, 0, size), 0
+
+	out := make([]byte, 0, size)
+	done := 0
 	for _, e := range edits {
-		out, done = append(append(out, text[done:e.Start]...), e.Text...), e.End
+		out = append(append(out, text[done:e.Start]...), e.Text...)
+		done = e.End
 	}
+
 	return append(out, text[done:]...)
 }
 
@@ -43,12 +47,14 @@ func Parse(text string) ([]*yaml.Node, error) {
 	if err == nil || !strings.Contains(text, `\/`) {
 		return roots, err
 	}
+
 	// JSON and Ruby have the escape \/, which this parser lacks. Two stand-ins of
 	// its length keep every position, and give values that differ only at the slash.
 	roots, err = decodeYAML(strings.ReplaceAll(text, `\/`, `\a`))
 	if err != nil {
 		return nil, err
 	}
+
 	others, err := decodeYAML(strings.ReplaceAll(text, `\/`, `\b`))
 	restoreSlashes(roots, others)
 	return roots, err
@@ -56,12 +62,14 @@ func Parse(text string) ([]*yaml.Node, error) {
 
 func restoreSlashes(nodes, others []*yaml.Node) {
 	for i := range min(len(nodes), len(others)) {
-		value, other := []byte(nodes[i].Value), others[i].Value
+		value := []byte(nodes[i].Value)
+		other := others[i].Value
 		for j := range min(len(value), len(other)) {
 			if value[j] != other[j] {
 				value[j] = '/'
 			}
 		}
+
 		nodes[i].Value = string(value)
 		restoreSlashes(nodes[i].Content, others[i].Content)
 	}
@@ -75,6 +83,7 @@ func decodeYAML(text string) ([]*yaml.Node, error) {
 		if errors.Is(err, io.EOF) {
 			return roots, nil
 		}
+
 		if err != nil {
 			cause := strings.TrimPrefix(err.Error(), "yaml: ")
 			// The message would quote the name, which may be an unquoted password.
@@ -83,6 +92,7 @@ func decodeYAML(text string) ([]*yaml.Node, error) {
 			}
 			return nil, errors.New("the document is not valid YAML: " + cause)
 		}
+
 		roots = append(roots, document.Content...)
 	}
 }

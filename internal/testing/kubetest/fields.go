@@ -24,25 +24,31 @@ func flatten(object map[string]any) fields {
 			out[at(name, path)] = leaf
 		}
 	}
+
 	return out
 }
 
 func (f fields) nest() map[string]any {
-	out, inner := map[string]any{}, map[string]fields{}
+	out := map[string]any{}
+	inner := map[string]fields{}
 	for path, value := range f {
 		name, rest, nested := strings.Cut(path, separator)
 		if !nested {
 			out[name] = value
 			continue
 		}
+
 		if inner[name] == nil {
 			inner[name] = fields{}
 		}
+
 		inner[name][rest] = value
 	}
+
 	for name, part := range inner {
 		out[name] = part.nest()
 	}
+
 	return out
 }
 

@@ -81,6 +81,7 @@ func decodeCall(r *http.Request) call {
 	if r.Method == http.MethodPost {
 		c.name, _ = c.body[at("metadata", "name")].(string)
 	}
+
 	return c
 }
 
@@ -96,6 +97,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(failure.code)
 		reply = object{"kind": "Status", "reason": failure.reason, "message": failure.message}
 	}
+
 	_ = json.NewEncoder(w).Encode(reply)
 }
 
@@ -120,6 +122,7 @@ func (s *Server) serve(c call) (object, *status) {
 	case c.Method == http.MethodDelete:
 		return nil, s.delete(c, old)
 	}
+
 	return s.write(c, old, exists)
 }
 
@@ -134,6 +137,7 @@ func (s *Server) list(c call) object {
 		if !strings.HasPrefix(key, c.key()) || key <= after {
 			continue
 		}
+
 		if limit > 0 && len(items) == limit {
 			next = last
 			break
@@ -161,6 +165,7 @@ func (s *Server) delete(c call, old stored) *status {
 		old.deleting = true
 		s.save(c.key(), old)
 	}
+
 	return nil
 }
 
@@ -182,6 +187,7 @@ func (s *Server) write(c call, old stored, exists bool) (object, *status) {
 	if c.URL.Query().Get("dryRun") == "" && !reflect.DeepEqual(old, next) {
 		next = s.save(c.key(), next)
 	}
+
 	return next.object(), nil
 }
 
@@ -193,10 +199,12 @@ func (s *Server) save(key string, o stored) stored {
 	if s.objects == nil {
 		s.objects = map[string]stored{}
 	}
+
 	s.objects[key] = o
 
 	if o.deleting && o.fields[at("metadata", "finalizers")] == nil {
 		delete(s.objects, key)
 	}
+
 	return o
 }

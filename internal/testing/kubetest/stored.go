@@ -38,6 +38,7 @@ func (o stored) object() object {
 	if o.deleting {
 		all[at("metadata", "deletionTimestamp")] = "2026-01-01T00:00:00Z"
 	}
+
 	return all.nest()
 }
 
@@ -60,6 +61,7 @@ func (o stored) managedFields() []object {
 	for _, m := range slices.SortedFunc(maps.Keys(owned), byName) {
 		entries = append(entries, object{"manager": m.name, "operation": m.operation, "fieldsType": "FieldsV1", "fieldsV1": owned[m].nest()})
 	}
+
 	return entries
 }
 
@@ -77,6 +79,7 @@ func ownersOf(entries []any) map[string][]manager {
 			owners[field] = append(owners[field], manager{name, operation})
 		}
 	}
+
 	return owners
 }
 
@@ -86,6 +89,7 @@ func (o stored) after(c call) (stored, *status) {
 	if c.isApply() {
 		writer.operation = "Apply"
 	}
+
 	inScope := func(field string) bool {
 		return strings.HasPrefix(field, "status") == c.toStatus && !slices.Contains(serverFields, field)
 	}
@@ -115,6 +119,7 @@ func (o stored) after(c call) (stored, *status) {
 			return o, failure
 		}
 	}
+
 	return next, nil
 }
 
@@ -144,5 +149,6 @@ func (o stored) set(c call, field string, value any, writer manager) *status {
 		o.fields[field] = value
 		o.owners[field] = []manager{writer}
 	}
+
 	return nil
 }

@@ -87,10 +87,12 @@ func Start(o Options) (*Server, error) {
 	if err := s.operator.install(o); err != nil {
 		return nil, fmt.Errorf("clustertest: %w", err)
 	}
+
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("clustertest: %w", err)
 	}
+
 	s.http = &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(s.serve)}}
 	s.http.Start()
 	s.URL = s.http.URL
@@ -100,6 +102,7 @@ func Start(o Options) (*Server, error) {
 		s.Close()
 		return nil, err
 	}
+
 	return s, nil
 }
 
@@ -114,6 +117,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
+
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	var options struct{ DryRun []string } // a deletion has them in its body
 	_ = json.Unmarshal(body, &options)
@@ -131,12 +135,14 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 func (s *Server) answer(w http.ResponseWriter, r *http.Request, asked Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	s.requests = append(s.requests, asked)
 
 	status := s.refusal
 	if status == 0 && slices.Contains(s.forbidden, asked.Resource) {
 		status = http.StatusForbidden
 	}
+
 	if status != 0 {
 		message := http.StatusText(status)
 		w.WriteHeader(status)
@@ -189,10 +195,12 @@ func (s *Server) Pause(pool string, paused bool) error {
 func (s *Server) change(pool string, edit func(*poolState)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	p := s.operator.pools[pool]
 	if p == nil {
 		return fmt.Errorf("clustertest: pool %q: %w", pool, cluster.ErrNotFound)
 	}
+
 	edit(p)
 	s.operator.sync()
 	return nil

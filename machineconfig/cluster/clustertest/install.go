@@ -19,6 +19,7 @@ func (o *fakeOperator) install(options Options) error {
 	if !ok {
 		return errors.New(`the Release is not an OpenShift version from 4.1 on; write it like "4.16"`)
 	}
+
 	o.release = release
 	o.version = options.Release
 	o.pools = map[string]*poolState{}
@@ -28,12 +29,14 @@ func (o *fakeOperator) install(options Options) error {
 			return err
 		}
 	}
+
 	for _, name := range options.LayeredPools {
 		if o.pools[name] == nil {
 			return fmt.Errorf("there is no pool %q to layer", name)
 		}
 		o.create(kubetest.Base+"machineosconfigs", "MachineOSConfig", name, object{"machineConfigPool": object{"name": name}})
 	}
+
 	if release.HasDisruptionPolicy() {
 		o.publishPolicy(options.Policy)
 	}
@@ -65,6 +68,7 @@ func (o *fakeOperator) createPool(name string) error {
 	if name != "worker" && manifest.PoolTakes(name, "worker") {
 		roles = append(roles, "worker")
 	}
+
 	selector := object{"matchExpressions": []object{{"key": manifest.RoleLabel, "operator": "In", "values": roles}}}
 
 	o.create(kubetest.Base+poolsPath, "MachineConfigPool", name, object{"machineConfigSelector": selector})
@@ -90,6 +94,7 @@ func (o *fakeOperator) templates() []*machineconfig.MachineConfig {
 		}.Build()
 		configs = append(configs, m)
 	}
+
 	return configs
 }
 
@@ -118,6 +123,7 @@ func (o *fakeOperator) publishPolicy(own Policy) {
 		for _, name := range slices.Sorted(maps.Keys(defaults)) {
 			list = append(list, object{field: name, "actions": actions(defaults[name])})
 		}
+
 		return list
 	}
 

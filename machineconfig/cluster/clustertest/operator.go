@@ -84,6 +84,7 @@ func (o *fakeOperator) render(name string, p *poolState, sources manifest.Set) {
 	if failure != "" && failure != p.renderFailure {
 		p.hiddenFor = readsBeforeFailure
 	}
+
 	p.renderFailure = failure
 	if failure != "" {
 		return
@@ -105,6 +106,7 @@ func (o *fakeOperator) render(name string, p *poolState, sources manifest.Set) {
 	if renderedName != manifest.Name(p.rendered.config) {
 		p.hiddenFor = readsBeforeFailure
 	}
+
 	p.rendered = rendering{config, sources}
 }
 
@@ -118,6 +120,7 @@ func (o *fakeOperator) refusal(p *poolState, sources manifest.Set) string {
 	if len(report.Refusals) == 0 {
 		return ""
 	}
+
 	first := report.Refusals[0]
 	return machineconfig.Problem{Config: first.Config, Field: first.Field, Message: first.Message}.String()
 }
@@ -153,6 +156,7 @@ func (p *poolState) status(generation int) object {
 	if manifest.Name(p.running.config) == manifest.Name(p.rendered.config) {
 		updated = machines
 	}
+
 	ready := updated
 	if p.nodeFailure != "" {
 		ready = 0

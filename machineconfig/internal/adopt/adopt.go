@@ -45,6 +45,7 @@ func Read(m *tree.Node) Existing {
 	for _, file := range e.Config.Get("storage", "files").Items() {
 		e.files[file.Get("path").Text()] = file
 	}
+
 	return e
 }
 
@@ -63,6 +64,7 @@ func (e Existing) UnstatedMode(path string) fs.FileMode {
 	if (stated || meansZero) && DefaultMode&^fs.FileMode(mode) != 0 {
 		return fs.FileMode(mode)
 	}
+
 	return DefaultMode
 }
 
@@ -77,6 +79,7 @@ func (e Existing) Apply(spec *tree.Node, version string) *tree.Node {
 	case spec.Get("config") == nil:
 		return spec.Set(tree.Str(version), "config", "ignition", "version").Sorted()
 	}
+
 	return spec.Map(e.applyToConfig, "config")
 }
 
@@ -149,6 +152,7 @@ func adoptList(old, built *tree.Node, path []string, key string, adopt adopter) 
 			}
 			items[i] = adopt(oldItem, item)
 		}
+
 		return tree.ListOf(items...)
 	}, path...)
 }
@@ -244,6 +248,7 @@ func adoptUser(old, built *tree.Node) *tree.Node {
 	for _, line := range lines {
 		wanted[line] = true
 	}
+
 	unwanted := func(line authkeys.Line) bool { return !wanted[line.Raw] }
 
 	var entries []string

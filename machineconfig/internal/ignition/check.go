@@ -20,30 +20,38 @@ func (c Config) Check(converted bool, report schema.Report) {
 	for at, disk := range schema.Each(c.Node, Path, "storage", "disks") {
 		k.disk(disk, at)
 	}
+
 	for at, raid := range schema.Each(c.Node, Path, "storage", "raid") {
 		k.raid(raid, at)
 	}
+
 	for at, filesystem := range schema.Each(c.Node, Path, "storage", "filesystems") {
 		k.filesystem(filesystem, at)
 	}
+
 	for at, volume := range schema.Each(c.Node, Path, "storage", "luks") {
 		k.luks(volume, at)
 	}
+
 	for at, unit := range schema.Each(c.Node, Path, "systemd", "units") {
 		k.unit(unit, at, unitTypes)
 	}
+
 	for at, unit := range schema.Each(c.Node, Path, "networkd", "units") {
 		k.unit(unit, at, networkTypes)
 	}
+
 	wanted := map[string]bool{}
 	for _, argument := range c.Get("kernelArguments", "shouldExist").Texts() {
 		wanted[argument] = true
 	}
+
 	for at, argument := range schema.Each(c.Node, Path, "kernelArguments", "shouldNotExist") {
 		if wanted[argument.Text()] {
 			k.Refuse(argument, at, "is also in shouldExist")
 		}
 	}
+
 	if c.Version < 30 {
 		k.version2(c.Node)
 	}
@@ -66,6 +74,7 @@ func (k checker) section(n *tree.Node, at string) {
 			k.field(n, at, "proxy."+name, "must be a URL that starts with http:// or https://")
 		}
 	}
+
 	k.resource(n.Get("config", "replace"), at+".config.replace")
 	for _, list := range [][]string{{"config", "append"}, {"config", "merge"}, {"security", "tls", "certificateAuthorities"}} {
 		for at, reference := range schema.Each(n, at, list...) {
@@ -87,6 +96,7 @@ func (k checker) version2(config *tree.Node) {
 			}
 		}
 	}
+
 	if k.version == 20 {
 		k.unsigned(config, Path, []string{"passwd", "users"}, "create.uid")
 		k.unsigned(config, Path, []string{"passwd", "groups"}, "gid")
@@ -94,6 +104,7 @@ func (k checker) version2(config *tree.Node) {
 			k.unsigned(disk, at, []string{"partitions"}, "start", "size")
 		}
 	}
+
 	if !k.v3 {
 		return
 	}
@@ -104,6 +115,7 @@ func (k checker) version2(config *tree.Node) {
 	if n := config.Get("ignition", "config", "append"); len(n.Items()) > 1 {
 		k.Refuse(n, Path+".ignition.config.append", "has more than one entry, and so "+notConverted)
 	}
+
 	// These lists become sets.
 	for _, list := range [][]string{
 		{"ignition", "security", "tls", "certificateAuthorities", "source"},
@@ -111,15 +123,18 @@ func (k checker) version2(config *tree.Node) {
 	} {
 		k.once(config, Path, list[len(list)-1], list[:len(list)-1]...)
 	}
+
 	for at, raid := range schema.Each(config, Path, "storage", "raid") {
 		k.once(raid, at, "", "devices")
 	}
+
 	// Of users and units with one name, only the last keeps its list as it is.
 	for _, list := range [][4]string{{"passwd", "users", "groups", ""}, {"systemd", "units", "dropins", "name"}} {
 		last := map[string]*tree.Node{}
 		for _, entry := range config.Get(list[:2]...).Items() {
 			last[entry.Get("name").Text()] = entry
 		}
+
 		for at, entry := range schema.Each(config, Path, list[:2]...) {
 			if last[entry.Get("name").Text()] == entry {
 				k.once(entry, at, list[3], list[2])

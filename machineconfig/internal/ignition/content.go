@@ -27,27 +27,33 @@ func Unpack(w io.Writer, data []byte, gzipped bool, budget *int64) error {
 		_, err := w.Write(data)
 		return err
 	}
+
 	r, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
 		return err
 	}
+
 	n, err := io.Copy(w, io.LimitReader(r, *budget+1))
-	if *budget -= n; *budget < 0 {
+	*budget -= n
+	if *budget < 0 {
 		return ErrBudget
 	}
+
 	return err
 }
 
 // Inline is a resource that holds data itself, with the hash of what that unpacks
 // to. It has every field, since a merge fills in a missing one from an earlier config.
 func Inline(data []byte, gzipped bool, budget *int64) *tree.Node {
-	source, compression := "data:,", ""
+	source := "data:,"
+	compression := ""
 	if len(data) > 0 {
 		source = "data:;base64," + base64.StdEncoding.EncodeToString(data)
 	}
 	if gzipped {
 		compression = "gzip"
 	}
+
 	sum := sha512.New()
 	_ = Unpack(sum, data, gzipped, budget) // validation meets the same error, and reports it
 	return tree.ObjectOf(
@@ -63,14 +69,17 @@ func Verify(resource *tree.Node, budget *int64) (digest string, matches bool, er
 	if problem != "" {
 		return "", false, ErrNotInline
 	}
+
 	hash := resource.Get("verification", "hash")
 	algorithm, want, _ := strings.Cut(hash.Text(), "-")
 	long := sha512.New()
-	claimed, w := long, io.Writer(long)
+	claimed := long
+	w := io.Writer(long)
 	if algorithm == "sha256" {
 		claimed = sha256.New()
 		w = io.MultiWriter(long, claimed)
 	}
+
 	err = Unpack(w, data, resource.Get("compression").Text() == "gzip", budget)
 	return string(long.Sum(nil)), hash == nil || strings.EqualFold(want, hex.EncodeToString(claimed.Sum(nil))), err
 }

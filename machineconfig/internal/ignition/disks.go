@@ -18,11 +18,14 @@ func (k checker) disk(disk *tree.Node, at string) {
 		k.field(disk, at, "partitions", "are measured in sectors, and so "+notConverted)
 		return
 	}
+
 	var unnumbered, deleted bool
 	var extents []extent
-	labels, numbers := map[string]bool{}, map[string]bool{}
+	labels := map[string]bool{}
+	numbers := map[string]bool{}
 	for at, p := range schema.Each(disk, at, "partitions") {
-		label, number := p.Get("label"), p.Get("number")
+		label := p.Get("label")
+		number := p.Get("number")
 		k.partition(p, at)
 		if k.v3 && label != nil && labels[label.Text()] {
 			k.field(p, at, "label", "is also the label of an earlier partition")
@@ -31,12 +34,16 @@ func (k checker) disk(disk *tree.Node, at string) {
 		if k.version < 30 && number != nil && numbers[number.Text()] {
 			k.field(p, at, "number", "is also the number of an earlier partition")
 		}
-		labels[label.Text()], numbers[number.Text()] = labels[label.Text()] || label != nil, true
-		unnumbered, deleted = unnumbered || number == nil, deleted || isFalse(p.Get("shouldExist"))
+
+		labels[label.Text()] = labels[label.Text()] || label != nil
+		numbers[number.Text()] = true
+		unnumbered = unnumbered || number == nil
+		deleted = deleted || isFalse(p.Get("shouldExist"))
 		if e, ok := k.extent(p); ok {
 			extents = append(extents, e)
 		}
 	}
+
 	if unnumbered && deleted {
 		k.field(disk, at, "partitions", "must all have a number when one has shouldExist: false")
 	}
@@ -57,11 +64,13 @@ func (k checker) partition(p *tree.Node, at string) {
 	if k.v3 && label == nil && p.Get("number") == nil {
 		k.Refuse(p, at, "needs a label or a number")
 	}
+
 	for _, name := range []string{"guid", "typeGuid"} {
 		if !guid.MatchString(p.Get(name).Text()) {
 			k.field(p, at, name, "must be a GUID, such as 0FC63DAF-8483-4772-8E79-3D69D8477DE4")
 		}
 	}
+
 	if isFalse(p.Get("shouldExist")) && (cmp.Or(label, p.Get("startMiB"), p.Get("sizeMiB")) != nil || anySet(p, "guid", "typeGuid")) {
 		k.field(p, at, "shouldExist", "is false, so the partition can have no label, GUID, start or size")
 	}
@@ -86,6 +95,7 @@ func (k checker) extent(p *tree.Node) (extent, bool) {
 	if size == 0 {
 		last = start
 	}
+
 	// Ignition takes a negative size, and then tests both ends.
 	return extent{min(start, last), max(start, last)}, start != 0 && (sized || k.version < 30)
 }
@@ -114,9 +124,11 @@ func (k checker) raid(raid *tree.Node, at string) {
 	case spares != 0:
 		k.field(raid, at, "spares", "cannot go with a level that has no redundancy")
 	}
+
 	if k.v3 && raid.Get("devices") == nil {
 		k.field(raid, at, "devices", "are missing")
 	}
+
 	for at, device := range schema.Each(raid, at, "devices") {
 		if p := device.Text(); !path.IsAbs(p) || k.v3 && path.Clean(p) != p {
 			k.Refuse(device, at, "must be a clean, absolute path")
@@ -132,10 +144,12 @@ func (k checker) filesystem(n *tree.Node, at string) {
 		k.filesystem2(n, at)
 		return
 	}
+
 	k.absolute(n, at, "device", true)
 	if n.Get("path").Text() != "" {
 		k.absolute(n, at, "path", true)
 	}
+
 	switch format := n.Get("format").Text(); {
 	case format == "" && anySet(n, "path", "label", "uuid", "wipeFilesystem", "mountOptions", "options"):
 		k.field(n, at, "format", "is missing, and the other fields need one")
@@ -178,6 +192,7 @@ func (k checker) luks(volume *tree.Node, at string) {
 	if len(volume.Get("label").Text()) > 47 {
 		k.field(volume, at, "label", "is longer than 47 bytes")
 	}
+
 	k.absolute(volume, at, "device", true)
 	k.resource(volume.Get("keyFile"), at+".keyFile")
 	bound := k.clevis(volume.Get("clevis"), at+".clevis")
@@ -198,11 +213,13 @@ func (k checker) clevis(n *tree.Node, at string) bool {
 			k.field(custom, at+".custom", "config", "is missing")
 		}
 	}
+
 	threshold, _ := n.Get("threshold").Int()
 	builtIn := anySet(n, "tang", "tpm2") || threshold != 0
 	if builtIn && (pin != "" || custom != nil && k.version == 32) {
 		k.field(n, at, "custom", "cannot go with tang, tpm2 or threshold")
 	}
+
 	for at, tang := range schema.Each(n, at, "tang") {
 		if !isHTTP(tang.Get("url").Text()) {
 			k.field(tang, at, "url", "must be a URL that starts with http:// or https://")
@@ -214,5 +231,6 @@ func (k checker) clevis(n *tree.Node, at string) bool {
 			k.field(tang, at, "advertisement", "must be JSON")
 		}
 	}
+
 	return builtIn || pin != ""
 }

@@ -54,7 +54,9 @@ func Decode(raw *tree.Node, report schema.Report) Config {
 	if raw.Kind() != tree.Object {
 		return Config{schema.Decode(raw, configShape, schema.Latest, Path, report), schema.Latest}
 	}
-	n, at := schema.JoinSpellings(raw, "ignition").Get("version"), Path+".ignition.version"
+
+	n := schema.JoinSpellings(raw, "ignition").Get("version")
+	at := Path + ".ignition.version"
 	v, ok := Version(n.Text())
 	switch {
 	case ok:
@@ -62,17 +64,20 @@ func Decode(raw *tree.Node, report schema.Report) Config {
 		v = schema.Latest
 		report.Refuse(raw, at, "is missing; give %s, or leave spec.config out", DefaultVersion)
 	default:
-		if v = schema.Latest; strings.HasPrefix(n.Text(), "2") {
+		v = schema.Latest
+		if strings.HasPrefix(n.Text(), "2") {
 			v = 22
 		}
 		report.Refuse(n, at, "must be %s, with all three numbers", VersionAdvice)
 	}
+
 	raw = raw.Map(func(v *tree.Node) *tree.Node { return v.WithText(v.Text()) }, "ignition", "version")
 	config := schema.Decode(raw, configShape, v, Path, report)
 	if v == 20 {
 		config = config.Map(respellURL, "storage", "files", tree.Each, "contents", "source").
 			Map(respellURL, "ignition", "config", "append", tree.Each, "source").Map(respellURL, "ignition", "config", "replace", "source")
 	}
+
 	return Config{config, v}
 }
 

@@ -30,6 +30,7 @@ func (k checker) nodes(config *tree.Node) {
 			if k.version < 30 {
 				p = path.Clean(p)
 			}
+
 			switch {
 			case !k.absolute(entry, at, "path", k.version >= 30):
 			case lists[p] != "" && lists[p] != list:
@@ -39,18 +40,21 @@ func (k checker) nodes(config *tree.Node) {
 			case units[p]:
 				k.field(entry, at, "path", UnitAdvice)
 			}
+
 			lists[p] = list
 			for _, who := range []string{"user", "group"} {
 				if entry.Get(who, "id") != nil && entry.Get(who, "name").Text() != "" {
 					k.field(entry, at, who, "has both an id and a name; give one, the same way in every config")
 				}
 			}
+
 			if mode, _ := entry.Get("mode").Int(); mode < 0 || mode > 0o7777 {
 				k.field(entry, at, "mode", "must be permission bits, such as 0644; the operator refuses setuid, setgid and sticky files")
 			}
 			if k.version < 30 && entry.Get("filesystem").Text() != "root" {
 				k.Refuse(entry, at+".filesystem", `must be "root" in Ignition 2`)
 			}
+
 			switch list {
 			case "files":
 				k.file(entry, at)
@@ -59,6 +63,7 @@ func (k checker) nodes(config *tree.Node) {
 			}
 		}
 	}
+
 	if k.version < 30 && k.v3 {
 		k.linkPrefixes(config)
 		k.respelledFiles(config)
@@ -106,7 +111,9 @@ func (k checker) linkPrefixes(config *tree.Node) {
 	for _, link := range config.Get("storage", "links").Items() {
 		links = append(links, path.Clean(link.Get("path").Text()))
 	}
+
 	slices.Sort(links)
+
 	// With only the shortest of each family left, the one prefix of a path is the link before it.
 	var shortest []string
 	for _, link := range links {
@@ -114,6 +121,7 @@ func (k checker) linkPrefixes(config *tree.Node) {
 			shortest = append(shortest, link)
 		}
 	}
+
 	for _, list := range NodeLists {
 		for at, entry := range schema.Each(config, Path, "storage", list) {
 			p := path.Clean(entry.Get("path").Text())
@@ -131,6 +139,7 @@ func (k checker) file(file *tree.Node, at string) {
 	for at, more := range schema.Each(file, at, "append") {
 		k.resource(more, at)
 	}
+
 	if !file.Get("overwrite").True() {
 		return
 	}
@@ -149,6 +158,7 @@ func (k checker) link(link *tree.Node, at string, lists map[string]string) {
 		k.field(link, at, "target", "is missing")
 		return
 	}
+
 	// Ignition resolves a relative target from the link itself, not from its directory.
 	if !path.IsAbs(target) {
 		target = path.Join(link.Get("path").Text(), target)

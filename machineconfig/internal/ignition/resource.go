@@ -15,10 +15,12 @@ import (
 
 // resource checks anything that has a source.
 func (k checker) resource(n *tree.Node, at string) {
-	source, hash := n.Get("source"), n.Get("verification", "hash")
+	source := n.Get("source")
+	hash := n.Get("verification", "hash")
 	if compression := n.Get("compression").Text(); compression != "" && compression != "gzip" {
 		k.field(n, at, "compression", "must be gzip or empty")
 	}
+
 	algorithm, sum, _ := strings.Cut(hash.Text(), "-")
 	if hash != nil && (algorithm != "sha512" || len(sum) != 128) && (algorithm != "sha256" || len(sum) != 64 || k.version < 31) {
 		k.field(n, at, "verification.hash", "must be sha512-HEX or, from Ignition 3.1.0, sha256-HEX")
@@ -32,6 +34,7 @@ func (k checker) resource(n *tree.Node, at string) {
 	if n.Get("httpHeaders") != nil && !isHTTP(source.Text()) {
 		k.field(n, at, "httpHeaders", "can go only with an http: or https: source")
 	}
+
 	for at, header := range schema.Each(n, at, "httpHeaders") {
 		if header.Get("name").Text() == "" {
 			k.field(header, at, "name", "is missing")
@@ -51,14 +54,17 @@ func (k checker) sourceProblem(source string) string {
 	if source == "" {
 		return ""
 	}
+
 	if strings.HasPrefix(source, "data:") {
 		_, problem := DataURL(source)
 		return problem
 	}
+
 	u, err := url.Parse(source)
 	if err != nil {
 		u = &url.URL{}
 	}
+
 	since, known := schemes[u.Scheme]
 	switch id, hasID := u.Query()["versionId"]; {
 	case !known && (u.Scheme != "oem" || k.v3):
@@ -70,6 +76,7 @@ func (k checker) sourceProblem(source string) string {
 	case (u.Scheme == "s3" || u.Scheme == "arn") && hasID && id[0] == "":
 		return "has an empty versionId"
 	}
+
 	return ""
 }
 
@@ -100,6 +107,7 @@ func DataURL(s string) (data []byte, problem string) {
 	if !validHeader(header) {
 		return nil, `must start like "data:," or "data:;base64,"`
 	}
+
 	body := s[len(header):]
 	if strings.HasSuffix(header, ";base64,") {
 		data, err := base64.StdEncoding.DecodeString(body)
@@ -108,10 +116,12 @@ func DataURL(s string) (data []byte, problem string) {
 		}
 		return data, ""
 	}
+
 	plain, err := url.PathUnescape(body)
 	if err != nil || strings.ContainsFunc(body, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("<>#\"{}|\\^[]`", r) }) {
 		return nil, "holds a space, % or other character that must be percent-encoded"
 	}
+
 	return []byte(plain), ""
 }
 
@@ -125,6 +135,7 @@ func validHeader(header string) bool {
 		_, valueErr := unquote(match[1])
 		err = cmp.Or(err, valueErr)
 	}
+
 	return header != "" && err == nil && !strings.ContainsFunc(header, func(r rune) bool { return r > '~' })
 }
 

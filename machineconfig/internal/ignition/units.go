@@ -25,6 +25,7 @@ func (k checker) unit(unit *tree.Node, at string, types []string) {
 	} else if !unitName.MatchString(name.Text()) || name.Text()[0] == '.' {
 		k.Doubt(name, at+".name", notLoaded)
 	}
+
 	k.unitText(unit.Get("contents"), at+".contents")
 	for at, dropIn := range schema.Each(unit, at, "dropins") {
 		if name := dropIn.Get("name"); path.Ext(name.Text()) != ".conf" {
@@ -42,12 +43,14 @@ func (k checker) unitText(contents *tree.Node, at string) {
 	report := func(refused bool, problem string) {
 		k.Add(schema.Finding{Refused: refused, Line: contents.LineOf(number - 1), Field: at, Message: fmt.Sprintf("its line %d %s", number, problem)})
 	}
+
 	for line := range strings.Lines(contents.Text()) {
 		number++
 		if refused, problem := u.read(strings.TrimSuffix(line, "\n")); problem != "" {
 			report(refused, problem)
 		}
 	}
+
 	if u.inHeader {
 		report(true, "ends the unit inside a [Section] that is never closed")
 	}
@@ -66,6 +69,7 @@ func (u *unitReader) read(line string) (refused bool, problem string) {
 	if len(line) >= 2048 {
 		return true, `is 2048 bytes or longer; break it with \`
 	}
+
 	rest := strings.TrimLeftFunc(line, unicode.IsSpace)
 	if !u.inSection && !u.inHeader && !u.inComment && rest != "" {
 		// Before the first section, Ignition skips all but a bracket or a comment, even within a line.
@@ -76,8 +80,10 @@ func (u *unitReader) read(line string) (refused bool, problem string) {
 		if start < 0 {
 			return false, problem
 		}
+
 		rest = rest[start:]
 	}
+
 	switch {
 	case u.inValue:
 		u.inValue = strings.HasSuffix(line, `\`)
@@ -85,7 +91,9 @@ func (u *unitReader) read(line string) (refused bool, problem string) {
 		u.inComment = strings.HasSuffix(strings.TrimSuffix(line, " "), `\`)
 	case u.inHeader || strings.HasPrefix(rest, "["):
 		_, after, closed := strings.Cut(rest, "]")
-		if u.inSection, u.inHeader = true, !closed; !closed || strings.TrimSpace(after) != "" {
+		u.inSection = true
+		u.inHeader = !closed
+		if !closed || strings.TrimSpace(after) != "" {
 			return closed, headerAdvice
 		}
 	case rest != "":
@@ -94,5 +102,6 @@ func (u *unitReader) read(line string) (refused bool, problem string) {
 		}
 		u.inValue = strings.HasSuffix(line, `\`)
 	}
+
 	return false, problem
 }

@@ -14,6 +14,7 @@ func (c Config) Upgrade() *tree.Node {
 	if c.Version >= 30 {
 		return c.Node
 	}
+
 	config := withoutZeros(c.withDefaults()).Set(nil, "storage", "filesystems")
 	config = config.Set(config.Get("ignition", "config", "append"), "ignition", "config", "merge")
 	if users := config.Get("passwd", "users").Items(); len(users) > 0 {
@@ -23,14 +24,17 @@ func (c Config) Upgrade() *tree.Node {
 				keys = append(keys, user.Get(KeysField).Items()...)
 			}
 		}
+
 		core := users[len(users)-1].Set(tree.ListOf(distinct(keys, "")...), KeysField)
 		config = config.Set(tree.ListOf(core.Set(tree.Str("core"), "name")), "passwd", "users")
 	}
+
 	for _, list := range NodeLists {
 		config = config.Map(func(entry *tree.Node) *tree.Node {
 			return entry.Set(tree.Str(path.Clean(entry.Get("path").Text())), "path")
 		}, "storage", list, tree.Each)
 	}
+
 	return config.Map(upgradeFiles, "storage", "files").Map(upgradeUnits, "systemd", "units")
 }
 
@@ -42,10 +46,12 @@ func (c Config) withDefaults() *tree.Node {
 			return entry.Set(cmp.Or(entry.Get(field...), value), field...)
 		}, "storage", list, tree.Each)
 	}
+
 	if c.Version <= 21 {
 		fill("files", tree.Int(0), "mode")
 		fill("directories", tree.Int(0), "mode")
 	}
+
 	if c.Version == 20 {
 		fill("files", tree.Int(0), "user", "id")
 		fill("files", tree.Int(0), "group", "id")
@@ -56,6 +62,7 @@ func (c Config) withDefaults() *tree.Node {
 			return hash
 		}, "passwd", "users", tree.Each, "passwordHash")
 	}
+
 	return config
 }
 
@@ -67,13 +74,16 @@ func upgradeFiles(list *tree.Node) *tree.Node {
 		if file.Get("contents", "source") == nil {
 			file = file.Set(tree.Str(""), "contents", "source")
 		}
+
 		if file.Get("append").True() {
 			file = file.Set(tree.ListOf(file.Get("contents")), "append").Set(nil, "contents").Set(tree.Flag(false), "overwrite")
 		} else if file.Get("overwrite") == nil {
 			file = file.Set(tree.Flag(true), "overwrite")
 		}
+
 		files[i] = file
 	}
+
 	return list.WithItems(files)
 }
 
@@ -86,6 +96,7 @@ func upgradeUnits(list *tree.Node) *tree.Node {
 		name := unit.Get("name").Text()
 		dropIns[name] = append(dropIns[name], unit.Get("dropins").Items()...)
 	}
+
 	units = distinct(units, "name")
 	for i, unit := range units {
 		if unit.Get("enable").True() && unit.Get("enabled") == nil {
@@ -93,6 +104,7 @@ func upgradeUnits(list *tree.Node) *tree.Node {
 		}
 		units[i] = unit.Set(tree.ListOf(distinct(dropIns[unit.Get("name").Text()], "name")...), "dropins")
 	}
+
 	return list.WithItems(units)
 }
 
@@ -118,10 +130,12 @@ func withoutZeros(n *tree.Node) *tree.Node {
 	case tree.List:
 		var items []*tree.Node
 		for _, item := range n.Items() {
-			if item = withoutZeros(item); item != nil {
+			item = withoutZeros(item)
+			if item != nil {
 				items = append(items, item)
 			}
 		}
+
 		return tree.ListOf(items...)
 	case tree.Object:
 		var members []tree.Member

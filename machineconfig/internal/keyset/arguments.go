@@ -20,10 +20,12 @@ func ParseKeys(field string, args []string) ([]string, problem.List) {
 		if line.Problem != "" {
 			return false
 		}
+
 		if !seen[line.Raw] {
 			seen[line.Raw] = true
 			lines = append(lines, line.Raw)
 		}
+
 		return true
 	})
 	return lines, problems
@@ -59,6 +61,7 @@ func StillRevocable(args []string, configs manifest.Set) []string {
 			}
 		}
 	}
+
 	return lines
 }
 
@@ -71,6 +74,7 @@ func heldLines(configs manifest.Set) map[string]bool {
 			}
 		})
 	}
+
 	return held
 }
 
@@ -80,6 +84,7 @@ func eachLine(field string, args []string, accept func(authkeys.Line) bool) prob
 	for _, arg := range args {
 		size += len(arg)
 	}
+
 	if size > manifest.MaxSize {
 		return problem.List{{Field: field, Severity: problem.Refused, Code: problem.TooLarge, Message: problem.TooLargeAdvice}}
 	}
@@ -98,6 +103,7 @@ func eachLine(field string, args []string, accept func(authkeys.Line) bool) prob
 	if len(args) > 0 && empty {
 		return NoKeys(field)
 	}
+
 	return slices.Clip(problems[:min(len(problems), problem.Max)])
 }
 

@@ -23,6 +23,7 @@ func Add(m *tree.Node, lines []string) (*tree.Node, problem.List) {
 	if len(lines) == 0 {
 		return m, nil
 	}
+
 	return editCore(m, func(old []*tree.Node) []*tree.Node {
 		return slices.Concat(old, tree.Strings(lines).Items())
 	}), nil
@@ -54,10 +55,12 @@ func Replace(m *tree.Node, lines []string) (*tree.Node, problem.List) {
 		if !IsCore(user) {
 			return user
 		}
+
 		if !seenCore {
 			seenCore = true
 			return user
 		}
+
 		return nilIfBare(user.Without(ignition.KeysField))
 	})
 
@@ -74,6 +77,7 @@ func Replace(m *tree.Node, lines []string) (*tree.Node, problem.List) {
 				items[i] = oldNodes[line]
 			}
 		}
+
 		return items
 	}), nil
 }
@@ -89,6 +93,7 @@ func holdsExactly(m *tree.Node, lines []string) bool {
 		if list.Kind() != tree.List {
 			return false
 		}
+
 		for _, entry := range list.Items() {
 			found := authkeys.Lines(entry.Text())
 			if len(found) == 0 {
@@ -99,6 +104,7 @@ func holdsExactly(m *tree.Node, lines []string) bool {
 			}
 		}
 	}
+
 	return slices.Equal(held, lines)
 }
 
@@ -131,6 +137,7 @@ func checkEditable(m *tree.Node) problem.List {
 			report(problem.Suspect, user, fmt.Sprintf("spec.config.passwd.users[%d].%s", i, ignition.KeysField), schema.TwiceAdvice)
 		}
 	}
+
 	return problems
 }
 
@@ -209,6 +216,7 @@ func listWithout(list *tree.Node, revoked authkeys.Revocation) *tree.Node {
 	if !changed {
 		return list
 	}
+
 	return list.WithItems(items)
 }
 

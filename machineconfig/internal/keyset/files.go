@@ -43,6 +43,7 @@ func FindFiles(configs ...*tree.Node) *Files {
 			break
 		}
 	}
+
 	return f
 }
 
@@ -90,6 +91,7 @@ func (f *Files) userOf(file string) string {
 			names = names[:min(len(names), maxNames)]
 		}
 	}
+
 	return ""
 }
 
@@ -109,6 +111,7 @@ func mapResources(m *tree.Node, wanted func(path string) bool, edit func(path st
 			}
 			return edit(filePath, resource)
 		}
+
 		return file.Map(editSourced, "contents").Map(editSourced, "append", tree.Each)
 	}, filesPath...)
 }
@@ -133,6 +136,7 @@ func (f *Files) Keys(m *tree.Node) []Key {
 			key.Path = file
 			keys = append(keys, key)
 		}
+
 		return resource
 	})
 	return keys
@@ -175,6 +179,7 @@ func (f *Files) Revoke(m *tree.Node, revoked authkeys.Revocation, allowEdits boo
 		case found:
 			return ignition.WithContent(resource, rest)
 		}
+
 		return resource
 	})
 	return edited, leftovers
@@ -201,6 +206,7 @@ func (f *Files) inScripts(m *tree.Node, revoked authkeys.Revocation) []Leftover 
 	for file, entry := range ignition.UnitFiles(m.Get("spec", "config")) {
 		check(file, entry.Get("contents").Text())
 	}
+
 	return leftovers
 }
 
@@ -216,6 +222,7 @@ func OtherKeyFile(m *tree.Node, lines []string) string {
 			return k.Path
 		}
 	}
+
 	return ""
 }
 
@@ -244,5 +251,6 @@ func InMergedFiles(configs manifest.Set) []Key {
 
 		keys = append(keys, files.Keys(effective)...)
 	}
+
 	return keys
 }

@@ -84,6 +84,7 @@ func OfUsers(config *tree.Node, name string) []Key {
 			}
 		}
 	}
+
 	return keys
 }
 
@@ -137,8 +138,10 @@ func entryText(entry *tree.Node) string {
 	for _, m := range entry.Members() {
 		lines = append(lines, m.Name+": "+entryText(m.Value))
 	}
+
 	for _, item := range entry.Items() {
 		lines = append(lines, entryText(item))
 	}
+
 	return entry.Text() + strings.Join(lines, "\n")
 }

@@ -38,6 +38,7 @@ func VersionForNewConfig(configs manifest.Set) string {
 	if generated == 0 || generated >= 32 {
 		return ignition.DefaultVersion
 	}
+
 	return max(generated, 22).String()
 }
 
@@ -86,6 +87,7 @@ func LockedOutRoles(before, after manifest.Set) []string {
 			roles = append(roles, role)
 		}
 	}
+
 	return roles
 }
 
@@ -97,6 +99,7 @@ func keysByRole(configs manifest.Set) map[string][]Key {
 		keys[role] = append(keys[role], effectiveKeys(m)...)
 		keys[role] = append(keys[role], files.Keys(m)...)
 	}
+
 	return keys
 }
 

@@ -69,6 +69,7 @@ func changedFields(a, b *tree.Node, path FieldPath) []FieldPath {
 	for _, name := range tree.FieldNames(a, b) {
 		changed = append(changed, changedFields(a.Exactly(name), b.Exactly(name), path.child(name))...)
 	}
+
 	return changed
 }
 

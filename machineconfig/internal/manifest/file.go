@@ -45,9 +45,11 @@ func ReadFile(text []byte) (*File, *tree.Error) {
 	for _, d := range documents {
 		w.walk(d.Root, false)
 	}
+
 	if w.err != nil {
 		return nil, w.err
 	}
+
 	return f, nil
 }
 
@@ -133,6 +135,7 @@ func (w *walker) walk(n *tree.Node, kindImplied bool) *tree.Node {
 	case kind == "List", kind == Kind+"List":
 		return n.Map(func(items *tree.Node) *tree.Node { return w.walk(items, kind != "List") }, "items")
 	}
+
 	return w.search(n)
 }
 
@@ -192,6 +195,7 @@ func (w *walker) searchObject(object *tree.Node) *tree.Node {
 	if !changed {
 		return object
 	}
+
 	return WithAnnotation(object.WithMembers(members), LastApplied, "")
 }
 
@@ -217,6 +221,7 @@ func (w *walker) searchString(s *tree.Node) *tree.Node {
 	if !changed {
 		return s
 	}
+
 	return s.WithText(string(text))
 }
 

@@ -50,8 +50,10 @@ func Overlay(live, want *tree.Node, manager string) *tree.Node {
 				members = append(members, entry)
 			}
 		}
+
 		result = result.Set(tree.ObjectOf(members...), "metadata", field)
 	}
+
 	return WithLifecycleOf(live, result)
 }
 
@@ -79,9 +81,11 @@ func Conflicts(live, result *tree.Node, manager string) []Conflict {
 		if slices.Equal(managers, []string{manager}) {
 			continue
 		}
+
 		others := slices.DeleteFunc(managers, func(name string) bool { return name == manager })
 		conflicts = append(conflicts, Conflict{Field: field, Managers: others})
 	}
+
 	return conflicts
 }
 
@@ -174,5 +178,6 @@ func subtract(set, taken *tree.Node) *tree.Node {
 		}
 		members = append(members, m)
 	}
+
 	return tree.ObjectOf(members...)
 }

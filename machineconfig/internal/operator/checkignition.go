@@ -51,6 +51,7 @@ func (c *checker) checkIgnition(raw *tree.Node) *tree.Node {
 		c.checkPasswordHash(user.Get("passwordHash"), field+".passwordHash")
 		c.checkAccount(user, field, config.Version)
 	}
+
 	c.checkStorage(config)
 
 	for _, section := range immutableSections {
@@ -58,11 +59,13 @@ func (c *checker) checkIgnition(raw *tree.Node) *tree.Node {
 			c.installOnly(n, sectionField(section), installAdvice)
 		}
 	}
+
 	for _, section := range ignoredSections {
 		if n := config.Get(section...); n != nil {
 			c.installOnly(n, sectionField(section), firstBootAdvice)
 		}
 	}
+
 	return config.Upgrade()
 }
 
@@ -129,6 +132,7 @@ func (c *checker) checkAccount(user *tree.Node, field string, version schema.Ver
 	if user.Get("passwordHash") == nil && user.Get(ignition.KeysField) == nil {
 		c.installOnly(user, field, "has no keys and no password hash, which a running cluster refuses unless another config gives one")
 	}
+
 	for _, m := range extraUserFields(user) {
 		if version >= 30 || !ignition.IsZero(m.Value) {
 			c.installOnly(m.Value, field+"."+m.Name, installAdvice)

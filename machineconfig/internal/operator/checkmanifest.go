@@ -52,6 +52,7 @@ func (c *checker) checkManifest(m *tree.Node) *tree.Node {
 	if raw.Kind() != tree.Object {
 		return c.decode(raw, specShape, "spec")
 	}
+
 	c.checkFieldNames(raw, "spec.", append(slices.Clone(specFieldNames), "config")...)
 
 	known := slices.DeleteFunc(slices.Clone(raw.Members()), func(field tree.Member) bool {
@@ -156,6 +157,7 @@ func (c *checker) checkStringMap(object *tree.Node, field string, checkValue fun
 		if field == "metadata.annotations" { // unlike a label's, its prefix may have capitals
 			key = strings.ToLower(key)
 		}
+
 		if !isQualifiedName(key) {
 			c.add(problem.Problem{
 				Severity: problem.Refused, Line: m.Line, Field: entry,

@@ -46,6 +46,7 @@ func checkMerged(pool Pool, sources []source, o Options) problem.List {
 			if hasGzipBytes && entry.Get("contents", "compression").Text() == "" {
 				c.warn(nil, field+".contents.compression", "drops an earlier config's gzip flag but keeps its bytes; repeat compression: gzip")
 			}
+
 			c.checkContents(entry.Get("contents"), field+".contents")
 		}
 	}
@@ -68,6 +69,7 @@ func withoutRepeats(problems, reported problem.List) problem.List {
 		known[finding{p.Config, p.Message}] = true
 		known[finding{"", p.Message}] = true
 	}
+
 	return slices.DeleteFunc(problems, func(p problem.Problem) bool { return known[finding{p.Config, p.Message}] })
 }
 
@@ -93,10 +95,12 @@ func originsOf(sources []source) origins {
 				}
 			}
 		}
+
 		for _, unit := range s.spec.Get("config", "systemd", "units").Items() {
 			o.units[unit.Get("name").Text()] = name
 		}
 	}
+
 	return o
 }
 

@@ -41,6 +41,7 @@ func layoutOf(config *tree.Node) *rhcos.Layout {
 			layout.Add(rhcos.File, file)
 		}
 	}
+
 	for _, list := range ignition.NodeLists {
 		for _, entry := range config.Get("storage", list).Items() {
 			layout.Add(entryKinds[list], entry.Get("path").Text())
@@ -50,9 +51,11 @@ func layoutOf(config *tree.Node) *rhcos.Layout {
 	for _, filesystem := range config.Get("storage", "filesystems").Items() {
 		layout.Add(rhcos.Mount, filesystem.Get("path").Text())
 	}
+
 	for _, unit := range config.Get("systemd", "units").Items() {
 		layout.Add(rhcos.Mount, rhcos.MountPoint(unit.Get("name").Text()))
 	}
+
 	return &layout
 }
 
@@ -76,6 +79,7 @@ func removedByUnits(config ignition.Config) map[string]string {
 			removed[file] = "a unit with mask: false and no contents"
 		}
 	}
+
 	return removed
 }
 
@@ -90,6 +94,7 @@ func ReadOnlyPaths(config *tree.Node) map[string]bool {
 			_, paths[entryPath] = layout.Unwritable(entryKinds[list], entryPath)
 		}
 	}
+
 	return paths
 }
 
@@ -107,8 +112,10 @@ func (c pathChecker) checkEntry(entry *tree.Node, field, list string) {
 	}
 
 	reason, readOnly := c.layout.Unwritable(entryKinds[list], entryPath)
+
 	// Another config of the pool may mount a file system there.
 	unwritable := reason != "" && !c.inPool && !c.OnNodes[entryPath]
+
 	// Such a link is what masking makes.
 	masks := list == "links" && entry.Get("target").Text() == "/dev/null"
 	remover := c.removedByUnit[path.Clean(entryPath)]
@@ -142,6 +149,7 @@ func (c pathChecker) checkParents(at *tree.Node, entryPath, field string) (ok bo
 	if owner := c.owners[parent]; owner != "" && owner != c.config {
 		origin = " of " + owner
 	}
+
 	c.refuse(at, field, "is below the %s %s%s", kind, schema.SafeName(parent), origin)
 	return false
 }

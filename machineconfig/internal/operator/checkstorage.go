@@ -85,6 +85,7 @@ func modeAdvice(mode int64, octal, fromGo bool) string {
 	case fromGo:
 		return fmt.Sprintf("is %#o, and the operator refuses setuid, setgid and sticky files; if you typed %d, write %#o", mode, mode, meant)
 	}
+
 	return fmt.Sprintf("%d is decimal, and means %#o; write %#o, or %d in JSON", mode, mode, meant, meant)
 }
 

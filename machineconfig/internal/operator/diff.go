@@ -68,6 +68,7 @@ func (c Change) String() string {
 	if c.Disruption != NoDisruption {
 		s += ": " + string(c.Disruption)
 	}
+
 	return text.Printable(s)
 }
 
@@ -100,6 +101,7 @@ func diff(before, after *tree.Node) []Change {
 			changes = append(changes, Change{Action: Changed, Subject: s.subject, Detail: describeValues(old, current)})
 		}
 	}
+
 	return changes
 }
 
@@ -122,9 +124,11 @@ func describeValues(before, after *tree.Node) string {
 	for _, s := range difference(before.Texts(), after.Texts()) {
 		words = append(words, "-"+s)
 	}
+
 	for _, s := range difference(after.Texts(), before.Texts()) {
 		words = append(words, "+"+s)
 	}
+
 	return cmp.Or(strings.Join(words, " "), "order or repeats")
 }
 
@@ -142,6 +146,7 @@ func difference(values, others []string) []string {
 			rest = append(rest, s)
 		}
 	}
+
 	return rest
 }
 
@@ -187,8 +192,10 @@ func diffLists(subject Subject, field string, before, after *tree.Node) []Change
 		if change.Action == Changed {
 			change.Detail = describeFields(p.before, p.after)
 		}
+
 		changes = append(changes, change)
 	}
+
 	return changes
 }
 
@@ -220,6 +227,7 @@ func differingFields(a, b *tree.Node, prefix string) []string {
 			fields = append(fields, prefix+name)
 		}
 	}
+
 	return fields
 }
 
@@ -249,6 +257,7 @@ func diffUsers(before, after *tree.Node) []Change {
 			changes = append(changes, Change{Action: actionOf(user.before, user.after), Subject: subjectUser, Name: user.name, Detail: detail})
 		}
 	}
+
 	return changes
 }
 
@@ -260,6 +269,7 @@ func diffCredentials(before, after *tree.Node) []Change {
 	if !tree.Equal(oldHash, newHash) {
 		changes = append(changes, Change{Action: actionOf(oldHash, newHash), Subject: subjectPasswordHash})
 	}
+
 	return changes
 }
 
@@ -280,8 +290,10 @@ func diffKeys(before, after *tree.Node) []Change {
 				lines[line.Identity()] = append(lines[line.Identity()], line.Raw)
 			}
 		}
+
 		return lines
 	}
+
 	oldLines := linesByKey(before)
 	newLines := linesByKey(after)
 
@@ -303,11 +315,13 @@ func diffKeys(before, after *tree.Node) []Change {
 		case difference(old, current) == nil && difference(current, old) == nil:
 			continue
 		}
+
 		changes = append(changes, change)
 	}
 
 	if changes == nil {
 		return reordered(subjectKey)
 	}
+
 	return changes
 }

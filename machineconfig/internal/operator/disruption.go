@@ -66,9 +66,11 @@ func DefaultPolicy(release Release) *Policy {
 			p.Files[file.path] = file.disruption
 		}
 	}
+
 	if release >= 22 {
 		p.Units["iri-registry.service"] = Restart
 	}
+
 	return p
 }
 
@@ -94,6 +96,7 @@ func disruption(c Change, release Release, policy *Policy) Disruption {
 			return d
 		}
 	}
+
 	return Reboot
 }
 
@@ -114,5 +117,6 @@ func (p *Policy) forFile(file string, release Release) Disruption {
 			longest = len(policyPath)
 		}
 	}
+
 	return result
 }

@@ -65,11 +65,13 @@ func inMergeOrder(configs manifest.Set, release Release) manifest.Set {
 			entries[i].rank = 1
 		}
 	}
+
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(a.rank-b.rank, strings.Compare(a.name, b.name)) })
 
 	sorted := make(manifest.Set, len(entries))
 	for i, e := range entries {
 		sorted[i] = e.config
 	}
+
 	return sorted
 }

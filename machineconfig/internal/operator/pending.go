@@ -42,6 +42,7 @@ func comparableSpec(rendered *tree.Node, release Release) *tree.Node {
 	for _, section := range firstBootSections {
 		spec = spec.Map(withoutZeroValues, append([]string{"config"}, section...)...)
 	}
+
 	// Ignition loses this field when it lifts a config from 3.4 to 3.5.
 	spec = spec.Without("config", "storage", "luks", tree.Each, "clevis", "tang", tree.Each, "advertisement")
 
@@ -49,6 +50,7 @@ func comparableSpec(rendered *tree.Node, release Release) *tree.Node {
 		arguments := schema.Merge(schema.Set, []*tree.Node{spec.Get("kernelArguments")})
 		spec = spec.Set(arguments, "kernelArguments")
 	}
+
 	return spec
 }
 
@@ -63,5 +65,6 @@ func withoutZeroValues(n *tree.Node) *tree.Node {
 	if !hasContent && slices.Contains([]string{"", "0", "false"}, n.Text()) {
 		return nil
 	}
+
 	return n
 }

@@ -43,6 +43,7 @@ func Preview(before, after manifest.Set, o Options, facts PoolFacts) Report {
 	if !o.AtInstall {
 		o.OnNodes = ReadOnlyPaths(oldSpec.Get("config"))
 	}
+
 	current := Merge("pool", after, o)
 	newSpec := current.Rendered.Get("spec")
 
@@ -61,6 +62,7 @@ func Preview(before, after manifest.Set, o Options, facts PoolFacts) Report {
 			report.Refusals = append(report.Refusals, p)
 		}
 	}
+
 	report.NewRefusals = report.Refusals.Without(old.Problems)
 	return report
 }
@@ -98,6 +100,7 @@ func (f PoolFacts) predictDisruptions(changes []Change, release Release) Disrupt
 		changes[i].Disruption = d
 		worst = Worst(worst, d)
 	}
+
 	return worst
 }
 
@@ -109,6 +112,7 @@ func keysLeftInFiles(before, after []keyset.Key) problem.List {
 			leaving[k.Fingerprint] = true
 		}
 	}
+
 	for _, k := range after {
 		if k.Path == "" {
 			delete(leaving, k.Fingerprint)
@@ -126,5 +130,6 @@ func keysLeftInFiles(before, after []keyset.Key) problem.List {
 			})
 		}
 	}
+
 	return problems
 }

@@ -36,6 +36,7 @@ func reconcile(before, after *tree.Node, release Release) problem.List {
 	if !tree.Equal(before.Get("fips"), after.Get("fips")) {
 		r.refuse("spec.fips", immutableAdvice)
 	}
+
 	r.checkFiles(newConfig)
 
 	return r.problems
@@ -79,6 +80,7 @@ func (r *reconciler) checkUsers(before, after *tree.Node) {
 	if after == nil && r.release < 14 {
 		r.refuse(usersField, "cannot become empty before OpenShift 4.14")
 	}
+
 	for user := range pairsByField("name", before, after) {
 		if user.after != nil {
 			r.checkUser(user, usersField+"["+schema.SafeName(user.name)+"]")

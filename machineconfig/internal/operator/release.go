@@ -36,6 +36,7 @@ func ParseRelease(version string) (Release, bool) {
 	if match[1] == "5" {
 		release += firstOfVersion5
 	}
+
 	return release, release > 0
 }
 

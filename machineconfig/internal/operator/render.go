@@ -24,6 +24,7 @@ func render(sources []source, release Release) *tree.Node {
 		if config := s.spec.Get("config"); config != nil {
 			configs = append(configs, beforeMerge(config, release))
 		}
+
 		arguments = append(arguments, s.spec.Get("kernelArguments"))
 		extensions = append(extensions, s.spec.Get("extensions"))
 
@@ -33,6 +34,7 @@ func render(sources []source, release Release) *tree.Node {
 		if wanted := s.spec.Get("kernelType").Text(); isSpecialKernel(wanted) {
 			kernelType = wanted
 		}
+
 		if release >= 12 && !s.generated {
 			image = cmp.Or(s.spec.Get("osImageURL").Text(), image)
 			extensionsImage = cmp.Or(s.spec.Get("baseOSExtensionsContainerImage").Text(), extensionsImage)

@@ -65,6 +65,7 @@ func (l *List) Add(p Problem) {
 	if p.Code == TooLarge || last.Code == TooLarge {
 		summary.Code = TooLarge
 	}
+
 	*last = summary
 }
 

@@ -65,7 +65,8 @@ func (l *Layout) Add(kind Kind, p string) {
 	case Mount:
 		l.mounts[resolved] = true
 	case File, Link:
-		l.kinds[resolved], l.paths[resolved] = kind, p
+		l.kinds[resolved] = kind
+		l.paths[resolved] = p
 	}
 }
 
@@ -83,7 +84,8 @@ func parents(p string) iter.Seq[string] {
 // Above finds a file or link in the place of one of p's directories.
 func (l *Layout) Above(p string) (other string, kind Kind, found bool) {
 	for dir := range parents(Resolve(p)) {
-		if kind, found = l.kinds[dir]; found {
+		kind, found = l.kinds[dir]
+		if found {
 			return l.paths[dir], kind, true
 		}
 	}
@@ -121,6 +123,7 @@ func (l *Layout) Unwritable(kind Kind, p string) (reason string, readOnly bool) 
 	case slices.ContainsFunc(readOnlyDirs, contains):
 		return "is read-only on a node" + advice, true
 	}
+
 	return "is read-only on a node, whose root directory takes no new entry" + advice, true
 }
 

@@ -49,7 +49,8 @@ var (
 // It reports whether the text includes further files.
 func (s *SSHD) Configure(settings string) (more bool) {
 	known := len(s.includes)
-	s.files, s.includes = addValues(s.files, keysSetting, settings), addValues(s.includes, includeSetting, settings)
+	s.files = addValues(s.files, keysSetting, settings)
+	s.includes = addValues(s.includes, includeSetting, settings)
 	return len(s.includes) > known
 }
 
@@ -59,7 +60,8 @@ func addValues(values []string, setting *regexp.Regexp, settings string) []strin
 			if word[0] == '#' {
 				break
 			}
-			if word = strings.Trim(word, `"'`); word != "none" && len(word) <= maxPath && len(values) < 100 && !slices.Contains(values, word) {
+			word = strings.Trim(word, `"'`)
+			if word != "none" && len(word) <= maxPath && len(values) < 100 && !slices.Contains(values, word) {
 				values = append(values, word)
 			}
 		}
@@ -80,12 +82,14 @@ func (s *SSHD) UserOf(p string) string {
 	if len(p) > maxPath {
 		return ""
 	}
+
 	p = Resolve(p)
 	for _, pattern := range slices.Concat(stockFiles, s.files) {
 		if user := s.match(pattern, p); user != "" {
 			return user
 		}
 	}
+
 	return ""
 }
 
@@ -93,10 +97,12 @@ func (s *SSHD) match(pattern, p string) string {
 	expand := func(user string) string {
 		return strings.NewReplacer("%%", "%", "%u", user, "%U", "[0-9]*").Replace(pattern)
 	}
+
 	matches := func(pattern string) bool {
 		ok, _ := path.Match(Resolve(pattern), p)
 		return ok
 	}
+
 	if !path.IsAbs(pattern) {
 		pattern = strings.TrimPrefix(strings.TrimPrefix(pattern, "%h/"), "~/")
 		for dir := range parents(p) {
@@ -106,17 +112,20 @@ func (s *SSHD) match(pattern, p string) string {
 		}
 		return ""
 	}
+
 	switch {
 	case !matches(expand("*")):
 		return ""
 	case !strings.Contains(pattern, "%u"):
 		return Everyone
 	}
+
 	for _, user := range slices.Concat([]string{"core", "root"}, strings.Split(p, "/")) {
 		if user != "" && matches(expand(user)) {
 			return user
 		}
 	}
+
 	return Everyone
 }
 

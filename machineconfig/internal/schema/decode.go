@@ -41,6 +41,7 @@ func (d decoder) decode(n *tree.Node, s *Shape, path string) *tree.Node {
 	case !utf8.ValidString(n.Text()):
 		d.Refuse(n, path, "is not UTF-8 text")
 	}
+
 	return n
 }
 
@@ -59,6 +60,7 @@ func (d decoder) decodeList(n *tree.Node, s *Shape, path string) *tree.Node {
 	if len(n.Items()) == 0 {
 		return nil
 	}
+
 	items := make([]*tree.Node, len(n.Items()))
 	seen := map[string]int{}
 	for i, raw := range n.Items() {
@@ -67,11 +69,13 @@ func (d decoder) decodeList(n *tree.Node, s *Shape, path string) *tree.Node {
 		if items[i] == nil && raw.Kind() != tree.Null && raw.Kind() != s.item.kind {
 			continue // reported, and left nil
 		}
+
 		if items[i] == nil && s.item.kind == tree.Object {
 			items[i] = raw.WithMembers(nil)
 		} else if items[i] == nil {
 			items[i] = raw.WithText("")
 		}
+
 		key := s.keyOf(items[i])
 		if first, ok := seen[key]; !ok {
 			seen[key] = i
@@ -79,6 +83,7 @@ func (d decoder) decodeList(n *tree.Node, s *Shape, path string) *tree.Node {
 			d.Refuse(raw, at, "repeats entry %d, and Ignition refuses duplicates", first)
 		}
 	}
+
 	return n.WithItems(items)
 }
 
@@ -88,29 +93,36 @@ func (d decoder) decodeObject(n *tree.Node, s *Shape, path string) *tree.Node {
 		if !f.in(d.version) {
 			continue
 		}
+
 		all := n.All(f.name)
 		if len(all) == 0 {
 			continue
 		}
+
 		value := n.Get(f.name)
 		if len(all) > 1 {
 			d.Doubt(all[1], path+"."+f.name, TwiceAdvice)
 			value = JoinSpellings(n, f.name)
 		}
+
 		// Ignition reads partition number 0 as no number.
-		if value = d.decode(value, f.shape, path+"."+f.name); value != nil && (f.name != "number" || value.Text() != "0") {
+		value = d.decode(value, f.shape, path+"."+f.name)
+		if value != nil && (f.name != "number" || value.Text() != "0") {
 			members = append(members, tree.Field(f.name, value))
 		}
 	}
+
 	for _, m := range n.Members() {
 		known := slices.ContainsFunc(s.fields, func(f field) bool { return f.in(d.version) && strings.EqualFold(f.name, m.Name) })
 		if !known && !isLeftover(m) {
 			d.Add(Finding{false, m.Line, path + "." + SafeName(m.Name), d.whyIgnored(m.Name, s)})
 		}
 	}
+
 	if len(members) == 0 && !s.present {
 		return nil
 	}
+
 	return n.WithMembers(members)
 }
 
@@ -122,6 +134,7 @@ func JoinSpellings(n *tree.Node, name string) *tree.Node {
 	if winner.Kind() != tree.Object {
 		return winner
 	}
+
 	var members []tree.Member
 	seen := map[string]bool{}
 	for _, m := range slices.Backward(n.Members()) {
@@ -132,6 +145,7 @@ func JoinSpellings(n *tree.Node, name string) *tree.Node {
 			}
 		}
 	}
+
 	return winner.WithMembers(append(members, winner.Members()...))
 }
 
@@ -155,11 +169,13 @@ func (d decoder) whyIgnored(name string, s *Shape) string {
 			return "belongs to Ignition 2, and is ignored here"
 		}
 	}
+
 	switch name {
 	case "inline", "local":
 		return "is Butane's, and is ignored here; give a data: URL as source"
 	case "contents_local", "ssh_authorized_keys_local", "trees", "boot_device", "grub", "openshift", "variant", "with_mount_unit":
 		return "is Butane's, and is ignored here"
 	}
+
 	return "is not a known field, and is ignored"
 }

@@ -17,14 +17,17 @@ func Merge(s *Shape, values []*tree.Node) *tree.Node {
 	case s.kind != tree.Object:
 		return values[len(values)-1].Unplaced()
 	}
+
 	if s.rivals != nil {
 		values = settleRivals(s, values)
 	}
+
 	var members []tree.Member
 	for _, f := range s.fields {
 		if !f.in(Latest) {
 			continue
 		}
+
 		var given []*tree.Node
 		for _, v := range values {
 			// A 2.2 leftover, or a config that is reported anyway, may have another type.
@@ -32,10 +35,12 @@ func Merge(s *Shape, values []*tree.Node) *tree.Node {
 				given = append(given, n)
 			}
 		}
+
 		if merged := Merge(f.shape, given); merged != nil {
 			members = append(members, tree.Field(f.name, merged))
 		}
 	}
+
 	return tree.ObjectOf(members...)
 }
 
@@ -48,6 +53,7 @@ func mergeLists(s *Shape, lists []*tree.Node) *tree.Node {
 			if item == nil {
 				continue
 			}
+
 			key := s.keyOf(item)
 			switch i, ok := place[key]; {
 			case !ok || s.repeats:
@@ -61,12 +67,14 @@ func mergeLists(s *Shape, lists []*tree.Node) *tree.Node {
 			}
 		}
 	}
+
 	var items []*tree.Node
 	for _, group := range groups {
 		if item := Merge(s.item, group); item != nil {
 			items = append(items, item)
 		}
 	}
+
 	return tree.ListOf(items...)
 }
 
@@ -78,20 +86,24 @@ func settleRivals(s *Shape, values []*tree.Node) []*tree.Node {
 		since int
 	}
 	lists := slices.DeleteFunc(slices.Clone(s.fields), func(f field) bool { return !slices.Contains(s.rivals, f.name) })
-	claims, contested := map[string]claim{}, false
+	claims := map[string]claim{}
+	contested := false
 	for i, v := range values {
 		for _, f := range lists {
 			for _, item := range v.Get(f.name).Items() {
 				key := f.shape.keyOf(item)
 				if c, ok := claims[key]; c.list != f.name {
-					claims[key], contested = claim{f.name, i}, contested || ok
+					claims[key] = claim{f.name, i}
+					contested = contested || ok
 				}
 			}
 		}
 	}
+
 	if !contested {
 		return values
 	}
+
 	settled := make([]*tree.Node, len(values))
 	for i, v := range values {
 		for _, f := range lists {
@@ -104,5 +116,6 @@ func settleRivals(s *Shape, values []*tree.Node) []*tree.Node {
 		}
 		settled[i] = v
 	}
+
 	return settled
 }

@@ -76,9 +76,11 @@ func Object(groups ...Fields) *Shape {
 			if len(words) > 2 {
 				f.until = digits(words[2])
 			}
+
 			s.fields = append(s.fields, f)
 		}
 	}
+
 	slices.SortFunc(s.fields, func(a, b field) int { return cmp.Or(strings.Compare(a.name, b.name), int(a.since-b.since)) })
 	return s
 }

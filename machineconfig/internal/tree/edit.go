@@ -49,11 +49,13 @@ func (n *Node) Set(value *Node, path ...string) *Node {
 	if len(path) == 0 {
 		return value
 	}
+
 	old := n.Get(path[0])
 	value = old.Set(value, path[1:]...)
 	if value == old {
 		return n
 	}
+
 	members := slices.Clone(n.Members())
 	switch i := n.find(path[0]); {
 	case i < 0:
@@ -63,6 +65,7 @@ func (n *Node) Set(value *Node, path ...string) *Node {
 	default:
 		members[i].Value = value
 	}
+
 	return n.WithMembers(members)
 }
 
@@ -75,6 +78,7 @@ func (n *Node) Map(f func(*Node) *Node, path ...string) *Node {
 	if len(path) == 0 {
 		return f(n)
 	}
+
 	changed := false
 	if path[0] == Each {
 		var items []*Node
@@ -85,11 +89,14 @@ func (n *Node) Map(f func(*Node) *Node, path ...string) *Node {
 				items = append(items, item)
 			}
 		}
+
 		if changed {
 			return n.WithItems(items)
 		}
+
 		return n
 	}
+
 	var members []Member
 	for _, m := range n.Members() {
 		if old := m.Value; strings.EqualFold(m.Name, path[0]) {
@@ -100,9 +107,11 @@ func (n *Node) Map(f func(*Node) *Node, path ...string) *Node {
 			members = append(members, m)
 		}
 	}
+
 	if changed {
 		return n.WithMembers(members)
 	}
+
 	return n
 }
 

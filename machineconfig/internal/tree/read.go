@@ -48,6 +48,7 @@ func (r *Reader) spend(line, depth, size int) *Error {
 	case r.values > maxValues || r.bytes > MaxBytes:
 		return &Error{line, "YAML aliases expand to more than a million values or 64 MiB", true}
 	}
+
 	return nil
 }
 
@@ -71,13 +72,16 @@ func (r *Reader) read(data []byte, line int) ([]Document, *Error) {
 		if err := checkEncoding(chunk, line); err != nil {
 			return nil, err
 		}
+
 		read, err := r.chunk(chunk, line)
 		if err != nil {
 			return nil, err
 		}
+
 		docs = append(docs, read...)
 		line += bytes.Count(chunk, newline)
 	}
+
 	return docs, nil
 }
 
@@ -97,6 +101,7 @@ func punctuation(data []byte) int {
 			}
 		}
 	}
+
 	return count
 }
 
@@ -124,7 +129,9 @@ func isContent(line []byte) bool {
 // stays with the document that it announces.
 func split(data []byte) [][]byte {
 	var chunks [][]byte
-	start, at, directive := 0, 0, false
+	start := 0
+	at := 0
+	directive := false
 	for line := range bytes.Lines(data) {
 		marker := isMarker(line, "---")
 		opens := bytes.HasPrefix(line, []byte("%YAML ")) || bytes.HasPrefix(line, []byte("%TAG "))
@@ -132,9 +139,11 @@ func split(data []byte) [][]byte {
 			chunks = append(chunks, data[start:at])
 			start = at
 		}
+
 		directive = opens || directive && !marker
 		at += len(line)
 	}
+
 	return append(chunks, data[start:])
 }
 
@@ -143,6 +152,7 @@ func (r *Reader) chunk(chunk []byte, line int) ([]Document, *Error) {
 	if isMarker(body, "---") {
 		body = body[3:]
 	}
+
 	var jsonErr *Error
 	if trimmed := bytes.TrimSpace(body); len(trimmed) > 0 && (trimmed[0] == '{' || trimmed[0] == '[') {
 		before := *r
@@ -150,13 +160,17 @@ func (r *Reader) chunk(chunk []byte, line int) ([]Document, *Error) {
 		if err == nil || err.TooLarge {
 			return docs, err
 		}
+
 		// YAML's flow style starts the same way.
-		*r, jsonErr = before, err
+		*r = before
+		jsonErr = err
 	}
+
 	root, err := r.yaml(chunk, line)
 	if err != nil && jsonErr != nil && !err.TooLarge {
 		err = jsonErr
 	}
+
 	return []Document{{Text: chunk, Root: root, line: line}}, err
 }
 
@@ -183,6 +197,7 @@ func (r *Reader) jsonValues(chunk []byte, skip, line int) ([]Document, *Error) {
 		docs = append(docs, Document{Text: data[j.base:j.counted], Root: root, json: true})
 		j.base = j.counted
 	}
+
 	return append(docs, Document{Text: data[j.base:]}), nil
 }
 
@@ -197,6 +212,7 @@ func (j *jsonReader) token() (json.Token, *Error) {
 	case err != nil:
 		return nil, &Error{Line: j.line, Message: "bad JSON: " + strings.TrimPrefix(err.Error(), "json: ")}
 	}
+
 	return token, nil
 }
 
@@ -208,6 +224,7 @@ func (j *jsonReader) value(depth int) (*Node, *Error) {
 	if err := j.spend(j.line, depth, 0); err != nil {
 		return nil, err
 	}
+
 	n := &Node{}
 	switch t := token.(type) {
 	case bool:
@@ -219,6 +236,7 @@ func (j *jsonReader) value(depth int) (*Node, *Error) {
 	case json.Delim:
 		return j.collection(t == '{', depth)
 	}
+
 	n.line = j.line
 	return n, nil
 }
@@ -228,6 +246,7 @@ func (j *jsonReader) collection(object bool, depth int) (*Node, *Error) {
 	if object {
 		n.kind = Object
 	}
+
 	for j.decoder.More() {
 		var m Member
 		if object {
@@ -238,10 +257,12 @@ func (j *jsonReader) collection(object bool, depth int) (*Node, *Error) {
 			m.Name, _ = name.(string)
 			m.Line = j.line
 		}
+
 		value, err := j.value(depth + 1)
 		if err != nil {
 			return nil, err
 		}
+
 		if object {
 			m.Value = value
 			n.members = append(n.members, m)
@@ -249,6 +270,7 @@ func (j *jsonReader) collection(object bool, depth int) (*Node, *Error) {
 			n.items = append(n.items, value)
 		}
 	}
+
 	_, err := j.token()
 	n.end = j.counted - j.base
 	return n, err

@@ -12,6 +12,7 @@ func (d Document) With(root *Node) []byte {
 	if root == d.Root {
 		return d.Text
 	}
+
 	eol := "\n"
 	if bytes.Contains(d.Text, []byte("\r\n")) {
 		eol = "\r\n"
@@ -19,17 +20,20 @@ func (d Document) With(root *Node) []byte {
 	if d.json {
 		return d.spliceJSON(root, eol)
 	}
+
 	s := splicer{lines: slices.Collect(bytes.Lines(d.Text)), offset: d.line, eol: eol}
 	end := slices.IndexFunc(s.lines, func(line []byte) bool { return isMarker(line, "...") })
 	if end < 0 {
 		end = len(s.lines)
 	}
+
 	// Anchors and rare layouts can make a local edit mean more than it should.
 	attempts := []*Node{root}
 	if !bytes.HasSuffix(d.Text, newline) {
 		// A block that ends the file would gain a newline from a line added after it.
 		attempts = append(attempts, root.respell(d.Root.last()))
 	}
+
 	for _, edited := range attempts {
 		if s.collection(d.Root, edited, end) {
 			s.keep(len(s.lines))
@@ -37,18 +41,24 @@ func (d Document) With(root *Node) []byte {
 				return s.out
 			}
 		}
-		s.out, s.next = nil, 0
+
+		s.out = nil
+		s.next = 0
 	}
+
 	for i, line := range s.lines {
 		if isMarker(line, "---") && isContent(line[3:]) {
 			s.write([]byte("---\n"))
 			break
 		}
+
 		if isContent(line) && !isMarker(line, "---") && line[0] != '%' {
 			break
 		}
+
 		s.keep(i + 1)
 	}
+
 	s.write(YAML(root))
 	s.next = end
 	s.keep(len(s.lines))
@@ -68,6 +78,7 @@ func (n *Node) respell(leaf *Node) *Node {
 	if n == leaf && n.Kind() == String {
 		return n.WithText(n.text)
 	}
+
 	for i := range n.size() {
 		old := n.entry(i).Value
 		switch value := old.respell(leaf); {
@@ -80,6 +91,7 @@ func (n *Node) respell(leaf *Node) *Node {
 			return n.WithMembers(members)
 		}
 	}
+
 	return n
 }
 
@@ -111,28 +123,38 @@ func (s *splicer) collection(old, edited *Node, end int) bool {
 	if !old.block || edited.Kind() != old.kind || edited.size() == 0 {
 		return false
 	}
+
 	starts, column := s.starts(old, end)
 	if starts == nil {
 		return false
 	}
-	written, next, j := len(s.out), s.next, 0
+
+	written := len(s.out)
+	next := s.next
+	j := 0
 	for i := range old.size() {
-		from, to := starts[i], s.trim(starts[i], starts[i+1], column)
-		was, margin := old.entry(i), s.lines[from][:column]
+		from := starts[i]
+		to := s.trim(starts[i], starts[i+1], column)
+		was := old.entry(i)
+		margin := s.lines[from][:column]
 		if strings.HasSuffix(was.Value.last().Text(), "\n\n") { // a |+ block owns the blank lines after it
 			for to < starts[i+1] && len(bytes.TrimSpace(s.lines[to])) == 0 {
 				to++
 			}
 		}
+
 		if j == edited.size() || !sameEntry(old.kind, was, edited.entry(j)) {
 			if isContent(margin) { // the line also holds the dash of the item around it
-				s.out, s.next = s.out[:written], next
+				s.out = s.out[:written]
+				s.next = next
 				return false
 			}
+
 			s.keep(from)
 			s.next = to
 			continue
 		}
+
 		now := edited.entry(j)
 		j++
 		if now.Value != was.Value && !s.collection(was.Value, now.Value, to) {
@@ -140,11 +162,14 @@ func (s *splicer) collection(old, edited *Node, end int) bool {
 			s.write(appendEntry(slices.Clone(margin), old.kind, now, column))
 			s.next = to
 		}
+
 		s.keep(to)
 	}
+
 	for ; j < edited.size(); j++ {
 		s.write(appendEntry(appendSpaces(nil, column), old.kind, edited.entry(j), column))
 	}
+
 	return true
 }
 
@@ -164,6 +189,7 @@ func (s *splicer) starts(n *Node, end int) (starts []int, column int) {
 		if line < floor || line >= end {
 			return nil, 0
 		}
+
 		if n.kind == List {
 			// An item may start below its dash.
 			for line > floor && !bytes.HasPrefix(bytes.TrimLeft(s.lines[line], " "), []byte("-")) {
@@ -173,11 +199,15 @@ func (s *splicer) starts(n *Node, end int) (starts []int, column int) {
 				column = bytes.IndexByte(s.lines[line], '-')
 			}
 		}
+
 		if column < 0 || column >= len(s.lines[line]) {
 			return nil, 0
 		}
-		starts, floor = append(starts, line), line+1
+
+		starts = append(starts, line)
+		floor = line + 1
 	}
+
 	return append(starts, end), column
 }
 
@@ -199,6 +229,7 @@ func (d Document) spliceJSON(root *Node, eol string) []byte {
 	if indented {
 		step = leadingSpace(second)
 	}
+
 	var (
 		out  []byte
 		next int
@@ -208,19 +239,23 @@ func (d Document) spliceJSON(root *Node, eol string) []byte {
 		if old == edited {
 			return
 		}
+
 		if sameOutline(old, edited) {
 			for i := range old.size() {
 				walk(old.entry(i).Value, edited.entry(i).Value)
 			}
 			return
 		}
+
 		margin := ""
 		if indented {
 			margin = eol + leadingSpace(d.Text[bytes.LastIndexByte(d.Text[:old.start], '\n')+1:])
 		}
+
 		out = appendJSON(append(out, d.Text[next:old.start]...), edited, margin, step)
 		next = old.end
 	}
+
 	walk(d.Root, root)
 	return append(out, d.Text[next:]...)
 }
@@ -230,12 +265,15 @@ func sameOutline(old, edited *Node) bool {
 	if old.kind != edited.Kind() || old.size() != edited.size() {
 		return false
 	}
+
 	for i := range old.size() {
-		was, now := old.entry(i), edited.entry(i)
+		was := old.entry(i)
+		now := edited.entry(i)
 		if was.Name != now.Name || was.Value != now.Value && was.Value.kind < List {
 			return false
 		}
 	}
+
 	return true
 }
 

@@ -165,11 +165,13 @@ func (n *Node) Int() (int64, bool) {
 	if i, err := strconv.ParseInt(n.text, 10, 64); err == nil {
 		return i, true
 	}
+
 	// The API server stores 420.0 as 420.
 	f, err := strconv.ParseFloat(n.text, 64)
 	if err != nil || f != math.Trunc(f) || math.Abs(f) > 1<<53 {
 		return 0, false
 	}
+
 	return int64(f), true
 }
 

@@ -26,15 +26,19 @@ func appendJSON(b []byte, n *Node, margin, step string) []byte {
 	case Bool, Number:
 		return append(b, n.text...)
 	}
-	brackets, inner := "[]", margin+step
+
+	brackets := "[]"
+	inner := margin + step
 	if n.kind == Object {
 		brackets = "{}"
 	}
+
 	b = append(b, brackets[0])
 	for i := range n.size() {
 		if i > 0 {
 			b = append(b, ',')
 		}
+
 		b = append(b, inner...)
 		e := n.entry(i)
 		if n.kind == Object {
@@ -43,11 +47,14 @@ func appendJSON(b []byte, n *Node, margin, step string) []byte {
 				b = append(b, ' ')
 			}
 		}
+
 		b = appendJSON(b, e.Value, inner, step)
 	}
+
 	if n.size() > 0 {
 		b = append(b, margin...)
 	}
+
 	return append(b, brackets[1])
 }
 
@@ -83,6 +90,7 @@ func appendQuoted(b []byte, s string) []byte {
 			b = utf8.AppendRune(b, r)
 		}
 	}
+
 	return append(b, '"')
 }
 
@@ -124,6 +132,7 @@ func appendEntry(b []byte, parent Kind, e Member, column int) []byte {
 		if len(name) > 1000 { // YAML looks only so far for the colon
 			name = appendSpaces(fmt.Appendf(nil, "? %s\n", name), column)
 		}
+
 		b = append(append(b, name...), ':')
 		if value.size() > 0 {
 			if value.kind == Object {
@@ -132,6 +141,7 @@ func appendEntry(b []byte, parent Kind, e Member, column int) []byte {
 			return appendEntries(append(b, '\n'), value, column, false)
 		}
 	}
+
 	b = append(b, ' ')
 	switch i, _ := value.Int(); {
 	case value.Octal():
@@ -143,6 +153,7 @@ func appendEntry(b []byte, parent Kind, e Member, column int) []byte {
 	default:
 		b = appendString(b, value.text)
 	}
+
 	return append(b, '\n')
 }
 
@@ -161,9 +172,11 @@ func isPlain(s string) bool {
 		strings.Contains(s, ": ") || strings.Contains(s, " #") || strings.ContainsAny(s[len(s)-1:], ": ") {
 		return false
 	}
+
 	if _, ok := yamlBools[s]; ok || strings.EqualFold(s, "null") {
 		return false
 	}
+
 	c := s[0]
 	return c == '/' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || plainDigits.MatchString(s)
 }
@@ -181,11 +194,13 @@ func appendLiteral(b []byte, s string, column int) []byte {
 	if !ends {
 		b = append(b, '-')
 	}
+
 	for line := range strings.SplitSeq(s, "\n") {
 		b = append(b, '\n')
 		if line != "" {
 			b = append(appendSpaces(b, column), line...)
 		}
 	}
+
 	return append(b, '\n')
 }

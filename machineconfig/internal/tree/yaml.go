@@ -52,8 +52,10 @@ func (r yamlReader) expand(anchor *yaml.Node, line, depth int) (*Node, *Error) {
 		r.aliases[alias{anchor, depth}] = expansion{node, Reader{r.values - before.values, r.bytes - before.bytes}}
 		e.node = node
 	}
+
 	n := *e.node
-	n.block, n.literal = false, false // its lines stand elsewhere
+	n.block = false
+	n.literal = false // its lines stand elsewhere
 	return &n, r.spend(line, depth, e.cost.bytes)
 }
 
@@ -65,11 +67,13 @@ func (r *Reader) yaml(chunk []byte, line int) (*Node, *Error) {
 	} else if err != nil {
 		return nil, yamlError(err, chunk, line)
 	}
+
 	if err := decoder.Decode(&extra); err == nil {
 		return nil, &Error{Line: line + extra.Line, Message: "a document starts after a line end that is neither LF nor CRLF"}
 	} else if !errors.Is(err, io.EOF) {
 		return nil, yamlError(err, chunk, line)
 	}
+
 	return yamlReader{r, line, map[alias]expansion{}}.value(doc.Content[0], 0)
 }
 
@@ -82,6 +86,7 @@ func yamlError(err error, chunk []byte, offset int) *Error {
 		line, _ = strconv.Atoi(m[1])
 		message = message[len(m[0]):]
 	}
+
 	switch {
 	case strings.Contains(message, "unknown anchor"):
 		// The library quotes the name, which may be a password that starts with a star.
@@ -93,6 +98,7 @@ func yamlError(err error, chunk []byte, offset int) *Error {
 	case strings.Contains(message, "cannot start any token"):
 		message += "; indent with spaces and not tabs, and quote a value that starts with a symbol"
 	}
+
 	return &Error{offset + line, "bad YAML: " + message, strings.Contains(message, "exceeded max depth")}
 }
 
@@ -101,6 +107,7 @@ func (r yamlReader) value(y *yaml.Node, depth int) (*Node, *Error) {
 	if err := r.spend(line, depth, len(y.Value)); err != nil {
 		return nil, err
 	}
+
 	var (
 		n   = &Node{}
 		err *Error
@@ -111,24 +118,29 @@ func (r yamlReader) value(y *yaml.Node, depth int) (*Node, *Error) {
 	case yaml.MappingNode:
 		n, err = r.mapping(y, depth)
 	case yaml.SequenceNode:
-		n.kind, n.block = List, isBlock(y)
+		n.kind = List
+		n.block = isBlock(y)
 		n.items = make([]*Node, len(y.Content))
 		for i := 0; i < len(y.Content) && err == nil; i++ {
 			n.items[i], err = r.value(y.Content[i], depth+1)
 		}
 	default:
 		var ok bool
-		if n, ok = scalar(y); !ok {
+		n, ok = scalar(y)
+		if !ok {
 			err = &Error{Line: line, Message: "a value has no JSON form; quote it"}
 		}
 	}
+
 	if err != nil {
 		return nil, err
 	}
+
 	n.line = line
 	if n.column == 0 {
 		n.column = y.Column
 	}
+
 	return n, nil
 }
 
@@ -149,6 +161,7 @@ func (r yamlReader) mapping(y *yaml.Node, depth int) (*Node, *Error) {
 		if key.Kind != yaml.ScalarNode {
 			return nil, &Error{Line: line, Message: "a field name is not text; if this is a template, render it first"}
 		}
+
 		r.bytes += len(key.Value)
 		value, err := r.value(y.Content[i+1], depth+1)
 		switch {
@@ -162,14 +175,17 @@ func (r yamlReader) mapping(y *yaml.Node, depth int) (*Node, *Error) {
 			merged = append(merged, value)
 		}
 	}
+
 	if len(merged) == 0 {
 		return n, nil
 	}
+
 	n.block = false
 	has := map[string]bool{}
 	for _, m := range n.members {
 		has[m.Name] = true
 	}
+
 	for _, from := range merged {
 		if from.kind != Object {
 			return nil, &Error{Line: from.line, Message: "<< merges something that is not a map"}
@@ -181,6 +197,7 @@ func (r yamlReader) mapping(y *yaml.Node, depth int) (*Node, *Error) {
 			}
 		}
 	}
+
 	return n, nil
 }
 
@@ -189,6 +206,7 @@ func scalar(y *yaml.Node) (*Node, bool) {
 	if b, ok := yamlBools[y.Value]; ok && (y.Style == 0 || tag == "!!bool") {
 		return Flag(b), true
 	}
+
 	switch tag {
 	case "!!null":
 		return &Node{}, true
@@ -199,14 +217,17 @@ func scalar(y *yaml.Node) (*Node, bool) {
 			n.octal = i > 0 && y.Value[0] == '0' && !strings.ContainsAny(y.Value, "xXbB")
 			return n, true
 		}
+
 		var u uint64
 		if tag == "!!int" && y.Decode(&u) == nil {
 			return &Node{kind: Number, text: strconv.FormatUint(u, 10)}, true
 		}
+
 		var f float64
 		if y.Decode(&f) != nil {
 			return nil, false
 		}
+
 		text, err := json.Marshal(f)
 		return &Node{kind: Number, text: string(text)}, err == nil
 	case "!!binary":
@@ -214,5 +235,6 @@ func scalar(y *yaml.Node) (*Node, bool) {
 		err := y.Decode(&s)
 		return Str(s), err == nil && utf8.ValidString(s)
 	}
+
 	return &Node{kind: String, text: y.Value, literal: y.Style&yaml.LiteralStyle != 0}, true
 }
