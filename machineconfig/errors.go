@@ -17,7 +17,7 @@ var (
 	// ErrLastKey means that a change would leave a pool with no usable SSH key.
 	ErrLastKey = errors.New("no usable SSH key would be left")
 	// ErrKeyInFile means that a key to be revoked is in a file that a config
-	// writes, or may be. See [RotateOptions.AllowFileEdits].
+	// writes, or in a repository's file that cannot be edited. See [RotateOptions.AllowFileEdits].
 	ErrKeyInFile = errors.New("a key in a file would still open the nodes")
 	// ErrTooLarge means that input is past one of the package's limits.
 	ErrTooLarge = errors.New("machineconfig: input is too large")
@@ -124,7 +124,7 @@ func validationError(problems problem.List) error {
 }
 
 var obstacleAdvice = map[keyset.Obstacle]string{
-	keyset.EditNotAllowed: "RotateKeys with AllowFileEdits takes it out, which reboots the pool",
+	keyset.EditNotAllowed: "a rotation with AllowFileEdits takes it out, which reboots the pool",
 	keyset.Unreadable:     "its content cannot be read here; give it a valid data: URL of at most 1.5 MiB, or remove it",
 	keyset.Script:         "it holds the key and names authorized_keys, so it may install the key; edit it by hand",
 }

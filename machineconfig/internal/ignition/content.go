@@ -93,7 +93,7 @@ func Content(resource *tree.Node, budget *int64) (content string, ok bool) {
 	data, problem := DataURL(resource.Get("source").Text())
 
 	var out strings.Builder
-	err := Unpack(&out, data, isGzip(data), budget)
+	err := Unpack(&out, data, IsGzip(data), budget)
 	return out.String(), problem == "" && err == nil
 }
 
@@ -103,18 +103,19 @@ func WithContent(resource *tree.Node, content string) *tree.Node {
 	old, _ := DataURL(resource.Get("source").Text())
 
 	data := []byte(content)
-	if isGzip(old) {
+	if IsGzip(old) {
 		data = compress(data)
 		resource = resource.Set(tree.Str("gzip"), "compression")
 	}
 
 	budget := int64(len(content))
-	fresh := Inline(data, isGzip(old), &budget)
+	fresh := Inline(data, IsGzip(old), &budget)
 	resource = resource.Set(fresh.Get("source"), "source")
 	return resource.Set(fresh.Get("verification", "hash"), "verification", "hash")
 }
 
-func isGzip(data []byte) bool { return bytes.HasPrefix(data, []byte("\x1f\x8b")) }
+// IsGzip reports whether data starts as a gzip stream does.
+func IsGzip(data []byte) bool { return bytes.HasPrefix(data, []byte("\x1f\x8b")) }
 
 func compress(data []byte) []byte {
 	var packed bytes.Buffer

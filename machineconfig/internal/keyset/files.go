@@ -160,6 +160,14 @@ type Leftover struct {
 
 // Revoke takes keys out of m's key files, if edits are allowed, and lists where keys stay.
 func (f *Files) Revoke(m *tree.Node, revoked authkeys.Revocation, allowEdits bool) (*tree.Node, []Leftover) {
+	return f.edit(m, revoked, allowEdits, func(content string) string {
+		rest, _ := revoked.Strip(content)
+		return rest
+	})
+}
+
+// edit rewrites each key file that holds a revoked key.
+func (f *Files) edit(m *tree.Node, revoked authkeys.Revocation, allowEdits bool, rewrite func(content string) string) (*tree.Node, []Leftover) {
 	if len(revoked) == 0 {
 		return m, nil
 	}
@@ -169,7 +177,7 @@ func (f *Files) Revoke(m *tree.Node, revoked authkeys.Revocation, allowEdits boo
 
 	edited := mapResources(m, f.holdsKeys, func(file string, resource *tree.Node) *tree.Node {
 		content, readable := ignition.Content(resource, &budget)
-		rest, found := revoked.Strip(content)
+		_, found := revoked.Strip(content)
 
 		switch {
 		case !readable:
@@ -177,7 +185,7 @@ func (f *Files) Revoke(m *tree.Node, revoked authkeys.Revocation, allowEdits boo
 		case found && !allowEdits:
 			leftovers = append(leftovers, Leftover{manifest.Name(m), file, EditNotAllowed})
 		case found:
-			return ignition.WithContent(resource, rest)
+			return ignition.WithContent(resource, rewrite(content))
 		}
 
 		return resource
