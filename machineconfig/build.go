@@ -56,8 +56,19 @@ type Builder struct {
 	KernelArguments []string
 	Extensions      []string
 	KernelType      KernelType
-	// FIPS needs Options.AtInstall.
-	FIPS bool
+	// OSImageURL replaces the release's OS image, from OpenShift 4.12. Name it by its digest.
+	OSImageURL string
+
+	// FIPS and the fields below it act on a node's first boot alone, and need
+	// Options.AtInstall. Nothing is erased unless a field's comment says so.
+	FIPS        bool
+	Directories []Directory
+	Links       []Link
+	Disks       []Disk
+	RAID        []RAID
+	LUKS        []LUKS
+	Filesystems []Filesystem
+	BootDevice  BootDevice
 
 	// Existing is the config that the result will replace, such as a handwritten one.
 	// Nodes compare entries by their form, so the same bytes in another encoding
@@ -90,7 +101,13 @@ func (b Builder) Build() (*MachineConfig, error) {
 	b.IgnitionVersion = cmp.Or(b.IgnitionVersion, existing.Version, ignition.DefaultVersion)
 
 	keys, problems := keyset.ParseKeys("keys", b.Keys)
-	spec := b.encodeSpec(keys, existing)
+	devices, mountUnits, diskProblems := b.diskPlan().Expand()
+	problems = append(problems, diskProblems...)
+
+	spec := b.encodeSpec(tree.ObjectOf(
+		tree.Field("passwd", b.encodePasswd(keys)),
+		tree.Field("storage", b.encodeStorage(devices, existing)),
+		tree.Field("systemd", tree.ObjectOf(tree.Field("units", encodeUnits(mountUnits, b.Units))))))
 	if spec == nil && problems == nil {
 		problems.Add(problem.Problem{Field: "spec", Severity: problem.Suspect, Message: "is empty: the config would do nothing"})
 	}
@@ -139,11 +156,19 @@ func (b Builder) checkVersion(spec *tree.Node, existing adopt.Existing) problem.
 	unknownAndUnused := !known && spec.Get("config") == nil
 	obsolete := known && version < 22 && b.IgnitionVersion != existing.Version
 
-	if !unknownAndUnused && !obsolete {
+	hasFirstBootStorage := len(spec.Get("config", "storage").Without("files").Members()) > 0
+
+	p := problem.Problem{Field: "spec.config.ignition.version", Severity: problem.Refused}
+	switch {
+	case unknownAndUnused || obsolete:
+		p.Message = "must be " + ignition.VersionAdvice
+	case known && version < 30 && hasFirstBootStorage:
+		p.Message = "must be 3.0.0 or later for disks, directories and links"
+	default:
 		return nil
 	}
 
-	return problem.List{{Field: "spec.config.ignition.version", Severity: problem.Refused, Message: "must be " + ignition.VersionAdvice}}
+	return problem.List{p}
 }
 
 // tooLarge goes by a lower bound on the manifest's size, before anything is encoded.
@@ -168,6 +193,10 @@ func (b Builder) tooLarge(existing adopt.Existing) bool {
 		}
 	}
 
+	for _, volume := range b.LUKS {
+		size += len(volume.Key.value())
+	}
+
 	for _, argument := range b.KernelArguments {
 		size += len(argument)
 	}
@@ -181,31 +210,34 @@ func (b Builder) tooLarge(existing adopt.Existing) bool {
 
 // Fields are encoded in the API server's order, so that an export lines up with the manifest.
 
-func (b Builder) encodeSpec(keys []string, existing adopt.Existing) *tree.Node {
+// encodeSpec takes the sections of the Ignition config, or nil if there are none.
+func (b Builder) encodeSpec(config *tree.Node) *tree.Node {
+	if config != nil {
+		config = config.Set(tree.Str(b.IgnitionVersion), "ignition", "version").Sorted()
+	}
+
 	return tree.ObjectOf(
-		tree.Field("config", b.encodeIgnition(keys, existing)),
+		tree.Field("config", config),
 		tree.Field("extensions", tree.Strings(b.Extensions)),
 		tree.Field("fips", trueOrNil(b.FIPS)),
 		tree.Field("kernelArguments", tree.Strings(b.KernelArguments)),
-		tree.Field("kernelType", tree.OptionalStr(string(b.KernelType))))
+		tree.Field("kernelType", tree.OptionalStr(string(b.KernelType))),
+		tree.Field("osImageURL", tree.OptionalStr(b.OSImageURL)))
 }
 
-func (b Builder) encodeIgnition(keys []string, existing adopt.Existing) *tree.Node {
+// encodeStorage adds files, directories and links to the sections about devices.
+func (b Builder) encodeStorage(devices *tree.Node, existing adopt.Existing) *tree.Node {
 	files := fileEncoder{
 		version2:     strings.HasPrefix(b.IgnitionVersion, "2."),
 		existing:     existing,
 		unpackBudget: ignition.MaxUnpacked,
 	}
 
-	config := tree.ObjectOf(
-		tree.Field("passwd", b.encodePasswd(keys)),
-		tree.Field("storage", tree.ObjectOf(tree.Field("files", encodeAll(b.Files, files.encode)))),
-		tree.Field("systemd", tree.ObjectOf(tree.Field("units", encodeAll(b.Units, Unit.encode)))))
-	if config == nil {
-		return nil
-	}
-
-	return config.Set(tree.Str(b.IgnitionVersion), "ignition", "version").Sorted()
+	storage := devices.
+		Set(encodeAll(b.Directories, Directory.encode), "directories").
+		Set(encodeAll(b.Files, files.encode), "files").
+		Set(encodeAll(b.Links, Link.encode), "links")
+	return tree.NilIfEmpty(storage.Sorted())
 }
 
 func (b Builder) encodePasswd(keys []string) *tree.Node {

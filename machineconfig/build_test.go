@@ -50,6 +50,7 @@ func TestGolden(t *testing.T) {
 	for _, version := range []string{"2.2.0", "3.0.0", "3.5.0"} {
 		configs["everything-"+version] = must(everything(version).Build())
 	}
+	configs["disks"] = must(everyDiskField().Build())
 	adopted := everything("")
 	adopted.Existing = config("x", "infra", ignition("3.1.0", core(`"$B\n"`)+", "+
 		files("{path: /etc/packed, contents: {source: 'data:,hello%0A'}}, {path: /etc/empty, user: {name: core}, contents: {source: 'data:,x'}}")+", "+

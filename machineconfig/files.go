@@ -31,6 +31,40 @@ type NodeFile struct {
 	User, Group string
 }
 
+// A Directory is created on a node's first boot. The parents of a [NodeFile] need none.
+type Directory struct {
+	Path string
+	// Mode holds permission bits alone, or [NoPermissions]. Zero is 0755.
+	Mode fs.FileMode
+	// User and Group are as for a [NodeFile].
+	User, Group string
+}
+
+// A Link is created on a node's first boot.
+type Link struct {
+	Path, Target string
+	Hard         bool
+	// Overwrite replaces what the OS image has at Path, which otherwise fails the boot.
+	Overwrite bool
+}
+
+func (d Directory) encode() *tree.Node {
+	return tree.ObjectOf(
+		tree.Field("group", encodeOwner(d.Group, false)),
+		tree.Field("mode", encodeMode(d.Mode, adopt.DefaultDirectoryMode)),
+		tree.Field("overwrite", tree.Flag(false)),
+		tree.Field("path", tree.Str(d.Path)),
+		tree.Field("user", encodeOwner(d.User, false)))
+}
+
+func (l Link) encode() *tree.Node {
+	return tree.ObjectOf(
+		tree.Field("hard", tree.Flag(l.Hard)),
+		tree.Field("overwrite", tree.Flag(l.Overwrite)),
+		tree.Field("path", tree.Str(l.Path)),
+		tree.Field("target", tree.Str(l.Target)))
+}
+
 // A fileEncoder turns NodeFiles into Ignition's entries.
 type fileEncoder struct {
 	version2     bool

@@ -84,6 +84,7 @@ func TestNoSecretShows(t *testing.T) {
 		Name: "x", Role: mc.Worker, PasswordHash: mc.Text("$6$salt$" + secret),
 		Files: []mc.NodeFile{{Path: "/etc/a", Contents: mc.Text(secret)}},
 		Units: []mc.Unit{{Name: "a.service", Contents: mc.Text("[A]\nB=" + secret), DropIns: []mc.DropIn{{Name: "a.conf", Contents: mc.Text("[A]\nB=" + secret)}}}},
+		LUKS:  []mc.LUKS{{Name: "a", Device: "/dev/sdb", Key: mc.Text(secret)}}, Options: mc.Options{AtInstall: true},
 	}
 	good := must(b.Build())
 	bad := config("x", "worker", v3(strings.Join([]string{
@@ -93,7 +94,7 @@ func TestNoSecretShows(t *testing.T) {
 	}, ", ")))
 	f := must(mc.ParseFile(must(bad.YAML())))
 	values := []any{
-		b, b.Files[0], b.Units[0], b.PasswordHash, *good, *bad, *f, bad.Keys(), bad.Validate(mc.Options{}),
+		b, b.Files[0], b.Units[0], b.LUKS[0], good.Validate(mc.Options{}), b.PasswordHash, *good, *bad, *f, bad.Keys(), bad.Validate(mc.Options{}),
 		must(mc.Merge(f.Configs(), mc.Worker, mc.Options{})),
 		must(mc.Preview([]*mc.MachineConfig{good}, f.Configs(), mc.Worker, mc.Options{})),
 		second(mc.SSHKeys(mc.Worker, privateKey(), secret)), second(good.RemoveKeys(privateKey())), second(mc.Parse([]byte(privateKey()))),

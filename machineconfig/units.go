@@ -1,6 +1,10 @@
 package machineconfig
 
-import "github.com/latchkey/latchkey/machineconfig/internal/tree"
+import (
+	"slices"
+
+	"github.com/latchkey/latchkey/machineconfig/internal/tree"
+)
 
 // A Unit is a systemd unit. Leave Contents out to change one that the node has.
 // Contents lose a byte order mark and CRLF line ends.
@@ -31,4 +35,26 @@ func (d DropIn) encode() *tree.Node {
 	return tree.ObjectOf(
 		tree.Field("contents", tree.OptionalStr(d.Contents.text())),
 		tree.Field("name", tree.Str(d.Name)))
+}
+
+// encodeUnits lists the generated units first. A unit of the same name is merged into one of those.
+func encodeUnits(generated []*tree.Node, units []Unit) *tree.Node {
+	items := slices.Clone(generated)
+	amended := map[string]bool{}
+
+	for _, u := range units {
+		i := slices.IndexFunc(generated, func(g *tree.Node) bool { return g.Get("name").Text() == u.Name })
+		if i < 0 || amended[u.Name] { // validation reports the repeat
+			items = append(items, u.encode())
+			continue
+		}
+
+		for _, field := range u.encode().Members() {
+			items[i] = items[i].Set(field.Value, field.Name).Sorted()
+		}
+
+		amended[u.Name] = true
+	}
+
+	return tree.ListOf(items...)
 }

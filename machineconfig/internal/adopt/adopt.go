@@ -80,7 +80,7 @@ func (e Existing) Apply(spec *tree.Node, version string) *tree.Node {
 		return spec.Set(tree.Str(version), "config", "ignition", "version").Sorted()
 	}
 
-	return spec.Map(e.applyToConfig, "config")
+	return spec.Set(e.applyToConfig(spec.Get("config"), spec.Get("fips").True()), "config")
 }
 
 // keepList keeps the old form of a list in the spec, if its effect is the same.
@@ -103,7 +103,7 @@ func kernelWords(arguments []string) []string {
 
 func sortedSet(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }
 
-func (e Existing) applyToConfig(config *tree.Node) *tree.Node {
+func (e Existing) applyToConfig(config *tree.Node, fips bool) *tree.Node {
 	version, _ := ignition.Version(config.Get("ignition", "version").Text())
 
 	old := e.Config.Node
@@ -119,6 +119,7 @@ func (e Existing) applyToConfig(config *tree.Node) *tree.Node {
 	config = adoptList(old, config, []string{"passwd", "users"}, "name", adoptUser)
 	config = adoptList(old, config, []string{"storage", "files"}, "path", files.adopt)
 	config = adoptList(old, config, []string{"systemd", "units"}, "name", adoptUnit)
+	config = adoptFirstBootEntries(old, config, fips)
 	return config
 }
 
@@ -221,7 +222,10 @@ func ownerOf(owner *tree.Node) string {
 }
 
 func sameText(old, built *tree.Node) bool {
-	return ignition.NormalizeText(old.Get("contents").Text()) == built.Get("contents").Text()
+	oldText := ignition.NormalizeText(old.Get("contents").Text())
+	newText := built.Get("contents").Text()
+
+	return oldText == newText || isSameButaneUnit(oldText, newText)
 }
 
 func adoptUnit(old, built *tree.Node) *tree.Node {

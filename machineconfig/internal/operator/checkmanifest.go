@@ -61,6 +61,9 @@ func (c *checker) checkManifest(m *tree.Node) *tree.Node {
 	spec := c.decode(raw.WithMembers(known), specShape, "spec")
 	c.checkKernel(spec)
 	c.checkExtensions(spec)
+	if !manifest.IsGenerated(m) && !manifest.IsRendered(m) {
+		c.checkImage(spec.Get("osImageURL"))
+	}
 
 	return spec.Set(c.checkIgnition(raw.Get("config")), "config")
 }
@@ -219,5 +222,17 @@ func (c *checker) checkExtensions(spec *tree.Node) {
 		default:
 			c.needsRelease(offered.first, name, field)
 		}
+	}
+}
+
+func (c *checker) checkImage(image *tree.Node) {
+	const field = "spec.osImageURL"
+
+	switch {
+	case image.Text() == "":
+	case c.Release < 12:
+		c.warn(image, field, "is ignored before OpenShift 4.12")
+	case strings.ContainsFunc(image.Text(), unicode.IsSpace):
+		c.warn(image, field, "holds a space or a line end, so nodes cannot pull it")
 	}
 }
