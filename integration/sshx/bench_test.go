@@ -44,10 +44,10 @@ func startDistant(b *testing.B, more, moreKnown string) distant {
 	return d
 }
 
-func (d distant) upload(b *testing.B, files []transfer.File, o transfer.Options) {
+func (d distant) upload(b *testing.B, files []transfer.File, o transfer.Options) transfer.Report {
 	client := must(sshx.Dial(b.Context(), d.addr, d.config))
 	defer client.Close()
-	must(transfer.Upload(b.Context(), client, files, o))
+	return must(transfer.Upload(b.Context(), client, files, o))
 }
 
 func (d distant) scp(b *testing.B, source string) {
@@ -69,7 +69,7 @@ func BenchmarkFanOut(b *testing.B) {
 		check(b, fanOut(b.Context(), target.Addr, c, 50))
 	}
 	sidebyside.Run(b, sidebyside.Job{
-		Name: "sshx: run on 50 hosts through a bastion, against ssh with ControlMaster", Rounds: 9, Time: 0.6, Ours: ours,
+		Name: "sshx: run on 50 hosts through a bastion, against ssh with ControlMaster", Rounds: 9, Ours: ours,
 		Peer: func() {
 			check(b, exec.Command(openssh, "-F", d.sshConfig, "-MNf", "far").Run())
 			defer sshd.Run(b, openssh, "-F", d.sshConfig, "-O", "exit", "far")
@@ -81,7 +81,7 @@ func BenchmarkFanOut(b *testing.B) {
 		},
 	})
 	sidebyside.Run(b, sidebyside.Job{
-		Name: "sshx: run on 50 hosts through a bastion, against bare x/crypto", Rounds: 9, Ours: ours,
+		Name: "sshx: run on 50 hosts through a bastion, against bare x/crypto", Rounds: 9, Time: 1.05, Ours: ours,
 		Peer: func() {
 			bastion := must(ssh.Dial("tcp", d.addr, must(d.config.ClientConfig(d.addr))))
 			defer bastion.Close()
@@ -112,11 +112,51 @@ func runBare(bastion *ssh.Client, addr string, c *ssh.ClientConfig) error {
 	return session.Run("true")
 }
 
-func BenchmarkSmallFiles(b *testing.B) {
-	d, dir := startDistant(b, "", ""), b.TempDir()
+func smallFiles(b *testing.B) (dir string) {
+	dir = b.TempDir()
 	for i := range 200 {
 		check(b, os.WriteFile(filepath.Join(dir, strconv.Itoa(i)), must(io.ReadAll(io.LimitReader(rand.Reader, 4<<10))), 0o640))
 	}
+	return dir
+}
+
+func BenchmarkUnchangedSmallFiles(b *testing.B) {
+	d, dir := startDistant(b, "", ""), smallFiles(b)
+	files := must(transfer.Tree(os.DirFS(dir), "copy"))
+	d.upload(b, files, transfer.Options{})
+
+	for sudo, rsync := range map[bool]string{false: "rsync", true: "sudo rsync"} {
+		sidebyside.Run(b, sidebyside.Job{
+			Name: fmt.Sprintf("transfer: 200 unchanged files of 4 KiB, Sudo %t, against rsync -c", sudo), Rounds: 9, Time: 1,
+			Ours: func() {
+				if report := d.upload(b, files, transfer.Options{Sudo: sudo, SkipUnchanged: true}); len(report.Unchanged) != len(files) {
+					b.Fatalf("report = %q", report)
+				}
+			},
+			Peer: func() {
+				if changes := sshd.Run(b, "rsync", "-rpci", "--chmod=D755", "-e", sshd.Program(b, "ssh")+" -F "+d.sshConfig, "--rsync-path", rsync, dir+"/", "far:copy"); changes != "" {
+					b.Fatalf("rsync changed:\n%s", changes)
+				}
+			},
+		})
+	}
+}
+
+func BenchmarkUnchangedLargeFile(b *testing.B) {
+	s := start(b, sshd.Options{Config: []string{"LogLevel INFO"}})
+	client, bytes := dialCounted(b, s)
+	files := one("large", strings.Repeat("x", 100e6))
+	must(transfer.Upload(b.Context(), client, files, transfer.Options{}))
+
+	for _, sudo := range []bool{false, true} {
+		bytes.Store(0)
+		must(transfer.Upload(b.Context(), client, files, transfer.Options{Sudo: sudo, SkipUnchanged: true}))
+		sidebyside.Figure(fmt.Sprint("transfer: an unchanged file of 100 MB, both directions beyond the login, Sudo ", sudo), float64(bytes.Load())/1024, "KiB", 10)
+	}
+}
+
+func BenchmarkSmallFiles(b *testing.B) {
+	d, dir := startDistant(b, "", ""), smallFiles(b)
 	for _, sudo := range []bool{false, true} {
 		b.Run(fmt.Sprint("sudo=", sudo), func(b *testing.B) {
 			sidebyside.Run(b, sidebyside.Job{

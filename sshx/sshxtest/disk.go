@@ -12,21 +12,28 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/latchkey/latchkey/sshx/internal/fileshell"
 )
 
-const root = "root"
+const (
+	root     = "root"
+	maxLinks = 40
+)
 
 var (
 	errIsFolder  = errors.New("is a directory")
 	errNotFolder = errors.New("not a directory")
 	errFull      = errors.New("no space left on device")
+	errBusy      = errors.New("device or resource busy")
 )
 
 // A disk is the server's file system. Its paths are absolute and clean. The
-// methods that take no lock are called within do.
+// methods that take no lock are called with mu held.
 type disk struct {
 	home     string
 	rootOnly []string
+	mounts   []string
 
 	mu    sync.Mutex
 	nodes map[string]*File
@@ -45,6 +52,10 @@ func newDisk(o Options) (*disk, error) {
 	for _, p := range o.RootOnly {
 		d.rootOnly = append(d.rootOnly, d.abs(p))
 	}
+	for _, p := range o.BindMounts {
+		d.mounts = append(d.mounts, d.abs(p))
+	}
+
 	err := errors.Join(d.makeAll("/home", root), d.makeAll("/tmp", root), d.makeAll(d.home, o.User))
 	for _, name := range slices.Sorted(maps.Keys(o.Files)) {
 		if seedErr := d.seed(d.abs(name), o.Files[name], o.User); seedErr != nil {
@@ -54,19 +65,42 @@ func newDisk(o Options) (*disk, error) {
 	return d, err
 }
 
-func (d *disk) seed(p string, f File, user string) (err error) {
-	mode := cmp.Or(f.Mode, 0o644)
+func (d *disk) seed(p string, f File, user string) error {
+	switch {
+	case f.Link != "":
+		f.Mode = fs.ModeSymlink | 0o777
+	case f.Mode.IsDir():
+		f.Mode = fs.ModeDir | cmp.Or(f.Mode&^fs.ModeDir, 0o755)
+	default:
+		f.Mode = cmp.Or(f.Mode, 0o644)
+	}
+
+	var err error
 	if f.Mode.IsDir() {
-		mode, err = fs.ModeDir|cmp.Or(f.Mode&^fs.ModeDir, 0o755), d.makeAll(p, user)
-	} else if err = d.makeAll(path.Dir(p), user); err == nil {
-		if err = d.create(p, mode, user); err == nil {
-			err = d.write(d.nodes[p], f.Content, 0)
-		}
+		err = d.makeAll(p, user)
+	} else {
+		err = errors.Join(d.makeAll(path.Dir(p), user), d.create(p, f.Mode, user))
 	}
-	if err == nil {
-		d.nodes[p].Mode, d.nodes[p].Owner = mode, chown(own(user), f.Owner)
+	if err != nil {
+		return err
 	}
-	return err
+
+	node := d.nodes[p]
+	node.Mode = f.Mode
+	node.Owner = chown(own(user), f.Owner)
+	node.Link = f.Link
+	return d.write(node, f.Content, 0)
+}
+
+func (f *File) clone() File {
+	copied := *f
+	copied.Content = bytes.Clone(f.Content)
+	return copied
+}
+
+func userOf(owner string) string {
+	user, _, _ := strings.Cut(owner, ":")
+	return user
 }
 
 func own(user string) string { return user + ":" + user }
@@ -92,14 +126,52 @@ func within(p, dir string) bool {
 	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
 }
 
-// do runs work on p, if user may reach it.
-func (d *disk) do(user, p string, work func() error) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if !d.reaches(user, p) {
-		return fs.ErrPermission
+// resolve returns p without links. With asSudo it refuses a user's link to what that user does not own.
+func (d *disk) resolve(p string, followLast, asSudo bool) (string, error) {
+	resolved := "/"
+	rest := strings.Split(p, "/")
+	for links := 0; len(rest) > 0; {
+		next := path.Join(resolved, rest[0])
+		rest = rest[1:]
+		f := d.nodes[next]
+		if f == nil || f.Link == "" || len(rest) == 0 && !followLast {
+			resolved = next
+			continue
+		}
+
+		links++
+		if links > maxLinks {
+			return "", fileshell.Reply{Status: fileshell.LinkLoop}
+		}
+		if asSudo && !d.isTrusted(next) {
+			return "", fileshell.Reply{Status: fileshell.UnsafeLink, Detail: next}
+		}
+
+		if path.IsAbs(f.Link) {
+			resolved = "/"
+		}
+		rest = append(strings.Split(f.Link, "/"), rest...)
 	}
-	return work()
+	return resolved, nil
+}
+
+func (d *disk) isTrusted(link string) bool {
+	owner := userOf(d.nodes[link].Owner)
+	target, _ := d.resolve(link, true, false) // a loop leads to nothing
+	return owner == root || d.nodes[target] != nil && userOf(d.nodes[target].Owner) == owner
+}
+
+// truncate leaves an empty file at p, which is the old one if that is a file.
+func (d *disk) truncate(p, user string) error {
+	f := d.nodes[p]
+	if f != nil && f.Mode.IsRegular() {
+		d.free += int64(len(f.Content))
+		f.Content = nil
+		return nil
+	}
+
+	_ = d.remove(p) // create says what is in the way
+	return d.create(p, 0o600, user)
 }
 
 func (d *disk) reaches(user, p string) bool {
@@ -173,6 +245,8 @@ func (d *disk) rename(from, to string) error {
 		return errIsFolder
 	case dir == nil || !dir.Mode.IsDir():
 		return fs.ErrNotExist
+	case slices.Contains(d.mounts, to):
+		return errBusy
 	}
 	if err := d.remove(to); errors.Is(err, errIsFolder) {
 		return err
@@ -214,7 +288,7 @@ func (d *disk) file(p string) (File, bool) {
 	if !ok {
 		return File{}, false
 	}
-	return File{bytes.Clone(f.Content), f.Mode, f.Owner}, true
+	return f.clone(), true
 }
 
 func (d *disk) files() map[string]File {
@@ -223,8 +297,25 @@ func (d *disk) files() map[string]File {
 	all := map[string]File{}
 	for p, f := range d.nodes {
 		if !f.Mode.IsDir() {
-			all[p] = File{bytes.Clone(f.Content), f.Mode, f.Owner}
+			all[p] = f.clone()
 		}
 	}
 	return all
+}
+
+func (d *disk) writeFile(p string, content []byte, user string) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	p, err := d.resolve(p, true, false)
+	if err != nil {
+		return err
+	}
+
+	if d.nodes[p] == nil {
+		return d.seed(p, File{Content: content}, user)
+	}
+	if err := d.truncate(p, user); err != nil {
+		return err
+	}
+	return d.write(d.nodes[p], content, 0)
 }

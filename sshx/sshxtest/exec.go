@@ -24,7 +24,7 @@ func (s *Server) exec(session *sshtest.Session) int {
 		return 1
 	}
 
-	if spec.Line == fileshell.Script {
+	if spec.Line == fileshell.Script() {
 		return s.serveScript(spec, stdin, session.Stdout)
 	}
 

@@ -3,11 +3,14 @@ package sshxtest
 import (
 	"bufio"
 	"errors"
+	"io"
+	"io/fs"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/latchkey/latchkey/sshx/internal/fileshell"
 	"github.com/latchkey/latchkey/sshx/internal/launch"
 )
 
@@ -89,4 +92,90 @@ func splitWords(text string) []string {
 		}
 	}
 	return append(words, word.String())
+}
+
+// readRequest is the reverse of [fileshell.Request.Line], and reads the data that follows.
+func readRequest(stdin *bufio.Reader, marker string) (*request, error) {
+	line, err := stdin.ReadString('\n')
+	if err != nil {
+		return nil, err
+	}
+	fields := strings.Fields(line)
+	if len(fields) != 8 || fields[0] != marker {
+		return nil, errors.New("this is no request")
+	}
+
+	size, sizeErr := strconv.ParseUint(fields[2], 10, 30)
+	mode, modeErr := strconv.ParseUint(fields[3], 8, 12)
+	if err := errors.Join(sizeErr, modeErr); err != nil {
+		return nil, err
+	}
+
+	r := &request{Request: fileshell.Request{
+		Op:    fileshell.Op(fields[1]),
+		Size:  int(size),
+		Mode:  fromChmodBits(uint32(mode)),
+		Owner: strings.TrimPrefix(fields[4], "-"),
+		Temp:  fields[6],
+		Path:  fromOctal(fields[7]),
+	}}
+	for flag := range strings.SplitSeq(fields[5], ",") {
+		r.Flags = append(r.Flags, fileshell.Flag(flag))
+	}
+
+	switch r.Op {
+	case fileshell.Load:
+		r.data, err = readLines(stdin, 1)
+	case fileshell.Stat:
+		r.data, err = readLines(stdin, r.Size)
+	default:
+		r.data = make([]byte, r.Size)
+		_, err = io.ReadFull(stdin, r.data)
+	}
+	return r, err
+}
+
+func readLines(from *bufio.Reader, count int) ([]byte, error) {
+	var lines []byte
+	for range count {
+		line, err := from.ReadBytes('\n')
+		if err != nil {
+			return nil, err
+		}
+		lines = append(lines, line...)
+	}
+	return lines, nil
+}
+
+// specialModes are in the order of chmod's bits 04000, 02000 and 01000.
+var specialModes = []fs.FileMode{fs.ModeSetuid, fs.ModeSetgid, fs.ModeSticky}
+
+func fromChmodBits(bits uint32) fs.FileMode {
+	mode := fs.FileMode(bits).Perm()
+	for i, special := range specialModes {
+		if bits&(0o4000>>i) != 0 {
+			mode |= special
+		}
+	}
+	return mode
+}
+
+// formatMode writes a mode as ls does.
+func formatMode(mode fs.FileMode) string {
+	text := []byte((mode & (fs.ModeDir | fs.ModePerm)).String())
+	if mode&fs.ModeSymlink != 0 {
+		text[0] = 'l'
+	}
+
+	for i, special := range specialModes {
+		execute := &text[3*i+3]
+		switch {
+		case mode&special == 0:
+		case *execute == 'x':
+			*execute = "sst"[i]
+		default:
+			*execute = "SST"[i]
+		}
+	}
+	return string(text)
 }

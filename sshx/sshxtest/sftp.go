@@ -12,7 +12,6 @@ import (
 	"github.com/pkg/sftp"
 
 	"github.com/latchkey/latchkey/internal/testing/sshtest"
-	"github.com/latchkey/latchkey/sshx/internal/fileshell"
 )
 
 func (s *Server) serveSFTP(session *sshtest.Session) int {
@@ -34,9 +33,17 @@ type handlers struct {
 	user string
 }
 
-// on gives an error the status that OpenSSH would.
-func (h handlers) on(p string, work func() error) error {
-	switch err := h.do(h.user, p, work); {
+// on runs work on the path that p leads to, and gives an error the status that OpenSSH would.
+func (h handlers) on(p string, followLast bool, work func(p string) error) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+
+	p, err := h.locate(p, followLast)
+	if err == nil {
+		err = work(p)
+	}
+
+	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, fs.ErrPermission):
@@ -49,24 +56,35 @@ func (h handlers) on(p string, work func() error) error {
 	return sftp.ErrSSHFxFailure
 }
 
-func (h handlers) Fileread(r *sftp.Request) (content io.ReaderAt, _ error) {
-	err := h.on(r.Filepath, func() error {
-		f, err := h.find(r.Filepath)
+func (h handlers) locate(p string, followLast bool) (string, error) {
+	p, err := h.resolve(p, followLast, false)
+	if err == nil && !h.reaches(h.user, p) {
+		err = fs.ErrPermission
+	}
+	return p, err
+}
+
+func (h handlers) Fileread(r *sftp.Request) (io.ReaderAt, error) {
+	var content []byte
+	err := h.on(r.Filepath, true, func(p string) error {
+		f, err := h.find(p)
 		if err == nil {
-			content = bytes.NewReader(bytes.Clone(f.Content))
+			content = bytes.Clone(f.Content)
 		}
 		return err
 	})
-	return content, err
+	return bytes.NewReader(content), err
 }
 
-func (h handlers) Filewrite(r *sftp.Request) (file io.WriterAt, _ error) {
-	err := h.on(r.Filepath, func() error {
+func (h handlers) Filewrite(r *sftp.Request) (io.WriterAt, error) {
+	file := openFile{handlers: h}
+	err := h.on(r.Filepath, !r.Pflags().Excl, func(p string) (err error) {
 		if r.Pflags().Trunc && !r.Pflags().Excl {
-			_ = h.remove(r.Filepath) // create says what is in the way
+			err = h.truncate(p, h.user)
+		} else {
+			err = h.create(p, 0o600, h.user)
 		}
-		err := h.create(r.Filepath, 0o600, h.user)
-		file = openFile{h, h.nodes[r.Filepath]}
+		file.file = h.nodes[p]
 		return err
 	})
 	return file, err
@@ -89,31 +107,33 @@ func (f openFile) WriteAt(data []byte, offset int64) (int, error) {
 func (h handlers) PosixRename(r *sftp.Request) error { return h.Filecmd(r) }
 
 func (h handlers) Filecmd(r *sftp.Request) error {
-	return h.on(r.Filepath, func() error {
+	return h.on(r.Filepath, r.Method == "Setstat", func(p string) error {
 		switch r.Method {
 		case "Mkdir":
-			return h.create(r.Filepath, fs.ModeDir|0o755, h.user)
+			return h.create(p, fs.ModeDir|0o755, h.user)
 		case "Remove":
-			return h.remove(r.Filepath)
+			return h.remove(p)
 		case "Rename", "PosixRename":
-			if !h.reaches(h.user, r.Target) {
-				return fs.ErrPermission
+			target, err := h.locate(r.Target, false)
+			if err != nil {
+				return err
 			}
-			return h.rename(r.Filepath, r.Target)
+			return h.rename(p, target)
 		case "Setstat":
-			return h.setAttributes(r)
+			return h.setAttributes(p, r)
 		}
 		return errors.ErrUnsupported
 	})
 }
 
-func (h handlers) setAttributes(r *sftp.Request) error {
-	f, err := h.find(r.Filepath)
+func (h handlers) setAttributes(p string, r *sftp.Request) error {
+	f, err := h.find(p)
 	if err != nil {
 		return err
 	}
+
 	if r.AttrFlags().Permissions {
-		f.Mode = f.Mode&fs.ModeDir | fileshell.FileMode(r.Attributes().Mode)
+		f.Mode = f.Mode&fs.ModeDir | fromChmodBits(r.Attributes().Mode)
 	}
 	if r.AttrFlags().UidGid {
 		if h.user != root {
@@ -124,22 +144,39 @@ func (h handlers) setAttributes(r *sftp.Request) error {
 	return nil
 }
 
-func (h handlers) Filelist(r *sftp.Request) (sftp.ListerAt, error) {
-	var list listing
-	err := h.on(r.Filepath, func() error {
-		if _, err := h.find(r.Filepath); err != nil {
+func (h handlers) Readlink(link string) (target string, err error) {
+	err = h.on(link, false, func(p string) error {
+		f, err := h.find(p)
+		if err != nil {
 			return err
 		}
-		if r.Method == "Readlink" {
-			return errors.ErrUnsupported
+		if f.Link == "" {
+			return fs.ErrInvalid
+		}
+		target = f.Link
+		return nil
+	})
+	return target, err
+}
+
+func (h handlers) Lstat(r *sftp.Request) (sftp.ListerAt, error) { return h.describe(r, false) }
+
+func (h handlers) Filelist(r *sftp.Request) (sftp.ListerAt, error) { return h.describe(r, true) }
+
+func (h handlers) describe(r *sftp.Request, followLast bool) (sftp.ListerAt, error) {
+	var list listing
+	err := h.on(r.Filepath, followLast, func(p string) error {
+		if _, err := h.find(p); err != nil {
+			return err
 		}
 		if r.Method != "List" {
-			list = listing{h.stat(r.Filepath)}
+			list = listing{h.stat(p)}
 			return nil
 		}
-		for _, p := range h.below(r.Filepath) {
-			if path.Dir(p) == r.Filepath {
-				list = append(list, h.stat(p))
+
+		for _, child := range h.below(p) {
+			if path.Dir(child) == p {
+				list = append(list, h.stat(child))
 			}
 		}
 		return nil

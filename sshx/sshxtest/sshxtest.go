@@ -5,8 +5,8 @@
 // touches no file of this machine: Options.Run answers commands, and transfers
 // go into a file system in memory. It is a bastion for other test servers.
 //
-// The file system has files, folders, modes and owners, and no links. It
-// enforces no mode: only Options.RootOnly refuses anyone.
+// The file system has files, folders, symbolic links, modes and owners, and no ACLs.
+// It enforces no mode: only Options.RootOnly refuses anyone.
 package sshxtest
 
 import (
@@ -45,6 +45,8 @@ type Options struct {
 	SudoPassword string `json:"-"`
 	// RootOnly lists files and folders that a transfer can reach only with Sudo.
 	RootOnly []string
+	// BindMounts lists files onto which nothing can be renamed, so that a transfer needs InPlace.
+	BindMounts []string
 	// DiskSize is how many bytes the files may hold. Zero means 1 GiB.
 	DiskSize int64
 	// SHA1Only makes the server so old that every dial gives [sshx.ErrSHA1Only].
@@ -71,6 +73,7 @@ type File struct {
 	Content []byte
 	Mode    fs.FileMode // in Options.Files, zero means 0644, or 0755 for a folder
 	Owner   string      // user:group; in Options.Files, empty means the User's
+	Link    string      // if not empty, this is a symbolic link that leads there
 }
 
 // A Server listens until Close. It is safe for concurrent use.
@@ -150,7 +153,15 @@ func (s *Server) PrivateKey() []byte { return bytes.Clone(s.keyFile()) }
 // File returns a copy of what is at path now. A relative path is in the home.
 func (s *Server) File(path string) (File, bool) { return s.disk.file(s.disk.abs(path)) }
 
-// Files returns a copy of every file, but no folder, by its absolute path.
+// WriteFile sets a file's content as another writer on the host would. A new file is as in Options.Files.
+func (s *Server) WriteFile(path string, content []byte) error {
+	if err := s.disk.writeFile(s.disk.abs(path), content, s.options.User); err != nil {
+		return fmt.Errorf("sshxtest: %q: %w", path, err)
+	}
+	return nil
+}
+
+// Files returns a copy of every file and link, but no folder, by its absolute path.
 func (s *Server) Files() map[string]File { return s.disk.files() }
 
 // Commands returns the commands so far, in order and without their streams.

@@ -84,7 +84,7 @@ func TestSeedsOwnersAndRefusals(t *testing.T) {
 		if _, err := transfer.Upload(ctx, client, one("notes", ""), transfer.Options{Owner: "app"}); !strings.Contains(fmt.Sprint(err), "not permitted") {
 			t.Errorf("giving a file away: %v", err)
 		}
-		if _, err := transfer.Upload(ctx, client, one("notes", strings.Repeat("x", 200_000)), transfer.Options{}); !strings.Contains(fmt.Sprint(err), map[bool]string{false: "disk is full", true: "No space"}[o.NoSFTP]) {
+		if _, err := transfer.Upload(ctx, client, one("notes", strings.Repeat("x", 200_000)), transfer.Options{}); !strings.Contains(fmt.Sprint(err), "disk is full") {
 			t.Errorf("on a full disk: %v", err)
 		}
 		if diff := cmp.Diff(map[string]sshxtest.File{
@@ -105,6 +105,38 @@ func TestSeedsOwnersAndRefusals(t *testing.T) {
 	}
 	if _, err := sshxtest.Start(sshxtest.Options{Files: map[string]sshxtest.File{"a": {}, "a/b": {}}}); err == nil {
 		t.Error("a file below a file was taken")
+	}
+}
+
+func TestHostThatIsInUse(t *testing.T) {
+	s, client := connect(t, sshxtest.Options{BindMounts: []string{"/etc/hosts"}, Files: map[string]sshxtest.File{
+		"/etc": {Mode: fs.ModeDir, Owner: "root:root"}, "/etc/hosts": {Owner: "root:root"}, "keys": {Content: []byte("a")}, "linked": {Link: "keys"}, "trap": {Link: "/etc"},
+	}})
+	ctx, sudo := t.Context(), transfer.Options{Sudo: true}
+	for path, words := range map[string]string{"linked": "ReplaceLinks", "/etc/hosts": "InPlace", "trap/hosts": "ordinary user"} {
+		if _, err := transfer.Upload(ctx, client, one(path, "x"), sudo); !strings.Contains(fmt.Sprint(err), words) {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	if _, err := transfer.Upload(ctx, client, one("linked", "x"), transfer.Options{}); !strings.Contains(fmt.Sprint(err), "link to keys") {
+		t.Errorf("over SFTP: %v", err)
+	}
+
+	must(transfer.Upload(ctx, client, one("/etc/hosts", "x"), transfer.Options{Sudo: true, InPlace: true}))
+	must(transfer.Upload(ctx, client, one(".kube/config", ""), transfer.Options{Sudo: true, Owner: "test"}))
+	must(transfer.Edit(ctx, client, "linked", sudo, func(old []byte) ([]byte, error) {
+		if string(old) == "a" {
+			return []byte("lost"), s.WriteFile("keys", []byte("ab"))
+		}
+		return append(old, 'c'), nil
+	}))
+
+	hosts, _ := s.File("/etc/hosts")
+	keys, _ := s.File("keys")
+	kube, _ := s.File(".kube")
+	link := must(transfer.Stat(ctx, client, []string{"linked"}, sudo))["linked"]
+	if string(hosts.Content) != "x" || string(keys.Content) != "abc" || keys.Owner != "test:test" || kube.Owner != "test:test" || link.Link != "keys" {
+		t.Errorf("the host has %+v", s.Files())
 	}
 }
 

@@ -1,34 +1,48 @@
 package transfer
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"math"
-	"os"
+	"net"
+	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pkg/sftp"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/latchkey/latchkey/sshx/internal/fileshell"
+	"github.com/latchkey/latchkey/sshx"
 )
 
-// inFlight is both the files at a time and the requests for each. Round trips,
-// not bytes, are what an SFTP transfer waits for.
-const inFlight = 64
+const (
+	// inFlight is both the files at a time and the requests for each. Round trips,
+	// not bytes, are what an SFTP transfer waits for.
+	inFlight      = 64
+	statsInFlight = 256
+	maxReadBuffer = 1 << 20
+	// cleanupTimeout is how long a cancelled call may spend removing temporary files.
+	cleanupTimeout = 500 * time.Millisecond
+)
 
+// dropbear runs OpenSSH's SFTP server too.
+var openSSHVersion = regexp.MustCompile(`^SSH-[\d.]+-(OpenSSH|dropbear)`)
+
+// An sftpHost does the work through the SFTP subsystem.
 type sftpHost struct {
 	*sftp.Client
-	options  Options
-	openSSH  bool // the server is OpenSSH's, which dropbear runs too
-	end      func() error
+	process *sshx.Process
+	release func() // ends the session
+	openSSH bool
+	proFTPD bool
+
 	mkdirs   singleflight.Group
 	sweeping sync.WaitGroup
 
@@ -36,213 +50,140 @@ type sftpHost struct {
 	temporaries atomic.Int64 // files that a cancelled call has to remove
 }
 
-func (h *sftpHost) parallel() int { return inFlight }
-
-func (h *sftpHost) finish() error {
-	h.sweeping.Wait()
-	return h.end()
-}
-
-// isBareFailure is true of the status that OpenSSH gives for most errors.
-func isBareFailure(err error) bool {
-	status, ok := errors.AsType[*sftp.StatusError](err)
-	return ok && status.FxCode() == sftp.ErrSSHFxFailure
-}
-
-func (h *sftpHost) put(ctx context.Context, f File, source io.ReadCloser) (bool, error) {
-	if f.Mode.IsDir() {
-		return h.putFolder(f)
-	}
-	isLink := false
-	// Asked for in the background, since the answer is needed only at the end.
-	existing := sync.OnceValues(func() (fs.FileInfo, error) {
-		info, err := h.Lstat(f.Path)
-		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			return nil, nil
-		case err != nil:
-			return nil, err
-		case h.isLink(f.Path, info):
-			if target, err := h.Stat(f.Path); err == nil && target.IsDir() {
-				return nil, errNotFile
-			}
-			isLink = true
-			return nil, nil
-		case !info.Mode().IsRegular():
-			return nil, errNotFile
+func startSFTP(ctx context.Context, c *sshx.Client) (*sftpHost, error) {
+	// The session outlives ctx for a moment, to remove temporary files.
+	session, abort := context.WithCancel(context.WithoutCancel(ctx))
+	version := c.Negotiated().ServerVersion
+	h := &sftpHost{openSSH: openSSHVersion.MatchString(version), proFTPD: strings.Contains(version, "mod_sftp")}
+	h.budget.Store(math.MaxInt64)
+	stop := context.AfterFunc(ctx, func() {
+		if h.temporaries.Load() == 0 {
+			abort()
+		} else {
+			time.AfterFunc(cleanupTimeout, abort)
 		}
-		return info, nil
 	})
-	go existing() //nolint:errcheck // write collects the result
-
-	content := io.Reader(source)
-	if h.options.SkipUnchanged {
-		if info, _ := existing(); info != nil && info.Mode() == f.Mode {
-			// A file that we may replace but not read simply counts as changed.
-			if old, err := h.Open(f.Path); err == nil {
-				defer old.Close()
-				if content, err = difference(wholeReads{old}, content); content == nil {
-					return false, err
-				}
-			}
-		}
+	h.release = func() {
+		stop()
+		abort()
 	}
 
-	h.temporaries.Add(1)
-	defer h.temporaries.Add(-1)
-	if ctx.Err() != nil {
-		return false, ctx.Err()
-	}
-	temp := parent(f.Path) + fileshell.TempName()
-	file, err := h.create(temp)
+	var err error
+	h.process, err = c.Start(session, sshx.Command{Line: "sftp", Subsystem: true})
 	if err != nil {
-		return false, err
+		h.release()
+		return nil, err
 	}
-	if err = h.write(file, f.Mode, content, existing); err == nil && isLink && !h.openSSH {
-		// ProFTPD would rename over the file that the link leads to.
-		err = h.Remove(f.Path)
-	}
-	if err == nil {
-		err = h.replace(file, f.Path)
-	}
+
+	replies := &budgetReader{reader: h.process.StdoutPipe(), budget: &h.budget}
+	requests := &requestWriter{WriteCloser: h.process.StdinPipe()}
+	h.Client, err = sftp.NewClientPipe(replies, requests, sftp.MaxPacket(packetSize))
 	if err != nil {
-		file.Close()
-		_ = h.Remove(temp) // the first failure is the one to report
+		h.release()
+		h.process.Close()
+		return nil, err
 	}
-	return true, err
+	return h, nil
 }
 
-// isLink asks again where the server may be ProFTPD, whose Lstat follows links.
-func (h *sftpHost) isLink(path string, info fs.FileInfo) bool {
-	if link := info.Mode().Type() == fs.ModeSymlink; link || h.openSSH {
-		return link
-	}
-	// Some servers answer for a plain file too, with its own name.
-	target, err := h.ReadLink(path)
-	return err == nil && target != info.Name() && target != path
+// A budgetReader fails once it has read more than its budget.
+type budgetReader struct {
+	reader io.Reader
+	budget *atomic.Int64
 }
 
-// difference returns nil if content equals old. If not, it returns all of
-// content again, the part that matched being read back from old.
-func difference(old io.ReaderAt, content io.Reader) (io.Reader, error) {
-	var matched int64
-	var ours bytes.Buffer
-	for size := int64(32 << 10); ; size = min(4*size, 512<<10) {
-		ours.Reset()
-		n, err := ours.ReadFrom(io.LimitReader(content, size))
-		if err != nil {
-			return nil, err
-		}
-		// At the end of content, one more byte shows whether old goes on.
-		theirs := make([]byte, min(n+1, size))
-		m, err := old.ReadAt(theirs, matched)
-		switch {
-		case err != nil && !errors.Is(err, io.EOF):
-			return nil, err
-		case !bytes.Equal(ours.Bytes(), theirs[:m]):
-			return io.MultiReader(&exactReader{io.NewSectionReader(old, 0, matched), matched}, &ours, content), nil
-		case n < size:
-			return nil, nil
-		}
-		matched += n
-	}
-}
-
-// exactReader fails if its reader ends early.
-type exactReader struct {
-	io.Reader
-	left int64
-}
-
-func (r *exactReader) Read(p []byte) (int, error) {
-	n, err := r.Reader.Read(p)
-	if r.left -= int64(n); errors.Is(err, io.EOF) && r.left > 0 {
-		err = errors.New("the file shrank on the host during the upload")
+func (r *budgetReader) Read(p []byte) (int, error) {
+	n, err := r.reader.Read(p)
+	if r.budget.Add(-int64(n)) < 0 {
+		return 0, errTooMany
 	}
 	return n, err
 }
 
-func (h *sftpHost) create(temp string) (*sftp.File, error) {
-	const flags = os.O_WRONLY | os.O_CREATE | os.O_EXCL
-	file, err := h.OpenFile(temp, flags)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return file, err
-	}
-	if _, err, _ := h.mkdirs.Do(parent(temp), func() (any, error) { return nil, h.MkdirAll(parent(temp)) }); err != nil {
-		return nil, err
-	}
-	return h.OpenFile(temp, flags)
-}
+func (*sftpHost) parallel() int { return inFlight }
 
-func (h *sftpHost) write(file *sftp.File, mode fs.FileMode, content io.Reader, existing func() (fs.FileInfo, error)) error {
-	if _, err := file.ReadFromWithConcurrency(content, inFlight); err != nil {
-		return err
-	}
-	old, err := existing()
-	if err != nil {
-		return err
-	}
-	if old != nil {
-		// Only root can give a file away; others can still keep its group.
-		if owner, ok := old.Sys().(*sftp.FileStat); ok && file.Chown(int(owner.UID), int(owner.GID)) != nil {
-			_ = file.Chown(-1, int(owner.GID))
-		}
-	}
-	var both errgroup.Group
-	both.Go(func() error { return h.setMode(file.Name(), mode) })
-	if _, ok := h.HasExtension("fsync@openssh.com"); ok {
-		both.Go(file.Sync)
-	}
-	return both.Wait()
-}
+func (h *sftpHost) close() error {
+	h.sweeping.Wait()
+	h.release()
+	err := h.process.Wait()
+	h.Close()
 
-// setMode is content with a server that sets no modes, if the mode is right already.
-func (h *sftpHost) setMode(path string, mode fs.FileMode) error {
-	err := h.Chmod(path, mode)
-	if _, refused := errors.AsType[*sftp.StatusError](err); !refused && !errors.Is(err, fs.ErrPermission) {
+	if errors.Is(err, sshx.ErrConnectionLost) || errors.Is(err, net.ErrClosed) {
 		return err
-	}
-	info, statErr := h.Stat(path)
-	switch {
-	case statErr != nil:
-		return err
-	case info.Mode()&modeBits == mode:
-		return nil
-	case info.IsDir():
-		return fmt.Errorf("the server refuses to change its mode from %04o to %04o: %w", info.Mode().Perm(), mode.Perm(), err)
-	}
-	// The file is our own, so this is no matter of permission.
-	return fmt.Errorf("%w: the SFTP server refuses to set the mode %04o; only the mode that it gives new files, %04o, can be had", errors.ErrUnsupported, mode.Perm(), info.Mode().Perm())
-}
-
-func (h *sftpHost) replace(file *sftp.File, target string) error {
-	if err := file.Close(); err != nil {
-		return err
-	}
-	if _, ok := h.HasExtension("posix-rename@openssh.com"); ok {
-		return h.PosixRename(file.Name(), target)
-	}
-	if err := h.Rename(file.Name(), target); err != nil {
-		return fmt.Errorf("%w; this SFTP server has no posix-rename, so it may be unable to replace a file atomically", err)
 	}
 	return nil
 }
 
-func (h *sftpHost) putFolder(f File) (bool, error) {
-	info, err := h.Stat(f.Path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		err = h.MkdirAll(f.Path)
-	case err != nil:
-	case !info.IsDir():
-		err = errNotFolder
-	case info.Mode() == f.Mode:
-		return false, nil
+func (h *sftpHost) startsAtRoot() bool {
+	if !h.openSSH {
+		return false
 	}
+	dir, _ := h.Getwd() // a failure shows again
+	return dir == "/"
+}
+
+func (h *sftpHost) stat(paths []string, _ bool) ([]fileState, error) {
+	states := make([]fileState, len(paths))
+	var all errgroup.Group
+	all.SetLimit(statsInFlight)
+	for i, path := range paths {
+		all.Go(func() error {
+			states[i] = h.lstat(path)
+			return nil
+		})
+	}
+	return states, all.Wait()
+}
+
+func (h *sftpHost) lstat(path string) fileState {
+	info, err := h.Lstat(path)
+	absent := errors.Is(err, fs.ErrNotExist)
+	if err != nil && !absent {
+		return fileState{err: err}
+	}
+
+	var state fileState
+	if !absent {
+		state = fileState{exists: true, Info: Info{Mode: info.Mode(), Size: info.Size(), Owner: sftpOwner(info)}}
+	}
+
+	// ProFTPD's Lstat follows links, so any other server is asked again.
+	if !state.isLink() && h.openSSH {
+		return state
+	}
+	target, err := h.ReadLink(path)
+	// Some servers answer for a plain file too, with its own name.
+	ownName := target == path || target == path[strings.LastIndexByte(path, '/')+1:]
+	if err == nil && (state.isLink() || !ownName) {
+		state.exists = true
+		state.Mode = fs.ModeSymlink | state.Mode.Perm()
+		state.Link = h.linkText(path, target)
+	}
+	return state
+}
+
+// linkText undoes what ProFTPD does to a relative link, whose folder it puts in front.
+func (h *sftpHost) linkText(link, target string) string {
+	if !h.proFTPD || strings.HasPrefix(target, "/") {
+		return target
+	}
+
+	relative, err := filepath.Rel(parent(link), target)
 	if err != nil {
-		return false, err
+		return target
 	}
-	return true, h.setMode(f.Path, f.Mode&modeBits)
+	return filepath.ToSlash(relative)
+}
+
+func sftpOwner(info fs.FileInfo) Owner {
+	stat, ok := info.Sys().(*sftp.FileStat)
+	if !ok {
+		return Owner{}
+	}
+
+	uid := int(stat.UID)
+	gid := int(stat.GID)
+	return Owner{User: strconv.Itoa(uid), Group: strconv.Itoa(gid), UID: uid, GID: gid}
 }
 
 func (h *sftpHost) get(ctx context.Context, path string, w io.Writer) (fs.FileMode, error) {
@@ -254,17 +195,21 @@ func (h *sftpHost) get(ctx context.Context, path string, w io.Writer) (fs.FileMo
 	if !info.Mode().IsRegular() {
 		return 0, errNotFile
 	}
+
 	file, err := h.Open(path)
 	if err != nil {
 		return 0, err
 	}
 	defer file.Close()
-	_, err = io.CopyBuffer(writerFunc(func(p []byte) (int, error) {
+
+	untilCancelled := writerFunc(func(p []byte) (int, error) {
 		if ctx.Err() != nil {
 			return 0, ctx.Err()
 		}
 		return w.Write(p)
-	}), io.NewSectionReader(wholeReads{file}, 0, math.MaxInt64), make([]byte, min(max(info.Size(), packetSize), 1<<20)))
+	})
+	buffer := make([]byte, min(max(info.Size(), packetSize), maxReadBuffer))
+	_, err = io.CopyBuffer(untilCancelled, io.NewSectionReader(wholeReads{file}, 0, math.MaxInt64), buffer)
 	return info.Mode(), err
 }
 
@@ -272,11 +217,15 @@ func (h *sftpHost) get(ctx context.Context, path string, w io.Writer) (fs.FileMo
 // pkg/sftp's parallel reads take one for the end of the file, or skip the rest.
 type wholeReads struct{ file *sftp.File }
 
-func (r wholeReads) ReadAt(p []byte, offset int64) (total int, _ error) {
+func (r wholeReads) ReadAt(p []byte, offset int64) (int, error) {
+	total := 0
 	for size := len(p); total < len(p); size = packetSize {
 		n, err := r.file.ReadAt(p[total:min(total+size, len(p))], offset+int64(total))
+		total += n
+
 		// A read of one packet is the kind whose EOF can be believed.
-		if total += n; err != nil && (size <= packetSize || !errors.Is(err, io.EOF)) {
+		doubtfulEOF := size > packetSize && errors.Is(err, io.EOF)
+		if err != nil && !doubtfulEOF {
 			return total, err
 		}
 	}
@@ -288,38 +237,28 @@ func (h *sftpHost) list(ctx context.Context, root string) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	// pkg/sftp collects a folder's entries for as long as the server sends them.
 	h.budget.Store(maxListing)
 	defer h.budget.Store(math.MaxInt64)
-	entries := []entry{{".", info.Mode()}}
+
+	entries := []entry{{path: ".", mode: info.Mode()}}
 	for i := 0; i < len(entries); i++ {
 		dir := entries[i]
 		if !dir.mode.IsDir() {
 			continue
 		}
+
 		children, err := h.ReadDirContext(ctx, root+"/"+dir.path)
+		if h.budget.Load() < 0 || len(entries)+len(children) > maxEntries || depth(dir.path) >= maxDepth {
+			return nil, errTooMany
+		}
 		if err != nil {
 			return nil, err
 		}
-		if len(entries)+len(children) > maxEntries || depth(dir.path) >= maxDepth {
-			return nil, errTooMany
-		}
 		for _, child := range children {
-			entries = append(entries, entry{strings.TrimPrefix(dir.path+"/"+child.Name(), "./"), child.Mode()})
+			entries = append(entries, entry{path: strings.TrimPrefix(dir.path+"/"+child.Name(), "./"), mode: child.Mode()})
 		}
 	}
 	return entries, nil
-}
-
-func (h *sftpHost) remove(_ context.Context, path string) (bool, error) {
-	info, err := h.Lstat(path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return false, nil
-	case err != nil:
-		return false, err
-	case info.IsDir() && !h.isLink(path, info):
-		return false, errNotFile
-	}
-	return true, h.Remove(path)
 }

@@ -177,9 +177,10 @@ func TestListingsThatLeadOutsideOrNeverEnd(t *testing.T) {
 			fmt.Fprint(s.Stdout, nonce, ":ready", nonce, ":output")
 			stdin := bufio.NewReader(s.Stdin)
 			ok := regexp.MustCompile(`MARKER=(\w+)`).FindStringSubmatch(must(stdin.ReadString('\n')))[1] + ":ok\n"
-			fmt.Fprint(s.Stdout, ok)
-			must(stdin.ReadString('\n'))
-			fmt.Fprint(s.Stdout, "drwx------.\x00", listing, ok)
+			for range 3 { // a request to load code, the code, and the request for the listing
+				must(stdin.ReadString('\n'))
+			}
+			fmt.Fprint(s.Stdout, ok, "drwx------.\x00", listing, ok)
 			return 0
 		}})
 		dir := t.TempDir()
@@ -242,10 +243,13 @@ func ExampleUpload() {
 	// changed: []
 }
 
-func TestShellWithoutFullBlocks(t *testing.T) {
+func TestShellWithPlainUtilities(t *testing.T) {
 	home, bin := t.TempDir(), t.TempDir()
 	dd := "#!/bin/sh\ncase $* in *iflag*) exit 1;; esac; exec " + must(exec.LookPath("dd")) + ` "$@"`
 	must(0, os.WriteFile(bin+"/dd", []byte(dd), 0o700))
+	for _, missing := range []string{"stat", "cp"} {
+		must(0, os.WriteFile(bin+"/"+missing, []byte("#!/bin/sh\nexit 127"), 0o700))
+	}
 	_, c := connect(t, sshtest.Options{Exec: shellIn(home, "PATH="+bin+":"+os.Getenv("PATH"))})
 	transfercases.RoundTrip(t, c, "tree", transfer.Options{})
 }
@@ -299,6 +303,30 @@ func TestServerThatSetsNoModes(t *testing.T) {
 		if _, err := transfer.Upload(t.Context(), c, files, transfer.Options{}); !strings.Contains(fmt.Sprint(err), "mode") {
 			t.Errorf("error = %v", err)
 		}
+	}
+}
+
+// ignoresSetstat takes a mode and keeps its own, as a server on Windows does.
+type ignoresSetstat struct{ sftp.FileCmder }
+
+func (n ignoresSetstat) Filecmd(r *sftp.Request) error {
+	if r.Method == "Setstat" {
+		return nil
+	}
+	return n.FileCmder.Filecmd(r)
+}
+
+func TestServerThatIgnoresModes(t *testing.T) {
+	handlers := sftp.InMemHandler() // gives every file 0644
+	handlers.FileCmd = ignoresSetstat{handlers.FileCmd}
+	_, c := connect(t, sshtest.Options{SFTP: func(s *sshtest.Session) int {
+		_ = sftp.NewRequestServer(s.Stdout.(ssh.Channel), handlers).Serve()
+		return 0
+	}})
+
+	_, err := transfer.Upload(t.Context(), c, one("private", "x"), transfer.Options{})
+	if left := must(transfer.Stat(t.Context(), c, []string{"private"}, transfer.Options{})); !strings.Contains(fmt.Sprint(err), "wider 0644") || len(left) > 0 {
+		t.Errorf("left %v; error = %v", left, err)
 	}
 }
 

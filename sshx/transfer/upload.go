@@ -1,17 +1,31 @@
 package transfer
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/latchkey/latchkey/sshx"
 )
+
+const (
+	defaultFileMode   fs.FileMode = 0o600
+	defaultFolderMode fs.FileMode = 0o700
+	// maxBuffered is the size up to which content that can be read only once is compared in memory.
+	maxBuffered = 1 << 20
+)
+
+var ownerName = regexp.MustCompile(`^[\w][\w.@$-]*(:[\w][\w.@$-]*)?$`)
 
 // A File is one thing to upload.
 type File struct {
@@ -21,129 +35,295 @@ type File struct {
 	Mode fs.FileMode
 	// Owner, if set, takes the place of Options.Owner.
 	Owner string
-	// Content is read to its end, and an error from it leaves the old file. A
-	// bytes or strings Reader, a bytes Buffer, a regular [os.File] and the content
-	// from [Tree] are not used up, so the File can be retried or sent to many
-	// hosts. Any other reader is spent after one Upload, even one that fails.
+	// Content is read to its end, and an error from it leaves the old file.
+	//
+	// A reader that can seek, a [bytes.Buffer] and the content from [Tree] are not used
+	// up, so the File can be retried or sent to many hosts, also at once. Any other reader
+	// is spent after one Upload, and using it again is an error.
 	Content io.Reader `json:"-"`
+
+	keepExisting bool // a folder that exists keeps its mode and owner
 }
 
 // Format prints the path and the mode, and never the content.
 func (f File) Format(s fmt.State, _ rune) { fmt.Fprintf(s, "%s (%s)", f.Path, f.Mode) }
 
-// Upload writes files, many at a time, and each one atomically. It creates
-// missing parent folders, which the host's umask governs over SFTP and which get
-// 0755 otherwise; list a folder to choose its mode. A link at a file's path is
-// replaced, not followed. The report holds each File's Path.
+// Upload writes files, many at a time. Each file is atomic, and the set of them is not.
+// The report holds each File's Path.
 //
-// Temporary files that a killed upload left in the same folders are removed once
-// they have been untouched for an hour.
+// Upload first looks at every path, and writes nothing if it finds a folder or a link where a
+// file should go. A replaced file keeps its ACL, security label and other extended attributes,
+// or Upload refuses it. As with chmod, the group bits of Mode become the ACL's mask. The file
+// does not keep its hard links. A host that has only SFTP shows no ACL, so use Options.InPlace
+// there for a file that has one.
+//
+// Missing parent folders are created with mode 0755, or over SFTP as the host's umask says.
+// List a folder to choose its mode. A parent that is created inside a folder of the
+// file's Owner belongs to that Owner.
+//
+// A file is written beside its path as .latchkey-RANDOM, so the folder must be writable.
+// Such files that a killed upload left are removed by a later upload into the same folder,
+// once they have been untouched for an hour.
 func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Report, error) {
-	if o.Owner != "" && !ownerName.MatchString(o.Owner) {
-		return Report{}, errors.New("transfer: Options.Owner must be user or user:group")
-	}
-	type item struct {
-		File
-		given string
-	}
-	var dirs, plain []item
-	var named, targets []string
-	owned := o
-	isFolder := map[string]bool{}
-	for _, given := range files {
-		f, err := given.normalized()
-		if _, seen := isFolder[f.Path]; err == nil && seen {
-			err = errors.New("it is listed twice")
-		}
-		if err != nil {
-			return Report{}, pathError("upload", given.Path, err)
-		}
-		f.Owner = cmp.Or(f.Owner, o.Owner)
-		owned.Owner = cmp.Or(owned.Owner, f.Owner) // any owner needs the shell
-		isFolder[f.Path], named = f.Mode.IsDir(), append(named, given.Path)
-		if f.Mode.IsDir() {
-			dirs = append(dirs, item{f, given.Path})
-		} else {
-			plain, targets = append(plain, item{f, given.Path}), append(targets, f.Path)
-		}
-	}
-	for _, i := range slices.Concat(dirs, plain) {
-		for at, r := range i.Path {
-			if folder, listed := isFolder[i.Path[:at]]; r == '/' && listed && !folder {
-				return Report{}, pathError("upload", i.given, errors.New("one of its parents is listed as a file"))
-			}
-		}
+	items, err := planUpload(files, o)
+	if err != nil {
+		return Report{}, err
 	}
 
-	return run(ctx, c, owned, "upload", named, func(j *job) error {
-		j.host.sweep(ctx, folders(targets))
-		put := func(items []item) error {
-			paths := make([]string, len(items))
-			for i := range items {
-				paths[i] = items[i].given
-			}
-			return j.each(ctx, "upload", paths, func(i int) (bool, error) { return j.put(ctx, items[i].File, paths[i]) })
+	// Any owner needs the shell.
+	for _, item := range items {
+		o.Owner = cmp.Or(o.Owner, item.Owner)
+	}
+	prefer := preferSFTP
+	if o.SkipUnchanged {
+		prefer = preferShell
+	}
+
+	u := &upload{job: newJob(c, o, opUpload, givenPaths(items)), items: items}
+	return u.run(ctx, prefer, func() error {
+		if err := u.inspect(ctx); err != nil {
+			return err
 		}
-		// A folder has its mode before anything goes into it.
-		slices.SortStableFunc(dirs, func(a, b item) int { return depth(a.Path) - depth(b.Path) })
-		for len(dirs) > 0 {
-			n := 1
-			for n < len(dirs) && depth(dirs[n].Path) == depth(dirs[0].Path) {
-				n++
-			}
-			if err := put(dirs[:n]); err != nil {
-				return err
-			}
-			dirs = dirs[n:]
+		if err := u.putFolders(ctx); err != nil {
+			return err
 		}
-		return put(plain)
+		return u.putFiles(ctx)
 	})
 }
 
-func (f File) normalized() (File, error) {
-	remote, err := remotePath(f.Path)
-	switch {
-	case err != nil:
-		return f, err
-	case f.Mode&^(modeBits|fs.ModeDir) != 0:
-		return f, errors.New("the mode is not that of a file or folder; write it in octal, as in 0o644, and use fs.ModeSetuid and the like for special bits")
-	case f.Owner != "" && !ownerName.MatchString(f.Owner):
-		return f, errors.New("its Owner must be user or user:group")
-	case f.Mode.IsDir() && f.Content != nil:
-		return f, errors.New("a folder cannot have Content")
-	case f.Mode.IsDir():
-		f.Mode = fs.ModeDir | cmp.Or(f.Mode&modeBits, 0o700)
-	case f.Content == nil:
-		return f, errors.New("it has no Content; give an empty reader for an empty file")
-	case strings.HasSuffix(f.Path, "/"):
-		return f, errors.New("the path ends in a slash; add the file's name")
+// An uploadItem is a File with its defaults filled in, and its Path as the host gets it.
+type uploadItem struct {
+	File
+	given string
+	old   fileState
+}
+
+func givenPaths(items []*uploadItem) []string {
+	paths := make([]string, len(items))
+	for i, item := range items {
+		paths[i] = item.given
 	}
-	f.Path, f.Mode = remote, cmp.Or(f.Mode, 0o600)
+	return paths
+}
+
+// planUpload checks what can be checked without the host.
+func planUpload(files []File, o Options) ([]*uploadItem, error) {
+	if err := validateOwner(o.Owner); err != nil {
+		return nil, fmt.Errorf("transfer: Options: %w", err)
+	}
+
+	var items []*uploadItem
+	isFolder := map[string]bool{}
+	for _, given := range files {
+		f, err := given.withDefaults(o)
+		if err != nil {
+			return nil, pathError(opUpload, given.Path, err)
+		}
+		if _, seen := isFolder[f.Path]; seen {
+			return nil, pathError(opUpload, given.Path, errors.New("it is listed twice"))
+		}
+
+		isFolder[f.Path] = f.Mode.IsDir()
+		items = append(items, &uploadItem{File: f, given: given.Path})
+	}
+
+	for _, item := range items {
+		for i, r := range item.Path {
+			folder, listed := isFolder[item.Path[:i]]
+			if r == '/' && listed && !folder {
+				return nil, pathError(opUpload, item.given, errors.New("one of its parents is listed as a file"))
+			}
+		}
+	}
+	return items, nil
+}
+
+func validateOwner(owner string) error {
+	if owner != "" && !ownerName.MatchString(owner) {
+		return errors.New("the Owner must be user or user:group")
+	}
+	return nil
+}
+
+func (f File) withDefaults(o Options) (File, error) {
+	remote, err := remotePath(f.Path)
+	if err != nil {
+		return File{}, err
+	}
+	if err := validateOwner(f.Owner); err != nil {
+		return File{}, err
+	}
+
+	isFolder := f.Mode.IsDir()
+	switch {
+	case f.Mode&^(modeBits|fs.ModeDir) != 0:
+		return File{}, errors.New("the mode is not that of a file or folder; write it in octal, as in 0o644, and use fs.ModeSetuid and the like for special bits")
+	case isFolder && f.Content != nil:
+		return File{}, errors.New("a folder cannot have Content")
+	case !isFolder && f.Content == nil:
+		return File{}, errors.New("it has no Content; give an empty reader for an empty file")
+	case !isFolder && strings.HasSuffix(f.Path, "/"):
+		return File{}, errors.New("the path ends in a slash; add the file's name")
+	}
+
+	f.Path = remote
+	f.Owner = cmp.Or(f.Owner, o.Owner)
+	if isFolder {
+		f.Mode = fs.ModeDir | cmp.Or(f.Mode&modeBits, defaultFolderMode)
+	} else {
+		f.Mode = cmp.Or(f.Mode, defaultFileMode)
+	}
 	return f, nil
 }
 
-func (j *job) put(ctx context.Context, f File, given string) (bool, error) {
-	if f.Mode.IsDir() {
-		return j.host.put(ctx, f, nil)
+// An upload is one call of Upload.
+type upload struct {
+	*job
+	items []*uploadItem
+}
+
+// inspect learns what is at each path, and refuses what must not be replaced.
+func (u *upload) inspect(ctx context.Context) error {
+	states, err := u.statOnBestHost(ctx)
+	if err != nil {
+		return err
 	}
-	// The pipe lets ctx end the wait for a reader that blocks.
-	content, feed := io.Pipe()
-	defer content.Close()
-	defer context.AfterFunc(ctx, func() { feed.CloseWithError(ctx.Err()) })()
-	go func() {
-		source := unspent(f.Content)
-		_, err := io.Copy(j.counted(given, feed), struct{ io.Reader }{source})
-		if lazy, ok := source.(*treeFile); ok {
-			lazy.close()
+
+	for i, item := range u.items {
+		item.old = states[i]
+		if err := u.checkTarget(item); err != nil {
+			return pathError(opUpload, item.given, err)
 		}
-		if err != nil && errors.Is(err, io.EOF) {
-			// pkg/sftp would take a wrapped EOF for the end of the content.
-			err = errors.New(err.Error())
+	}
+	return nil
+}
+
+// statOnBestHost leaves the job with the shell if a file is to be replaced, because only
+// that can see an ACL or make a checksum. New files are faster over SFTP.
+func (u *upload) statOnBestHost(ctx context.Context) ([]fileState, error) {
+	paths := make([]string, len(u.items))
+	for i, item := range u.items {
+		paths[i] = item.Path
+	}
+
+	states, err := u.stat(paths, u.SkipUnchanged)
+	if err != nil || u.needsShell() || u.noShell || u.noSFTP {
+		return states, err
+	}
+
+	replaces := slices.ContainsFunc(states, fileState.isFile)
+	switch {
+	case replaces && !u.usesShell():
+		inShell, err := u.statInShell(ctx, paths, func(i int) bool { return states[i].isFile() }, u.SkipUnchanged)
+		if inShell == nil {
+			return states, err
 		}
+		return inShell, nil
+	case !replaces && u.usesShell():
+		if err := u.open(ctx, preferSFTP); err != nil {
+			return nil, err
+		}
+		return u.stat(paths, u.SkipUnchanged)
+	}
+	return states, nil
+}
+
+func (u *upload) checkTarget(item *uploadItem) error {
+	old := item.old
+	wantsFolder := item.Mode.IsDir()
+	switch {
+	case old.err != nil:
+		return old.err
+	case !old.exists:
+		return nil
+	case old.isLink() && !wantsFolder && !u.ReplaceLinks:
+		return linkError(old.Link)
+	case old.isLink():
+		return nil
+	case wantsFolder && !old.Mode.IsDir():
+		return errNotFolder
+	case !wantsFolder && !old.isFile():
+		return errNotFile
+	}
+	return nil
+}
+
+func (item *uploadItem) hasModeAndOwner() bool {
+	return item.old.exists && item.old.Mode == item.Mode && item.old.Owner.Matches(item.Owner)
+}
+
+// putFolders goes a level at a time, so that a folder has its mode before anything goes into it.
+func (u *upload) putFolders(ctx context.Context) error {
+	var levels [][]*uploadItem
+	for _, item := range u.items {
+		if !item.Mode.IsDir() {
+			continue
+		}
+		for len(levels) <= depth(item.Path) {
+			levels = append(levels, nil)
+		}
+		levels[depth(item.Path)] = append(levels[depth(item.Path)], item)
+	}
+
+	for _, level := range levels {
+		err := u.each(ctx, givenPaths(level), func(i int) (outcome, error) {
+			item := level[i]
+			if item.hasModeAndOwner() || item.keepExisting && item.old.Mode.IsDir() {
+				return untouched, nil
+			}
+			return u.host.putFolder(item.File)
+		})
 		if err != nil {
-			err = fmt.Errorf("reading its content: %w", err)
+			return err
 		}
-		feed.CloseWithError(err)
-	}()
-	return j.host.put(ctx, f, content)
+	}
+	return nil
+}
+
+func (u *upload) putFiles(ctx context.Context) error {
+	var files []*uploadItem
+	var targets []string
+	for _, item := range u.items {
+		if !item.Mode.IsDir() {
+			files = append(files, item)
+			targets = append(targets, item.Path)
+		}
+	}
+
+	sweep := sync.OnceFunc(func() { u.host.sweep(ctx, folders(targets)) })
+	return u.each(ctx, givenPaths(files), func(i int) (outcome, error) { return u.putFile(ctx, files[i], sweep) })
+}
+
+func (u *upload) putFile(ctx context.Context, item *uploadItem, sweep func()) (outcome, error) {
+	source := newSource(item.Content)
+	w := write{File: item.File, old: item.old, inPlace: u.InPlace, replaceLink: u.ReplaceLinks}
+
+	// A file that we may replace but not read simply counts as changed.
+	compare := u.SkipUnchanged && item.hasModeAndOwner() && u.addChecksum(ctx, item.Path, &item.old) == nil
+	sent := sha256.New()
+	switch {
+	case compare && (source.reusable || item.old.Size <= maxBuffered):
+		same, err := source.equals(ctx, item.old)
+		if same || err != nil {
+			return untouched, err
+		}
+	case compare && !u.InPlace:
+		w.isSame = func() bool { return hasSum(sent, item.old) }
+	}
+
+	if !u.InPlace {
+		sweep()
+	}
+	w.content = source.stream(ctx, func(pipe io.Writer) io.Writer {
+		if w.isSame != nil {
+			pipe = io.MultiWriter(sent, pipe)
+		}
+		return u.withProgress(item.given, pipe)
+	})
+	defer w.content.Close()
+	return u.host.put(ctx, w)
+}
+
+func hasSum(h hash.Hash, state fileState) bool {
+	return bytes.Equal(h.Sum(nil), state.SHA256[:])
 }

@@ -41,6 +41,8 @@ func Run(t *testing.T, client *sshx.Client, home string, o transfer.Options) {
 		"modes-and-names": modesAndNames, "skip": skip, "interrupted": interrupted,
 		"reuse": reuse, "collisions": collisions, "trees": trees, "read-and-remove": readAndRemove,
 		"leftovers": leftovers, "one-of-many-fails": oneOfManyFails, "coupled-readers": coupledReaders,
+		"links": links, "in-place": inPlace, "tree-keeps-folders": treeKeepsFolders, "spent-readers": spentReaders,
+		"stat": stat, "edit": edit, "racing-edits": racingEdits, "cancelled-report": cancelledReport,
 		"round-trip": func(f fixture) { RoundTrip(f.T, f.client, f.remote, f.o) },
 	} {
 		t.Run(name, func(t *testing.T) { test(fixture{t, client, name, filepath.Join(home, name), o}) })
@@ -225,6 +227,7 @@ func reuse(f fixture) {
 }
 
 func collisions(f fixture) {
+	f.o.ReplaceLinks = true
 	f.upload(f.file("dir/target", "kept", 0o644))
 	f.check(os.Symlink("dir/target", filepath.Join(f.local, "link")))
 	f.check(os.Symlink("dir", filepath.Join(f.local, "dirlink")))

@@ -3,6 +3,7 @@
 package transfercases
 
 import (
+	"crypto/sha256"
 	"errors"
 	"io"
 	"io/fs"
@@ -42,6 +43,14 @@ func RoundTrip(t *testing.T, client *sshx.Client, remote string, o transfer.Opti
 		if mode, err := transfer.Read(t.Context(), client, remote+"/"+name, &got, o); err != nil || mode != want || got.String() != contents[name] {
 			t.Errorf("Read(%q) = %s, %d bytes, %v", name, mode, got.Len(), err)
 		}
+	}
+
+	if changed, err := transfer.Edit(t.Context(), client, remote+"/empty", o, appending("edited")); !changed || err != nil {
+		t.Errorf("Edit = %t, %v", changed, err)
+	}
+	infos, err := transfer.Stat(t.Context(), client, []string{remote + "/empty", remote + "/sub", remote + "/absent"}, o)
+	if edited := infos[remote+"/empty"]; err != nil || len(infos) != 2 || edited.Mode != 0o444 || edited.SHA256 != sha256.Sum256([]byte("edited")) {
+		t.Errorf("Stat = %+v, %v", infos, err)
 	}
 
 	for _, file := range []transfer.File{f.file("sub", "x", 0), f.file("tool/below", "x", 0), {Path: remote + "/tool", Mode: fs.ModeDir}} {

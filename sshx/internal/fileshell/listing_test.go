@@ -13,7 +13,7 @@ func FuzzListing(f *testing.F) {
 		entries := 0
 		err := ReadListing([]byte(listing), func(path string, mode fs.FileMode) error {
 			entries++
-			if mode&^(FileMode(0o7777)|fs.ModeDir|fs.ModeIrregular) != 0 || strings.Contains(path, "\x00") {
+			if mode&^(fromStatMode(0o107777)|fs.ModeType) != 0 || strings.Contains(path, "\x00") {
 				t.Errorf("entry %q has mode %s", path, mode)
 			}
 			return nil
@@ -24,14 +24,13 @@ func FuzzListing(f *testing.F) {
 	})
 }
 
-func TestEveryModeSurvivesLs(t *testing.T) {
-	for bits := range uint32(0o10000) {
-		want := FileMode(bits) | fs.ModeDir*fs.FileMode(bits%2)
-		if got, err := ParseMode(FormatMode(want)); got != want || err != nil {
-			t.Fatalf("%04o came back as %s, %v", bits, got, err)
+func TestModesOfLsAndStatAgree(t *testing.T) {
+	for text, bits := range map[string]uint32{
+		"-rwsr----t": 0o105741, "drwxr-S--T": 0o043740, "lrwxrwxrwx": 0o120777, "prw-------+": 0o010600, "crw-rw-rw-.": 0o020666,
+	} {
+		got, err := ParseMode(text)
+		if err != nil || got != fromStatMode(bits) || chmodBits(got) != bits&0o7777 {
+			t.Errorf("%s came as %s, want %s; %v", text, got, fromStatMode(bits), err)
 		}
-	}
-	if got := FormatMode(FileMode(0o5741)); got != "-rwsr----t" {
-		t.Errorf("got %s", got)
 	}
 }

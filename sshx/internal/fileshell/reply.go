@@ -6,45 +6,63 @@ import (
 	"strings"
 )
 
+const maxReply = 64 << 10
+
 // A Status is how a request went.
 type Status string
 
-// The statuses. After any but the first two, the script exits.
+// The statuses after which the script goes on.
 const (
-	OK        Status = "ok"
-	Same      Status = "same" // nothing had to change
-	Absent    Status = "absent"
-	NotFile   Status = "notfile"
-	NotFolder Status = "notfolder"
-	NoHome    Status = "nohome" // the path is relative, and the home folder is missing
-	Failed    Status = "failed" // the detail is a utility's message
+	OK       Status = "ok"
+	Same     Status = "same"     // nothing had to change
+	Conflict Status = "conflict" // another writer changed the file
 )
 
-// A Reply ends the answer to a request.
+// The statuses after which the script exits.
+const (
+	Absent     Status = "absent"
+	Denied     Status = "denied"
+	NotFile    Status = "notfile"
+	NotFolder  Status = "notfolder"
+	NoHome     Status = "nohome"     // the path is relative, and the home folder is missing
+	IsLink     Status = "link"       // the path is a link
+	LinkLoop   Status = "loop"       // the path has too many links
+	UnsafeLink Status = "unsafe"     // the detail is a user's link to what that user does not own
+	HardLink   Status = "hardlink"   // the file has other names
+	NoMode     Status = "mode"       // the file system ignores the mode
+	NoOwner    Status = "owner"      // the old file's owner cannot be kept
+	NoACL      Status = "attributes" // the old file's ACL or extended attributes cannot be kept
+	NoTemp     Status = "notemp"     // the detail says why nothing can be created beside the file
+	NoRename   Status = "norename"   // the detail is the message of mv
+	Failed     Status = "failed"     // the detail is a utility's message
+)
+
+// A Reply ends the answer to a request. One that ends the script is an error too.
 type Reply struct {
 	Status Status
 	Detail string
 }
 
-// Line returns the reply as the script writes it.
-func (r Reply) Line(marker string) string {
-	return marker + ":" + string(r.Status) + " " + strings.ReplaceAll(r.Detail, "\n", " ") + "\n"
+func (r Reply) Error() string { return string(r.Status) + " " + r.Detail }
+
+func (r Reply) endsScript() bool {
+	return r.Status != OK && r.Status != Same && r.Status != Conflict
 }
 
-const maxReply = 64 << 10
-
-// A Splitter is a writer that parts the script's output into data and replies.
-type Splitter struct {
-	Marker string
-	Data   func([]byte) error
-	Reply  func(Reply)
+// A splitter is a writer that parts the script's output into data and replies.
+type splitter struct {
+	marker  string
+	onData  func([]byte) error
+	onReply func(Reply)
 
 	held []byte
 }
 
-func (s *Splitter) Write(p []byte) (int, error) {
+func (s *splitter) Write(p []byte) (int, error) {
 	s.held = append(s.held, p...)
-	rest, marker := s.held, []byte(s.Marker+":")
+	marker := []byte(s.marker + ":")
+
+	rest := s.held
 	for {
 		end := bytes.Index(rest, marker)
 		found := end >= 0
@@ -52,24 +70,24 @@ func (s *Splitter) Write(p []byte) (int, error) {
 			end = max(0, len(rest)-len(marker)) // the marker may have begun
 		}
 		if end > 0 {
-			if err := s.Data(rest[:end]); err != nil {
+			if err := s.onData(rest[:end]); err != nil {
 				return 0, err
 			}
 		}
 		rest = rest[end:]
+
 		line, after, whole := bytes.Cut(rest, []byte("\n"))
 		if !found || !whole {
 			break
 		}
 		status, detail, _ := strings.Cut(string(line[len(marker):]), " ")
-		s.Reply(Reply{Status(status), detail})
+		s.onReply(Reply{Status: Status(status), Detail: detail})
 		rest = after
 	}
-	if s.held = append(s.held[:0], rest...); len(s.held) > maxReply {
+
+	s.held = append(s.held[:0], rest...)
+	if len(s.held) > maxReply {
 		return 0, errors.New("the host's reply does not end")
 	}
 	return len(p), nil
 }
-
-// Held returns the last bytes, which have not gone to Data yet.
-func (s *Splitter) Held() []byte { return s.held }
