@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,23 +27,19 @@ func load(ctx context.Context, path string) (*job, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	j := new(job)
-	if j.config, err = parseConfig(data); err != nil {
+	j.config, err = parseConfig(data)
+	if err != nil {
 		return nil, err
 	}
+
 	l := loader{dir: filepath.Dir(path)}
 
-	if s := j.SSH; s != nil {
-		j.ssh.KnownHosts = parseFile(&l, "ssh.known_hosts_file", s.KnownHostsFile, sshx.ParseKnownHosts)
-		if s.KeyFile == "" {
-			j.ssh.Signers, err = sshx.AgentSigners(ctx, os.Getenv("SSH_AUTH_SOCK"), "")
-			l.note("without ssh.key_file", err)
-		} else {
-			j.ssh.Signers = []ssh.Signer{parseFile(&l, "ssh.key_file", s.KeyFile, func(key []byte) (*sshx.Signer, error) {
-				return sshx.ParseSigner(key, []byte(os.Getenv(s.PassphraseEnv)))
-			})}
-		}
+	if j.SSH != nil {
+		j.ssh = l.loadSSH(ctx, j.SSH)
 	}
+
 	if s := j.SecurityGroup; s != nil {
 		s.CloudsFile = l.resolve(s.CloudsFile)
 		for _, network := range s.AdminNetworks {
@@ -51,26 +48,70 @@ func load(ctx context.Context, path string) (*job, error) {
 			j.adminNetworks = append(j.adminNetworks, prefix)
 		}
 	}
-	if s := j.Host; s != nil {
-		s.KeyDir = cmp.Or(s.KeyDir, "/etc/puppetlabs/puppet/eyaml")
+
+	for _, s := range j.allHosts() {
+		j.hosts = append(j.hosts, l.loadHost(s))
 	}
+
 	if s := j.Eyaml; s != nil {
 		j.eyamlKey = parseFile(&l, "eyaml.key_file", s.KeyFile, eyamlkeys.ParseKey)
 		j.secret = parseFile(&l, "eyaml.secret_file", s.SecretFile, parseSecret)
 	}
+
 	if s := j.MachineConfig; s != nil {
 		j.nodeKeys = parseFile(&l, "machineconfig.authorized_keys_file", s.AuthorizedKeysFile, func(data []byte) (*machineconfig.MachineConfig, error) {
 			return machineconfig.SSHKeys(machineconfig.Worker, string(data))
 		})
 	}
+
 	if j.Git != nil {
+		if j.Eyaml != nil {
+			j.Eyaml.GitPath = strings.TrimPrefix(j.Eyaml.GitPath, "./")
+		}
+		if j.MachineConfig != nil {
+			j.MachineConfig.GitPath = strings.TrimPrefix(j.MachineConfig.GitPath, "./")
+		}
+
 		for field, path := range j.gitPaths() {
-			if !filepath.IsLocal(path) {
-				l.note(field, errors.New("give a path inside the repository"))
+			if !fs.ValidPath(path) {
+				l.note(field, errors.New("give a path inside the repository, such as hieradata/common.eyaml"))
 			}
 		}
 	}
+
 	return j, errors.Join(l.problems...)
+}
+
+func (l *loader) loadSSH(ctx context.Context, s *sshSection) sshx.Config {
+	var c sshx.Config
+	s.ConfigFile = l.resolve(s.ConfigFile)
+	if s.KnownHostsFile != "" {
+		c.KnownHosts = parseFile(l, "ssh.known_hosts_file", s.KnownHostsFile, sshx.ParseKnownHosts)
+	}
+
+	if s.KeyFile != "" {
+		parse := func(key []byte) (*sshx.Signer, error) {
+			return sshx.ParseSigner(key, []byte(os.Getenv(s.PassphraseEnv)))
+		}
+		c.Signers = []ssh.Signer{parseFile(l, "ssh.key_file", s.KeyFile, parse)}
+	} else if !s.usesSSHConfig() {
+		var err error
+		c.Signers, err = sshx.AgentSigners(ctx, os.Getenv("SSH_AUTH_SOCK"), "")
+		l.note("without ssh.key_file", err)
+	}
+
+	return c
+}
+
+func (l *loader) loadHost(s hostSection) *host {
+	h := &host{hostSection: s}
+	h.KeyDir = cmp.Or(s.KeyDir, "/etc/puppetlabs/puppet/eyaml")
+	if s.SudoPasswordFile != "" {
+		password := parseFile(l, "host.sudo_password_file", s.SudoPasswordFile, parseSecret)
+		h.sudoPassword = func() (string, error) { return string(password), nil }
+	}
+
+	return h
 }
 
 func (j *job) gitPaths() map[string]string {
@@ -81,6 +122,7 @@ func (j *job) gitPaths() map[string]string {
 	if j.MachineConfig != nil {
 		paths["machineconfig.git_path"] = j.MachineConfig.GitPath
 	}
+
 	return paths
 }
 
@@ -89,6 +131,7 @@ func parseSecret(data []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	secret := strings.ReplaceAll(string(data), "\r\n", "\n")
 	if line := strings.TrimSuffix(secret, "\n"); !strings.Contains(line, "\n") {
 		if strings.TrimSpace(line) != line || line == "" {
@@ -96,6 +139,7 @@ func parseSecret(data []byte) ([]byte, error) {
 		}
 		secret = line
 	}
+
 	return []byte(secret), nil
 }
 
@@ -117,9 +161,11 @@ func (l *loader) resolve(path string) string {
 		l.note(path, err)
 		return filepath.Join(home, rest)
 	}
+
 	if path == "" || filepath.IsAbs(path) {
 		return path
 	}
+
 	return filepath.Join(l.dir, path)
 }
 
@@ -129,10 +175,12 @@ func parseFile[T any](l *loader, field, path string, parse func([]byte) (T, erro
 		l.note(field, errors.New("give the file's path, not its contents"))
 		return value
 	}
+
 	data, err := readFile(l.resolve(path), maxFileSize)
 	if err == nil {
 		value, err = parse(data)
 	}
+
 	l.note(field, err)
 	return value
 }

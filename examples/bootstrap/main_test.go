@@ -39,6 +39,11 @@ func startSandbox(t *testing.T) *sandbox {
 
 func (s *sandbox) read(name string) []byte { return must(os.ReadFile(filepath.Join(s.dir, name))) }
 
+func (s *sandbox) onHost(name string) []byte {
+file, _ := s.host.File("puppet/eyaml/" + name)
+return file.Content
+}
+
 func TestDemo(t *testing.T) {
 	temp := t.TempDir()
 	t.Setenv("TMPDIR", temp)
@@ -90,7 +95,7 @@ func TestAMistakeShowsBeforeTheFirstWrite(t *testing.T) {
 	s.config.MachineConfig.AuthorizedKeysFile, s.config.Eyaml.GitPath = "id_rsa", "../common.eyaml"
 	must(0, s.writeConfig())
 	out := expect(t.Context(), t, 1, "private key", s.configFile)
-	if !strings.Contains(out, "eyaml.git_path: ") || len(s.neutron.Requests()) > 0 || len(s.host.Logins()) > 0 {
+	if !strings.Contains(out, "eyaml.git_path: ") || len(s.neutron.Requests()) > 0 || s.host.Logins() > 0 {
 		t.Errorf("sent %v, and said:\n%s", s.neutron.Requests(), out)
 	}
 }
@@ -155,13 +160,15 @@ func TestExistingSecretsSurvive(t *testing.T) {
 	if got := s.repo.Files("main")[path].Content; !strings.HasPrefix(got, old+"late: 1\ndb::password: ENC[") {
 		t.Errorf("the hieradata is:\n%s", got)
 	}
-	if got := s.read("puppet/eyaml/" + certificateName); string(got) != string(named.PEM()) {
+	if got := s.onHost(certificateName); string(got) != string(named.PEM()) {
 		t.Errorf("the host's certificate has %v", must(eyamlkeys.ParseCertificate(got)).Identity())
 	}
 
 	must(0, s.write("eyaml.pem", must(eyamlkeys.GenerateKey()).PrivateKeyPEM()))
-	expect(t.Context(), t, 1, "the host has another key", s.configFile)
-	if got := s.read("puppet/eyaml/" + keyName); string(got) != string(key.PrivateKeyPEM()) {
+	s.config.Git = nil
+must(0, s.writeConfig())
+expect(t.Context(), t, 1, "the host has another key", s.configFile)
+	if got := s.onHost(keyName); string(got) != string(key.PrivateKeyPEM()) {
 		t.Error("the host's key was replaced")
 	}
 }
@@ -179,7 +186,7 @@ func TestANewBranchKeepsTheDefaultBranchsSecrets(t *testing.T) {
 	if got := s.repo.Files("staging")[path].Content; !strings.HasPrefix(got, old+"db::password: ENC[") || s.repo.Log("staging")[1].Hash != main {
 		t.Errorf("the hieradata is:\n%s", got)
 	}
-	if got := s.read("puppet/eyaml/" + certificateName); string(got) != string(named.PEM()) {
+	if got := s.onHost(certificateName); string(got) != string(named.PEM()) {
 		t.Errorf("the host's certificate has %v", must(eyamlkeys.ParseCertificate(got)).Identity())
 	}
 }

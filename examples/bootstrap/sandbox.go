@@ -17,33 +17,39 @@ import (
 	"github.com/latchkey/latchkey/internal/testing/gittest"
 	"github.com/latchkey/latchkey/internal/testing/neutrontest"
 	"github.com/latchkey/latchkey/internal/testing/sshtest"
+	"github.com/latchkey/latchkey/sshx/sshxtest"
 )
 
 // A sandbox is what a user would bring: servers, keys and a config file. None of
 // this file is needed to use the library.
 type sandbox struct {
-	dir, configFile         string
-	config                  config
-	neutron                 *neutrontest.Server
-	bastion, host, sha1Host *sshtest.Server
-	git                     *gittest.Server
-	repo                    *gittest.Repo
-	cleanups                []func()
+	dir, configFile   string
+	config            config
+	neutron           *neutrontest.Server
+	bastion, sha1Host *sshtest.Server
+	host              *sshxtest.Server
+	git               *gittest.Server
+	repo              *gittest.Repo
+	cleanups          []func()
 }
 
 // newSandbox returns a sandbox to close, also with an error.
 func newSandbox() (s *sandbox, err error) {
 	s = new(sandbox)
-	if s.dir, err = os.MkdirTemp("", "bootstrap-demo"); err != nil {
+	s.dir, err = os.MkdirTemp("", "bootstrap-demo")
+	if err != nil {
 		return s, err
 	}
+
 	s.cleanups = append(s.cleanups, func() { os.RemoveAll(s.dir) })
-	// A sourced openrc would override the stand-in's region and certificates.
+
+	// A sourced openrc would contradict the stand-in's clouds.yaml.
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "OS_") {
 			os.Unsetenv(name)
 		}
 	}
+
 	user, userFile, userErr := throwawayKey()
 	host, _, hostErr := throwawayKey()
 	eyamlKey, err := eyamlkeys.GenerateKey()
@@ -79,31 +85,48 @@ func newSandbox() (s *sandbox, err error) {
 	)
 }
 
-// startServers gives every host an RSA key that is willing to sign with SHA-1.
+// startServers gives the bastion and the Git server an RSA key that is willing to sign with SHA-1.
 func (s *sandbox) startServers(user, host ssh.Signer) (err error) {
 	sha1Only, err := ssh.NewSignerWithAlgorithms(host.(ssh.AlgorithmSigner), []string{ssh.KeyAlgoRSA})
 	if err != nil {
 		return err
 	}
-	hostKeys, authorized := []ssh.Signer{host}, []ssh.PublicKey{user.PublicKey()}
+
+	hostKeys := []ssh.Signer{host}
+	authorized := []ssh.PublicKey{user.PublicKey()}
 	for server, o := range map[**sshtest.Server]sshtest.Options{
-		&s.bastion:  {HostKeys: hostKeys, Forward: true},
-		&s.host:     {HostKeys: hostKeys, Dir: s.dir},
+		&s.bastion: {HostKeys: hostKeys, Forward: true},
+
 		&s.sha1Host: {HostKeys: []ssh.Signer{sha1Only}},
 	} {
 		o.Authorized = authorized
-		if *server, err = sshtest.Start(o); err != nil {
+		*server, err = sshtest.Start(o)
+		if err != nil {
 			return err
 		}
 		s.cleanups = append(s.cleanups, (*server).Close)
 	}
-	if s.git, err = gittest.Start(gittest.Options{HostKeys: hostKeys, Authorized: authorized, Brownout: true}); err != nil {
+
+	// This host keeps its files in memory, as the local disk may have no modes.
+	s.host, err = sshxtest.Start(sshxtest.Options{User: "core", Authorized: authorized})
+	if err != nil {
 		return err
 	}
-	s.cleanups, s.repo = append(s.cleanups, s.git.Close), s.git.Create("cluster.git")
-	if s.neutron, err = neutrontest.Start(neutrontest.Options{}); err != nil {
+
+	s.cleanups = append(s.cleanups, s.host.Close)
+
+	s.git, err = gittest.Start(gittest.Options{HostKeys: hostKeys, Authorized: authorized, Brownout: true})
+	if err != nil {
 		return err
 	}
+
+	s.cleanups = append(s.cleanups, s.git.Close)
+	s.repo = s.git.Create("cluster.git")
+	s.neutron, err = neutrontest.Start(neutrontest.Options{})
+	if err != nil {
+		return err
+	}
+
 	s.cleanups = append(s.cleanups, s.neutron.Close)
 	return nil
 }
@@ -114,10 +137,12 @@ func throwawayKey() (ssh.Signer, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+
 	block, err := ssh.MarshalPrivateKey(key, "")
 	if err != nil {
 		return nil, nil, err
 	}
+
 	signer, err := ssh.NewSignerFromKey(key)
 	return signer, pem.EncodeToMemory(block), err
 }

@@ -153,3 +153,26 @@ func TestCtrlCWhileWaiting(t *testing.T) {
 		t.Errorf("it ended with %v: %s", err, &stderr)
 	}
 }
+
+func TestSSHConfig(t *testing.T) {
+	program, publicKey := prepare(t)
+	host := sshd.Start(t, sshd.Options{Authorized: publicKey, HostKeys: []string{"ed25519"}})
+	repo, keyDir, here := filepath.Join(host.Dir, "cluster.git"), filepath.Join(host.Dir, "eyaml"), must(os.Getwd())
+	sshd.Run(t, "git", "init", "--bare", "--initial-branch", "main", repo)
+	sshd.Run(t, "openssl", "genrsa", "-out", "eyaml.pem", "2048")
+	write("known_hosts", host.KnownHosts)
+	write("secret", secret)
+	write("ssh_config", fmt.Sprintf("Host node\n HostName 127.0.0.1\n Port %s\n User root\n IdentityFile %s/id_rsa\n UserKnownHostsFile %[2]s/known_hosts\n", host.Port, here))
+	write("bootstrap.yaml", fmt.Sprintf(`
+ssh: {ssh_config_file: ssh_config}
+hosts: [{address: node, key_dir: %q}]
+eyaml: {key_file: eyaml.pem, secret_name: "db::password", secret_file: secret, git_path: common.eyaml}
+git: {url: "node:%s", branch: main, author_name: bootstrap, author_email: bootstrap@example.org}
+`, keyDir, repo))
+
+	sshd.Run(t, program, "bootstrap.yaml")
+	must(os.Stat(filepath.Join(keyDir, "private_key.pkcs7.pem")))
+	if got := sshd.Run(t, "git", "--git-dir", repo, "show", "main:common.eyaml"); !strings.HasPrefix(got, "db::password: ENC[") {
+		t.Errorf("the repository holds %q", got)
+	}
+}
