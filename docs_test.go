@@ -25,7 +25,7 @@ const snippetImports = `bytes cmp context errors fmt io io/fs log log/slog maps 
 	./secgroups ./secgroups/secgroupstest ./machineconfig ./machineconfig/cluster ./machineconfig/cluster/clustertest`
 
 func pages() []string {
-	return append(must(filepath.Glob("docs/*.md")), "README.md", "CONTRIBUTING.md")
+	return append(must(filepath.Glob("docs/*.md")), must(filepath.Glob("*.md"))...)
 }
 
 // importsOf returns the import lines that code needs.
@@ -67,7 +67,8 @@ func TestLinksLeadSomewhere(t *testing.T) {
 	}
 }
 
-func TestSnippetsCompile(t *testing.T) {
+// The snippets guard the names that the docs show. Those that are tests run too.
+func TestSnippets(t *testing.T) {
 	for _, page := range pages() {
 		var code string
 		for _, snippet := range regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllSubmatch(must(os.ReadFile(page)), -1) {
@@ -76,9 +77,14 @@ func TestSnippetsCompile(t *testing.T) {
 		if code == "" {
 			continue
 		}
-		file := filepath.Join(t.TempDir(), "snippets.go")
-		must(0, os.WriteFile(file, []byte("package snippets\n"+importsOf(t, page, code)+code), 0o600))
-		if out, err := exec.Command("go", "build", file).CombinedOutput(); err != nil {
+
+		command := []string{"build", filepath.Join(t.TempDir(), "snippets.go")}
+		if strings.Contains(code, "func Test") {
+			command = []string{"test", filepath.Join(t.TempDir(), "snippets_test.go")}
+		}
+
+		must(0, os.WriteFile(command[1], []byte("package snippets\n"+importsOf(t, page, code)+code), 0o600))
+		if out, err := exec.Command("go", command...).CombinedOutput(); err != nil {
 			t.Errorf("%s: %v\n%s", page, err, out)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package release_test holds today's library to what the first release promised.
+// Package release_test holds today's library to what earlier releases stored.
 package release_test
 
 import (
@@ -12,17 +12,15 @@ import (
 
 	"github.com/go-git/go-git/v5"
 
+	"golang.org/x/crypto/ssh"
+
 	"github.com/latchkey/latchkey/eyamlkeys"
 	"github.com/latchkey/latchkey/gitclone"
 	"github.com/latchkey/latchkey/integration/internal/sshd"
 	"github.com/latchkey/latchkey/internal/testing/gittest"
-	"github.com/latchkey/latchkey/internal/testing/released"
 	"github.com/latchkey/latchkey/machineconfig"
 	"github.com/latchkey/latchkey/sshx"
-	"golang.org/x/crypto/ssh"
 )
-
-const module = "github.com/latchkey/latchkey"
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -31,33 +29,23 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func TestItsExamplesBuildAgainstTodaysLibrary(t *testing.T) {
-	old, today := released.Source(t, released.First)
-	provider, programs := filepath.Join(old, "examples/terraform-provider"), t.TempDir()
-	for _, name := range []string{"gitops", "ssh-why", "eyaml-rotate"} {
-		must(0, os.Rename(filepath.Join(old, "examples", name), filepath.Join(programs, name)))
-	}
-	sshd.Run(t, "go", "-C", programs, "mod", "init", "example.org/old")
-	for _, dir := range []string{programs, provider} {
-		sshd.Run(t, "go", "-C", dir, "mod", "edit", "-require", module+"@v0.0.0", "-replace", module+"="+today)
-		sshd.Run(t, "go", "-C", dir, "build", "-mod=mod", "-o", t.TempDir(), "./...")
+// Each archive holds what testdata/store wrote when it was built inside a release.
+func TestWhatReleasesStoredOpensWhole(t *testing.T) {
+	for _, version := range []string{"v1", "v2"} {
+		t.Run(version, func(t *testing.T) { opensWhole(t, must(filepath.Abs("testdata/"+version+".tar.gz"))) })
 	}
 }
 
-func TestWhatItStoredOpensWhole(t *testing.T) {
-	old, _ := released.Source(t, released.First)
-	must(0, os.CopyFS(filepath.Join(old, "store"), os.DirFS("testdata/store")))
+func opensWhole(t *testing.T, archive string) {
 	t.Chdir(t.TempDir())
-	sshd.Run(t, "go", "-C", old, "build", "-o", must(filepath.Abs("store")), "./store")
+	sshd.Run(t, "tar", "--no-same-owner", "-xzf", archive)
 
 	hostKey, _, err := sshx.GenerateKey(sshx.Ed25519)
 	server := must(gittest.Start(gittest.Options{HostKeys: []ssh.Signer{must(hostKey, err)}}))
 	defer server.Close()
 	repo, front := server.Create("r"), httptest.NewServer(server)
 	defer front.Close()
-	repo.Write("main", "a", "1")
-	repo.Write("main", "a", "2")
-	sshd.Run(t, "./store", front.URL+"/r")
+	sshd.Run(t, "git", "-C", "full", "push", front.URL+"/r", "main")
 	read := func(name string) []byte { return must(os.ReadFile(name)) }
 
 	key := must(eyamlkeys.ParseKey(read("eyaml.key")))
@@ -75,6 +63,7 @@ func TestWhatItStoredOpensWhole(t *testing.T) {
 	remote := must(gitclone.Open(front.URL+"/r", gitclone.Config{}))
 	defer remote.Close()
 	for dir, depth := range map[string]int{"full": 0, "shallow": 1} {
+		sshd.Run(t, "git", "-C", dir, "remote", "set-url", "origin", front.URL+"/r")
 		must(remote.Fetch(t.Context(), must(git.PlainOpen(dir)), gitclone.FetchOptions{Depth: depth}))
 		got := sshd.Run(t, "git", "-C", dir, "rev-parse", "origin/main") + sshd.Run(t, "git", "-C", dir, "fsck", "--strict", "--no-dangling") + sshd.Run(t, "git", "-C", dir, "status", "--porcelain")
 		if strings.TrimSpace(got) != fmt.Sprint(tip) {

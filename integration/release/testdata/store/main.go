@@ -1,5 +1,5 @@
-// This program is built inside an earlier release. It writes what users store into
-// the working folder, and clones the URL that it is given.
+// This program writes what users store into the working folder, and clones the URL that
+// it is given. Build it inside a release, and pack its folder as the next vN.tar.gz.
 package main
 
 import (
