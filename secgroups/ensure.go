@@ -246,7 +246,14 @@ func (r *run) classify(err error, steps []step) error {
 		return nil
 	}
 
-	err = fmt.Errorf("group %s: %s: %w", label(steps[0].Group, steps[0].GroupID), steps[0].Action, err)
+	what := string(steps[0].Action)
+	if steps[0].Action == AddRule {
+		// Neutron refuses a batch as a whole.
+		for _, s := range steps[:min(len(steps), 5)] {
+			what += fmt.Sprintf(" (%v)", s.Rule)
+		}
+	}
+	err = fmt.Errorf("group %s: %s: %w", label(steps[0].Group, steps[0].GroupID), what, err)
 	namesRemoteID := slices.ContainsFunc(steps, func(s step) bool { return s.Rule.GroupID != "" })
 	switch afterFailedWrite(neutron.Refused(err).Type, neutron.Unsure(err), namesRemoteID) {
 	case giveUp:

@@ -28,7 +28,7 @@ func (p *plan) planRules(base Change, want Group, have neutron.Group, known *ind
 	for i, rule := range want.Rules {
 		resolved, err := resolveRemote(rule, known, remotes)
 		if err != nil {
-			return fmt.Errorf("rule %d: %w", i+1, err)
+			return fmt.Errorf("rule %d (%v): %w", i+1, rule, err)
 		}
 
 		key := resolved.key()

@@ -2,18 +2,17 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/planmodifier"
-	"github.com/hashicorp/terraform-plugin-framework/resource/schema/setplanmodifier"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/latchkey/latchkey/secgroups"
@@ -23,112 +22,184 @@ type attachment struct{ base }
 
 type attachmentModel struct {
 	ServerID types.String `tfsdk:"server_id"`
-	PortIDs  []string     `tfsdk:"port_ids"`
-	GroupIDs []string     `tfsdk:"security_group_ids"`
-	Drifted  []string     `tfsdk:"drifted"`
+	PortIDs  types.Set    `tfsdk:"port_ids"`
+	GroupIDs types.Set    `tfsdk:"security_group_ids"`
+	Drifted  types.Set    `tfsdk:"drifted"`
 }
 
-func (m attachmentModel) of(groupIDs ...string) secgroups.Attachment {
-	return secgroups.Attachment{ServerID: m.ServerID.ValueString(), PortIDs: m.PortIDs, GroupIDs: groupIDs}
+func (m attachmentModel) attachment() secgroups.Attachment {
+	return secgroups.Attachment{ServerID: m.ServerID.ValueString(), PortIDs: knownStrings(m.PortIDs), GroupIDs: knownStrings(m.GroupIDs)}
 }
 
-func newAttachment() resource.Resource { return &attachment{base{name: "security_group_attachment"}} }
+// claims has a key for each group on each port or, if no ports are chosen, on the server.
+func (m attachmentModel) claims() []string {
+	targets := knownStrings(m.PortIDs)
+	if m.PortIDs.IsNull() {
+		targets = []string{m.ServerID.ValueString()}
+	}
+
+	var keys []string
+	for _, target := range targets {
+		for _, group := range knownStrings(m.GroupIDs) {
+			keys = append(keys, membership{Port: target, Group: group}.claim())
+		}
+	}
+
+	return keys
+}
+
+func newAttachment() resource.Resource {
+	return &attachment{base{name: "security_group_attachment"}}
+}
 
 func (*attachment) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	some := []validator.Set{setvalidator.NoNullValues(), setvalidator.SizeAtLeast(1)}
-	resp.Schema.Description = "Security groups on a server or on ports, beside those that they have. A destroy takes these groups off again."
+
+	resp.Schema.Description = "Security groups on a server or on ports, beside those that they have. A change attaches before it detaches. " +
+		"A destroy takes the groups off again, but leaves one that a port had before."
 	resp.Schema.Attributes = map[string]schema.Attribute{
 		"server_id": schema.StringAttribute{
 			Description: "Stands for all of the server's ports.",
-			Optional:    true, PlanModifiers: replaces, Validators: []validator.String{stringvalidator.AtLeastOneOf(path.MatchRoot("port_ids"))},
+			Optional:    true, Validators: []validator.String{stringvalidator.AtLeastOneOf(path.MatchRoot("port_ids"))},
 		},
 		"port_ids": schema.SetAttribute{
 			Description: "Chooses ports. With server_id, they have to be that server's.",
-			Optional:    true, ElementType: types.StringType, Validators: some, PlanModifiers: []planmodifier.Set{setplanmodifier.RequiresReplace()},
+			Optional:    true, ElementType: types.StringType, Validators: some,
 		},
 		"security_group_ids": schema.SetAttribute{Required: true, ElementType: types.StringType, Validators: some, Description: "The project's own groups, or shared ones."},
 		"drifted":            driftedSet("The groups that a port lacks, until an apply attaches them again."),
 	}
 }
 
-func (r *attachment) attach(ctx context.Context, m attachmentModel, diags *diag.Diagnostics) (secgroups.Changes, error) {
-	changes, err := r.groups.Attach(ctx, m.of(m.GroupIDs...))
-	for _, note := range changes.Notes {
-		diags.AddWarning("Port left alone", note)
+func (r *attachment) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	was := decode[attachmentModel](ctx, req.State, &resp.Diagnostics)
+	m := decode[attachmentModel](ctx, tfsdk.State(req.Plan), &resp.Diagnostics)
+	ledger := loadPrivate[ledger](ctx, req.Private, ledgerKey)
+	r.claims.plan(ctx, req, resp, ledger.Token, was.claims(), m.claims())
+	if req.Plan.Raw.IsNull() || req.State.Raw.IsNull() {
+		return
 	}
-	return changes, err
+
+	// Terraform destroys a group before it updates what depends on it, and the group would
+	// still be in use. A replacement's destroy comes first, and it takes off only that group.
+	var leaving []string
+	for _, id := range knownStrings(was.GroupIDs) {
+		if r.claims.isDestroyed(groupClaim(id)) && !slices.Contains(knownStrings(m.GroupIDs), id) {
+			leaving = append(leaving, id)
+		}
+	}
+
+	if leaving != nil {
+		resp.RequiresReplace.Append(root("security_group_ids"))
+		savePrivate(ctx, resp.Private, leavingKey, leaving, &resp.Diagnostics)
+	}
 }
 
-func (r *attachment) detach(ctx context.Context, m attachmentModel, groupIDs []string, diags *diag.Diagnostics) error {
-	if len(groupIDs) == 0 {
-		return nil
+func (r *attachment) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	m := decode[attachmentModel](ctx, req.State, &resp.Diagnostics)
+	if r.pending || resp.Diagnostics.HasError() {
+		return
 	}
-	changes, err := r.groups.Detach(ctx, m.of(groupIDs...))
-	for _, note := range changes.Notes {
-		diags.AddWarning("While detaching the groups", note)
-	}
-	return err
+
+	r.inCloud(ctx, &resp.Diagnostics, "Cannot read the attachment", func(ctx context.Context) error {
+		drifted := []string{}
+		for _, id := range knownStrings(m.GroupIDs) {
+			a := m.attachment()
+			a.GroupIDs = []string{id}
+			a.DryRun = true
+
+			missing, err := r.groups.Attach(ctx, a)
+			impossible := errors.Is(err, secgroups.ErrNotFound) || errors.Is(err, secgroups.ErrPortSecurityOff) || errors.Is(err, secgroups.ErrInvalid)
+			if err != nil && !impossible {
+				return err
+			}
+			if impossible || !missing.Empty() {
+				drifted = append(drifted, id)
+			}
+		}
+
+		return asError(resp.State.SetAttribute(ctx, root("drifted"), drifted))
+	})
 }
 
 func (r *attachment) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	var m attachmentModel
-	if failed(&resp.Diagnostics, req.Plan.Get(ctx, &m)) {
-		return
-	}
-	r.inCloud(ctx, &resp.Diagnostics, "Cannot attach the security groups", func(ctx context.Context) error {
-		changes, err := r.attach(ctx, m, &resp.Diagnostics)
-		if err == nil || !changes.Empty() {
-			resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
-		}
-		return err
+	m := decode[attachmentModel](ctx, tfsdk.State(req.Plan), &resp.Diagnostics)
+	l := ledger{Token: rand.Text()}
+
+	ok := r.inCloud(ctx, &resp.Diagnostics, cannotAttach, func(ctx context.Context) error {
+		return r.attach(ctx, m, nil, &l, &resp.Diagnostics)
 	})
+	if ok || l.Unfinished != nil {
+		if ok {
+			l.Unfinished = nil
+		}
+		m.Drifted = noDrift
+		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+		savePrivate(ctx, resp.Private, ledgerKey, l, &resp.Diagnostics)
+	}
 }
 
 // Update attaches before it detaches, so that access that is still wanted has no gap.
 func (r *attachment) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	var was, m attachmentModel
-	if failed(&resp.Diagnostics, append(req.State.Get(ctx, &was), req.Plan.Get(ctx, &m)...)) {
-		return
-	}
-	old := slices.DeleteFunc(slices.Clone(was.GroupIDs), func(id string) bool { return slices.Contains(m.GroupIDs, id) })
-	r.inCloud(ctx, &resp.Diagnostics, "Cannot attach the security groups", func(ctx context.Context) error {
-		_, err := r.attach(ctx, m, &resp.Diagnostics)
-		if err == nil {
-			err = r.detach(ctx, m, old, &resp.Diagnostics)
-		}
-		if err != nil {
-			m.Drifted, m.GroupIDs = m.GroupIDs, slices.Concat(m.GroupIDs, old) // a port may have any of them
-		}
-		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
-		return err
-	})
-}
+	was := decode[attachmentModel](ctx, req.State, &resp.Diagnostics)
+	m := decode[attachmentModel](ctx, tfsdk.State(req.Plan), &resp.Diagnostics)
+	l := loadPrivate[ledger](ctx, req.Private, ledgerKey)
 
-func (r *attachment) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
-	var m attachmentModel
-	if r.pending || failed(&resp.Diagnostics, req.State.Get(ctx, &m)) {
-		return
-	}
-	r.inCloud(ctx, &resp.Diagnostics, "Cannot read the attachment", func(ctx context.Context) error {
-		m.Drifted = []string{}
-		for _, id := range m.GroupIDs {
-			a := m.of(id)
-			a.DryRun = true
-			missing, err := r.groups.Attach(ctx, a)
-			if err != nil && !errors.Is(err, secgroups.ErrNotFound) && !errors.Is(err, secgroups.ErrPortSecurityOff) {
-				return err
-			}
-			if err != nil || !missing.Empty() {
-				m.Drifted = append(m.Drifted, id)
-			}
+	ok := r.inCloud(ctx, &resp.Diagnostics, cannotAttach, func(ctx context.Context) error {
+		owned, err := r.owned(ctx, was, &l)
+		if err != nil {
+			return err
 		}
-		return asError(resp.State.Set(ctx, m))
+		if err := r.attach(ctx, m, owned, &l, &resp.Diagnostics); err != nil {
+			return err
+		}
+
+		unwanted := slices.DeleteFunc(owned, func(ms membership) bool {
+			_, claimed := r.claims.claimant(ms.claim())
+			return claimed
+		})
+
+		return r.detach(ctx, unwanted, &resp.Diagnostics)
 	})
+
+	if ok {
+		l.Unfinished = nil
+		m.Drifted = noDrift
+	} else {
+		m = was
+		m.Drifted = was.GroupIDs
+	}
+
+	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
+	savePrivate(ctx, resp.Private, ledgerKey, l, &resp.Diagnostics)
 }
 
 func (r *attachment) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	var m attachmentModel
-	if !failed(&resp.Diagnostics, req.State.Get(ctx, &m)) {
-		r.inCloud(ctx, &resp.Diagnostics, "Cannot detach the security groups", func(ctx context.Context) error { return r.detach(ctx, m, m.GroupIDs, &resp.Diagnostics) })
-	}
+	m := decode[attachmentModel](ctx, req.State, &resp.Diagnostics)
+	l := loadPrivate[ledger](ctx, req.Private, ledgerKey)
+	leaving := loadPrivate[[]string](ctx, req.Private, leavingKey)
+	takenOver := r.claims.takenOver(ctx, req.Private)
+
+	r.inCloud(ctx, &resp.Diagnostics, "Cannot detach the security groups", func(ctx context.Context) error {
+		owned, err := r.owned(ctx, m, &l)
+		if err != nil {
+			return err
+		}
+
+		var unwanted []membership
+		for _, ms := range owned {
+			onServer := membership{Port: m.ServerID.ValueString(), Group: ms.Group}
+
+			switch {
+			case takenOver(ms.claim()) || m.PortIDs.IsNull() && takenOver(onServer.claim()):
+				r.handOver(ctx, ms, l)
+			case leaving != nil && !slices.Contains(leaving, ms.Group):
+				r.claims.claim("", ms.bequest())
+			default:
+				unwanted = append(unwanted, ms)
+			}
+		}
+
+		return r.detach(ctx, unwanted, &resp.Diagnostics)
+	})
 }

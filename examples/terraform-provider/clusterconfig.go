@@ -61,10 +61,12 @@ func (s *settings) live(ctx context.Context, name string) (*machineconfig.Machin
 	if s.cluster == nil {
 		return nil, unset("kubernetes_config_path or kubernetes_host")
 	}
+
 	config, err := s.cluster.Get(ctx, name)
 	if errors.Is(err, cluster.ErrNotFound) {
 		return nil, nil
 	}
+
 	return config, err
 }
 
@@ -82,23 +84,33 @@ func (r *clusterConfig[M]) steps(ctx context.Context, prior, want tfsdk.State) (
 		if attributes.Raw.IsNull() {
 			return nil, nil
 		}
-		m, err := decode[M](ctx, attributes)
+
+		var m M
+		err := asError(attributes.Get(ctx, &m))
 		if err != nil {
 			return nil, err
 		}
+
 		w := new(write)
-		if w.name, err = m.name(); err != nil || store != nil && store.name == w.name {
+		w.name, err = m.name()
+		if err != nil || store != nil && store.name == w.name {
 			return nil, err
 		}
+
 		live, err := r.live(ctx, w.name)
-		if w.exists = live != nil; err == nil {
+		w.exists = live != nil
+		if err == nil {
 			w.config, err = outcome(m, live)
 		}
+
 		return w, err
 	}
-	if store, err = step(want, M.wanted); err == nil {
+
+	store, err = step(want, M.wanted)
+	if err == nil {
 		remove, err = step(prior, M.remainder)
 	}
+
 	return store, remove, err
 }
 
@@ -117,6 +129,7 @@ func (r *clusterConfig[M]) preview(ctx context.Context, store, remove *write, wa
 		if w == nil {
 			continue
 		}
+
 		changes, err := r.carryOut(ctx, w, true)
 		if err != nil && !errors.Is(err, machineconfig.ErrLastKey) {
 			return err
@@ -124,12 +137,15 @@ func (r *clusterConfig[M]) preview(ctx context.Context, store, remove *write, wa
 		if w == store && slices.ContainsFunc(w.config.Keys(), machineconfig.Key.Usable) {
 			keyed = changes.Pools
 		}
+
 		for _, p := range changes.Previews {
 			switch {
 			case len(p.Refusals) > 0:
 				return fmt.Errorf("pool %s would not take the change:\n%v", p.Role, p)
 			case p.Lockout && (w == store || !slices.Contains(keyed, string(p.Role))):
 				return fmt.Errorf("pool %s: %w; add another key in an apply of its own, or let go of this config with `tofu state rm`", p.Role, machineconfig.ErrLastKey)
+			case p.RebootUnknown != "":
+				warnings.AddAttributeWarning(root(r.subject), fmt.Sprintf("Pool %s may reboot", p.Role), p.String())
 			case p.Reboot:
 				warnings.AddAttributeWarning(root(r.subject), fmt.Sprintf("Pool %s will reboot", p.Role), p.String())
 			case len(p.Warnings) > 0:
@@ -137,6 +153,7 @@ func (r *clusterConfig[M]) preview(ctx context.Context, store, remove *write, wa
 			}
 		}
 	}
+
 	return nil
 }
 
@@ -145,13 +162,17 @@ func (r *clusterConfig[M]) ModifyPlan(ctx context.Context, req resource.ModifyPl
 	if req.Plan.Raw.Equal(req.State.Raw) || !req.Config.Raw.IsFullyKnown() || r.pending && r.cluster == nil {
 		return
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
+
 	store, remove, err := r.steps(ctx, req.State, tfsdk.State(req.Plan))
 	if err == nil {
 		err = cmp.Or(r.preview(ctx, store, remove, &resp.Diagnostics), r.warnOfOtherCopies(ctx, store, remove, &resp.Diagnostics))
 	}
-	if report(&resp.Diagnostics, "The change is refused", at(root(r.subject), err)); err == nil && store != nil {
+
+	report(&resp.Diagnostics, "The change is refused", at(root(r.subject), err))
+	if err == nil && store != nil {
 		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, root("id"), store.name)...)
 	}
 }
@@ -159,23 +180,27 @@ func (r *clusterConfig[M]) ModifyPlan(ctx context.Context, req resource.ModifyPl
 // warnOfOtherCopies names the keys that leave this config, and still open nodes through another.
 func (r *clusterConfig[M]) warnOfOtherCopies(ctx context.Context, store, remove *write, warnings *diag.Diagnostics) error {
 	configs, err := r.cluster.List(ctx)
-	leaving, ours := map[string]bool{}, map[string]bool{}
+	leaving := map[string]bool{}
+	ours := map[string]bool{}
 	for _, w := range []*write{remove, store} {
 		if w == nil {
 			continue
 		}
+
 		ours[w.name] = true
 		if i := slices.IndexFunc(configs, func(c *machineconfig.MachineConfig) bool { return c.Name() == w.name }); i >= 0 {
 			for _, key := range configs[i].Keys() {
 				leaving[key.Fingerprint] = key.Fingerprint != ""
 			}
 		}
+
 		if w.config != nil {
 			for _, key := range w.config.Keys() {
 				delete(leaving, key.Fingerprint)
 			}
 		}
 	}
+
 	for _, config := range configs {
 		for _, key := range config.Keys() {
 			// The operator's rendered configs have no role.
@@ -185,6 +210,7 @@ func (r *clusterConfig[M]) warnOfOtherCopies(ctx context.Context, store, remove 
 			}
 		}
 	}
+
 	return err
 }
 
@@ -193,18 +219,23 @@ func (r *clusterConfig[M]) Read(ctx context.Context, req resource.ReadRequest, r
 	if r.pending || failed(&resp.Diagnostics, req.State.Get(ctx, &m)) {
 		return
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
+
 	live, err := r.live(ctx, m.rollout().ID.ValueString())
 	if err == nil && live == nil {
 		resp.State.RemoveResource(ctx)
 		return
 	}
+
 	var now configModel
 	if err == nil {
 		now, err = m.refreshed(live)
 	}
-	if report(&resp.Diagnostics, "Cannot read the MachineConfig", err); err == nil {
+
+	report(&resp.Diagnostics, "Cannot read the MachineConfig", err)
+	if err == nil {
 		resp.Diagnostics.Append(resp.State.Set(ctx, now)...)
 	}
 }

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 )
 
 var root = path.Root
@@ -29,13 +32,41 @@ func at(p path.Path, err error) error {
 }
 
 // report adds err, which may be nil, to diags. The library's errors name the
-// remedy and hold no secret, so they are shown as they are.
+// remedy and hold no secret.
 func report(diags *diag.Diagnostics, summary string, err error) {
 	if e, ok := errors.AsType[attributeError](err); ok {
-		diags.AddAttributeError(e.path, summary, err.Error())
+		diags.AddAttributeError(e.path, summary, explain(err))
 	} else if err != nil {
-		diags.AddError(summary, err.Error())
+		diags.AddError(summary, explain(err))
 	}
+}
+
+// attributeNames turns the Go names in the library's advice into those that a user can set.
+var attributeNames = strings.NewReplacer(
+	"Config.SudoPassword", "the provider's sudo_password",
+	"Config.User", "ssh_user",
+	"Config.SSH", "git_private_key",
+	"Options.Sudo", "sudo = true",
+	"Options.Owner", "owner",
+	"Options.ProjectID", "openstack_project_id",
+	"Options.Release", "kubernetes_openshift_release",
+)
+
+// libraryOnlyAdvice matches advice to set a field that no attribute stands for.
+var libraryOnlyAdvice = regexp.MustCompile(`(, or|;| or)[^;,\n]*\b\w*(Config|Options|Change|Command)\.[A-Z]\w+[^;\n]*`)
+
+func explain(err error) string {
+	return libraryOnlyAdvice.ReplaceAllString(attributeNames.Replace(err.Error()), "")
+}
+
+// decode reads attributes into a model. Null attributes give the zero model.
+func decode[M any](ctx context.Context, attributes tfsdk.State, diags *diag.Diagnostics) M {
+	var m M
+	if !attributes.Raw.IsNull() {
+		diags.Append(attributes.Get(ctx, &m)...)
+	}
+
+	return m
 }
 
 // asError turns the framework's diagnostics into one error, or nil.

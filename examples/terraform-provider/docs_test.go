@@ -36,6 +36,7 @@ func TestPagesAreCurrentAndTheirSnippetsValid(t *testing.T) {
 	}
 	w.Configure(snippets...)
 	w.Write("known_hosts", "")
+	w.Write("common.eyaml", "")
 	w.Write("authorized_keys", newKey().AuthorizedKey())
 	w.Write("private_key.pkcs7.pem", string(must(eyamlkeys.GenerateKey()).PrivateKeyPEM()))
 	w.Raw("validate")

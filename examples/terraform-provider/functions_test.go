@@ -40,3 +40,26 @@ func TestFunctions(t *testing.T) {
 	})
 	w.Hides(string(eyaml.PrivateKeyPEM()), node.file)
 }
+
+func TestTheCertificateFitsExistingValues(t *testing.T) {
+	w := workspace(t)
+	key := must(eyamlkeys.GenerateKey())
+	named := must(key.CertificateWith(eyamlkeys.CertificateOptions{CommonName: "site"}))
+	w.Write("key", string(key.PrivateKeyPEM()))
+	w.Write("plain", "a: 1\n")
+	for name, certificate := range map[string]*eyamlkeys.Certificate{"named": named, "usual": key.Certificate(), "foreign": must(eyamlkeys.GenerateKey()).Certificate()} {
+		w.Write(name, "a: "+must(certificate.Encrypt([]byte("x")))+"\n")
+	}
+	call := func(files string) {
+		w.Configure(`output "c" { value = provider::latchkey::eyaml_certificate(file("key"), ` + files + `) }`)
+	}
+
+	call(`file("plain"), file("named")`)
+	w.Apply()
+	equal(t, "the certificate", w.Output("c"), string(named.PEM()))
+
+	call(`file("named"), file("usual")`)
+	w.Refuses(map[string]string{"": "no one certificate fits both"})
+	call(`file("foreign")`)
+	w.Refuses(map[string]string{"": "wrong key"})
+}

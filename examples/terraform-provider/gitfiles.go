@@ -14,24 +14,25 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
 	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
-	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
-	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/latchkey/latchkey/gitclone"
 )
 
 type gitModel struct {
-	fileSetModel
-	URL         string `tfsdk:"url"`
-	Branch      string `tfsdk:"branch"`
-	Message     string `tfsdk:"message"`
-	AuthorName  string `tfsdk:"author_name"`
-	AuthorEmail string `tfsdk:"author_email"`
+	Files     types.Map  `tfsdk:"files"`
+	Overwrite types.Bool `tfsdk:"overwrite"`
+	Drifted   types.Set  `tfsdk:"drifted"`
+
+	URL         types.String `tfsdk:"url"`
+	Branch      types.String `tfsdk:"branch"`
+	Message     types.String `tfsdk:"message"`
+	AuthorName  types.String `tfsdk:"author_name"`
+	AuthorEmail types.String `tfsdk:"author_email"`
 
 	BaseBranch types.String `tfsdk:"base_branch"`
 	Sign       types.Bool   `tfsdk:"sign"`
@@ -39,7 +40,13 @@ type gitModel struct {
 	Hash       types.String `tfsdk:"commit"`
 }
 
+type gitFiles struct{ base }
+
 func newGitFiles() resource.Resource {
+	return &gitFiles{base{name: "git_files"}}
+}
+
+func (*gitFiles) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	withDefault := func(about, value, pattern, rule string) schema.Attribute {
 		return schema.StringAttribute{
 			Description: fmt.Sprintf("%s The default is %q.", about, value),
@@ -47,8 +54,9 @@ func newGitFiles() resource.Resource {
 			Validators: []validator.String{stringvalidator.RegexMatches(regexp.MustCompile(pattern), rule)},
 		}
 	}
+
 	const ident, identRule = `^[^<>\s][^<>\r\n]*$`, "must be one line without < or >"
-	return &fileSet[string]{base: base{name: "git_files"}, open: openBranch, schema: schema.Schema{
+	resp.Schema = schema.Schema{
 		Description: "Files on a Git branch. Each change is one commit.",
 		Attributes: map[string]schema.Attribute{
 			"url": schema.StringAttribute{Required: true, PlanModifiers: replaces, Description: "An SSH or HTTP(S) URL."},
@@ -72,8 +80,10 @@ func newGitFiles() resource.Resource {
 			"message":      withDefault("The commits' message.", "Update files from Terraform", `\S`, "must not be blank"),
 			"author_name":  withDefault("The commits' author.", "Terraform", ident, identRule),
 			"author_email": withDefault("The author's address.", "terraform@localhost", ident, identRule),
+			"overwrite":    overwriteAttribute,
+			"drifted":      driftedPaths,
 		},
-	}}
+	}
 }
 
 func branchName(s string) error {
@@ -86,38 +96,35 @@ func branchName(s string) error {
 type branch struct {
 	*gitclone.Remote
 	gitModel
-	sign func(io.Reader) ([]byte, error)
-	tip  plumbing.Hash // as last seen or made
+	bastion *bastion // nil without one
+	sign    func(io.Reader) ([]byte, error)
+	tip     plumbing.Hash // as last seen or made
 }
 
-func openBranch(ctx context.Context, s *settings, attributes, _ tfsdk.State) (place[string], error) {
-	m, err := decode[gitModel](ctx, attributes)
-	if err != nil {
-		return nil, err
-	}
-	b, config := &branch{gitModel: m}, s.git
+func (s *settings) openBranch(ctx context.Context, m gitModel) (*branch, error) {
+	b := &branch{gitModel: m}
+	config := s.git
+
 	if m.Sign.ValueBool() {
 		if s.gitSigner == nil {
 			return nil, at(root("sign"), unset("git_signing_private_key or git_private_key"))
 		}
 		b.sign = gitclone.SignSSH(s.gitSigner)
 	}
-	if m.ViaBastion.ValueBool() {
-		if s.bastion == nil {
-			return nil, at(root("via_bastion"), unset("bastion_address"))
-		}
-		config.SSH.DialContext, config.HTTP.DialContext = s.bastion, s.bastion
-	}
-	b.Remote, err = gitclone.Open(m.URL, config)
-	return b, at(root("url"), err)
-}
 
-func (b *branch) leave(s *settings) {
-	if b.ViaBastion.ValueBool() {
-		s.release(b.Remote)
-	} else {
-		b.Close()
+	var err error
+	if m.ViaBastion.ValueBool() {
+		b.bastion, err = s.ssh.bastionFor(ctx, connection{}, s.ssh.given, "", false)
+		if b.bastion == nil {
+			return nil, at(root("via_bastion"), cmp.Or(err, unset("bastion_address")))
+		}
+		config.SSH.DialContext = b.bastion.dial
+		config.HTTP.DialContext = b.bastion.dial
 	}
+
+	b.Remote, err = gitclone.Open(m.URL.ValueString(), config)
+
+	return b, at(root("url"), err)
 }
 
 // fullName keeps a tag from standing in for a missing branch.
@@ -127,27 +134,24 @@ func (b *branch) inspect(ctx context.Context, paths []string, held map[string]st
 	if len(paths) == 0 {
 		return nil, nil // Read would fetch every file
 	}
-	snapshot, err := b.Read(ctx, fullName(b.Branch), paths...)
+
+	snapshot, err := b.Read(ctx, fullName(b.Branch.ValueString()), paths...)
 	if errors.Is(err, gitclone.ErrRefNotFound) && !b.BaseBranch.IsNull() {
 		snapshot, err = b.Read(ctx, fullName(b.BaseBranch.ValueString()), paths...)
 	}
 	if errors.Is(err, gitclone.ErrRefNotFound) {
 		return nil, nil
 	}
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil // the files that exist have come with it
+	}
+
 	b.tip = snapshot.Commit
+
 	return compare(snapshot, held), blameGit(err)
 }
 
-// record leaves a known hash alone, so that others' commits are no change to what depends on it.
-func (b *branch) record(ctx context.Context, state *tfsdk.State) diag.Diagnostics {
-	if b.Hash.ValueString() == "" {
-		if b.Hash = types.StringNull(); !b.tip.IsZero() {
-			b.Hash = types.StringValue(b.tip.String())
-		}
-	}
-	return state.SetAttribute(ctx, root("commit"), b.Hash)
-}
-
+// compare adopts nothing: a new branch starts with the default branch's files, which are someone else's.
 func compare(snapshot gitclone.Snapshot, held map[string]string) map[string]condition {
 	found := map[string]condition{}
 	for path, f := range snapshot.Files {
@@ -156,6 +160,7 @@ func compare(snapshot gitclone.Snapshot, held map[string]string) map[string]cond
 			found[path] = intact
 		}
 	}
+
 	return found
 }
 
@@ -165,33 +170,38 @@ func (b *branch) carryOut(ctx context.Context, e *edit[string]) error {
 	if len(e.paths()) == 0 {
 		return nil
 	}
+
 	var base string
 	if !b.BaseBranch.IsNull() && len(e.want) > 0 { // a destroy revives no branch
 		base = fullName(b.BaseBranch.ValueString())
 	}
+
 	var refusal error
-	result, err := b.Edit(ctx, fullName(b.Branch), e.paths(), func(now gitclone.Snapshot) (change gitclone.Change, _ error) {
+	result, err := b.Edit(ctx, fullName(b.Branch.ValueString()), e.paths(), func(now gitclone.Snapshot) (change gitclone.Change, _ error) {
 		// A refusal is no error yet: these may be the default branch's files, and not the base's.
-		if refusal = e.decide(compare(now, e.held)); refusal == nil {
+		refusal = e.decide(compare(now, e.held))
+		if refusal == nil {
 			change = b.change(now, e)
 		}
-		change.Base, b.tip = base, now.Commit
+		change.Base = base
+		b.tip = now.Commit
 		return change, nil
 	})
 	if err := cmp.Or(blameGit(err), refusal); err != nil {
 		return err
 	}
+
 	b.tip = cmp.Or(result.Commit, b.tip)
 	if result.Commit.IsZero() {
 		e.leave = nil // the branch is gone, and those were another branch's files
 	}
-	e.held = e.want
+
 	return nil
 }
 
 func (b *branch) change(now gitclone.Snapshot, e *edit[string]) gitclone.Change {
 	change := gitclone.Change{
-		Message: b.Message, Author: object.Signature{Name: b.AuthorName, Email: b.AuthorEmail},
+		Message: b.Message.ValueString(), Author: object.Signature{Name: b.AuthorName.ValueString(), Email: b.AuthorEmail.ValueString()},
 		Write: map[string][]byte{}, Modes: map[string]fs.FileMode{}, Delete: e.remove, Sign: b.sign,
 	}
 	for path, content := range e.want {
@@ -200,6 +210,7 @@ func (b *branch) change(now gitclone.Snapshot, e *edit[string]) gitclone.Change 
 			change.Modes[path] = 0o644
 		}
 	}
+
 	return change
 }
 
@@ -211,5 +222,6 @@ func blameGit(err error) error {
 	case rejected || errors.Is(err, gitclone.ErrConflict):
 		return at(root("branch"), err)
 	}
+
 	return at(root("url"), err)
 }

@@ -195,3 +195,11 @@ func TestGitFilesAsAProposal(t *testing.T) {
 	f.manage("main", "via_bastion = true", `{ b = "1" }`)
 	f.Refuses(map[string]string{"via_bastion = «": "needs bastion_address"})
 }
+
+func TestAGitReplacementKeepsTheFiles(t *testing.T) {
+	f := newFleet(t)
+	f.manage("main", createFirst+"overwrite = true", `{ a = "1" }`)
+	f.Apply("create " + gitResource)
+	f.Run("apply", "-auto-approve", "-replace="+gitResource)
+	f.holds("main", "a:1")
+}

@@ -46,24 +46,29 @@ func (d *groupCheck) Read(ctx context.Context, req datasource.ReadRequest, resp 
 	if failed(&resp.Diagnostics, req.Config.Get(ctx, &m)) {
 		return
 	}
+
 	const summary = "Cannot check the security groups"
 	if d.pending && d.groups == nil {
 		report(&resp.Diagnostics, summary, errors.New("the provider's OpenStack settings are not known yet; add depends_on for what they come from"))
 		return
 	}
+
 	d.inCloud(ctx, &resp.Diagnostics, summary, func(ctx context.Context) error {
-		wanted, err := exactly("", m.Rules)
+		wanted, err := parseRules(m.Rules)
 		if err != nil {
 			return at(root("rules"), err)
 		}
-		found, err := d.groups.Check(ctx, m.Host, wanted.Rules...)
+
+		found, err := d.groups.Check(ctx, m.Host, wanted...)
 		if err != nil {
 			return at(root("host"), err)
 		}
 		if !found.OK() && m.FailIfClosed.ValueBool() {
-			resp.Diagnostics.AddAttributeError(root("host"), "The host is closed", found.String())
+			resp.Diagnostics.AddAttributeError(root("host"), "The host is not known to be open", found.String())
 		}
-		m.OK, m.Report = types.BoolValue(found.OK()), types.StringValue(found.String())
+
+		m.OK = types.BoolValue(found.OK())
+		m.Report = types.StringValue(found.String())
 		return asError(resp.State.Set(ctx, m))
 	})
 }

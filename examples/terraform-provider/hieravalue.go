@@ -40,16 +40,19 @@ func (r *hieraValue) encrypt(m hieraModel, existing string) (string, error) {
 	if r.eyaml == nil {
 		return "", unset("eyaml_private_key")
 	}
+
 	certificate := r.eyaml.Certificate()
 	if !m.Certificate.IsNull() {
 		var err error
-		if certificate, err = eyamlkeys.ParseCertificate([]byte(m.Certificate.ValueString())); err != nil {
+		certificate, err = eyamlkeys.ParseCertificate([]byte(m.Certificate.ValueString()))
+		if err != nil {
 			return "", at(root("certificate"), err)
 		}
 		if !r.eyaml.Matches(certificate) {
 			return "", at(root("certificate"), errors.New("it is not a certificate of the provider's eyaml_private_key"))
 		}
 	}
+
 	value, err := certificate.EncryptWith([]byte(m.Plaintext.ValueString()), eyamlkeys.EncryptOptions{Existing: existing, Key: r.eyaml, Verbatim: true})
 	return value, at(root("plaintext_wo"), err)
 }
@@ -61,6 +64,7 @@ func (r *hieraValue) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 		failed(&resp.Diagnostics, req.State.GetAttribute(ctx, root("value"), &existing)) {
 		return
 	}
+
 	// A new value is random, so the plan cannot name it.
 	planned := types.StringUnknown()
 	if !r.pending && req.Config.Raw.IsFullyKnown() {
@@ -70,6 +74,7 @@ func (r *hieraValue) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequ
 			planned = existing
 		}
 	}
+
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, root("value"), planned)...)
 }
 
@@ -90,8 +95,10 @@ func (r *hieraValue) store(ctx context.Context, config tfsdk.Config, existing st
 	if failed(diags, config.Get(ctx, &m)) {
 		return
 	}
+
 	value, err := r.encrypt(m, existing)
-	if report(diags, "Cannot encrypt the value", err); err == nil {
+	report(diags, "Cannot encrypt the value", err)
+	if err == nil {
 		diags.Append(state.Set(ctx, hieraModel{Certificate: m.Certificate, Value: types.StringValue(value)})...)
 	}
 }

@@ -2,157 +2,170 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"slices"
+	"strings"
 
-	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
-	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
-	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
 )
 
-// hostFiles adds to a fileSet what only a host has: its key, and write-only content.
-type hostFiles struct{ fileSet[hostFile] }
+type hostFiles struct{ base }
 
-type hostModel struct {
-	fileSetModel
+type hostFilesModel struct {
 	hostLogin
+	Files     types.Map  `tfsdk:"files"`
+	Triggers  types.Map  `tfsdk:"triggers"`
+	Overwrite types.Bool `tfsdk:"overwrite"`
+	Drifted   types.Set  `tfsdk:"drifted"`
 }
+
+// place names the host among claims. Private addresses repeat behind different bastions.
+func (m hostFilesModel) place(ctx context.Context) string {
+	return m.Address.ValueString() + " via " + m.connection(ctx).BastionAddress.ValueString()
+}
+
+// writeOnlyLoginKey names the private state which says that a refresh has no key to log in with.
+const writeOnlyLoginKey = "writeOnlyLogin"
 
 func newHostFiles() resource.Resource {
-	isBase64 := []validator.String{onElement{parses(parseBase64)}}
-	return &hostFiles{fileSet[hostFile]{base: base{name: "host_files"}, open: openHost, schema: schema.Schema{
-		Description: "Files on a host, written over SSH through the provider's bastion.",
-		Attributes: withHostLogin(map[string]schema.Attribute{
-			"files": schema.MapNestedAttribute{
-				Description: "The files, by absolute path. Each has one of the four kinds of content.",
-				Required:    true, Validators: []validator.Map{mapvalidator.NoNullValues(), mapvalidator.KeysAre(check(plainPath))},
-				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-					"content":           schema.StringAttribute{Optional: true, Description: "Text."},
-					"content_base64":    schema.StringAttribute{Optional: true, Validators: isBase64, Description: "Any bytes."},
-					"content_wo":        schema.StringAttribute{Optional: true, WriteOnly: true, Description: "Secret text, which is in no plan and no state."},
-					"content_base64_wo": schema.StringAttribute{Optional: true, WriteOnly: true, Validators: isBase64, Description: "Secret bytes."},
-					"content_hash":      schema.StringAttribute{Computed: true, Description: "A salted hash of secret content, by which a change of it shows."},
-					"mode":              schema.StringAttribute{Optional: true, Validators: []validator.String{onElement{parses(parseMode)}}, Description: `The default is "0600".`},
-					"owner":             schema.StringAttribute{Optional: true, Description: "user or user:group. It usually takes sudo. Without it, the owner is not managed."},
-				}},
-			},
-		}),
-	}}}
+	return &hostFiles{base{name: "host_files"}}
 }
 
-// knownFiles returns those of the files that are known as objects. Their attributes may still be unknown.
-func knownFiles(ctx context.Context, attributes tfsdk.State, diags *diag.Diagnostics) map[string]hostFile {
-	var all types.Map
-	diags.Append(attributes.GetAttribute(ctx, root("files"), &all)...)
-	files := map[string]hostFile{}
-	for path, element := range all.Elements() {
-		if object, ok := element.(types.Object); ok && !object.IsNull() && !object.IsUnknown() {
-			var f hostFile
-			diags.Append(object.As(ctx, &f, basetypes.ObjectAsOptions{})...)
-			files[path] = f
-		}
-	}
-	return files
+func (*hostFiles) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	files := hostFilesAttribute("The files, by absolute path.", absolutePath)
+	files.Required = true
+
+	resp.Schema.Description = "Files on a host, written over SSH. A host that cannot be reached is a warning at refresh and destroy. " +
+		"Import it by the host's address and the files' paths, with commas between."
+	resp.Schema.Attributes = withHostLogin(nil, map[string]schema.Attribute{
+		"files":     files,
+		"overwrite": overwriteAttribute,
+		"drifted":   driftedPaths,
+		"triggers": schema.MapAttribute{
+			Description: "Values whose change means a new host, such as the server's ID. The files are then written again, " +
+				"and accept_new_host_key learns the keys anew.",
+			Optional: true, ElementType: types.StringType,
+		},
+	})
 }
 
 func (*hostFiles) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
-	for path, f := range knownFiles(ctx, tfsdk.State(req.Config), &resp.Diagnostics) {
-		set, unknown := 0, 0
-		for _, content := range []types.String{f.Content, f.ContentBase64, f.ContentWO, f.ContentBase64WO} {
-			if content.IsUnknown() {
-				unknown++
-			} else if !content.IsNull() {
-				set++
-			}
-		}
-		if set > 1 || set+unknown == 0 {
-			report(&resp.Diagnostics, "Invalid file", atFile(path, errors.New("a file needs exactly one of content, content_base64, content_wo and content_base64_wo")))
-		}
-	}
-}
-
-// untrustedKey names the private state in which a refresh leaves a failed host key check.
-const untrustedKey = "untrusted"
-
-// Read leaves a key that is not trusted for the plan to report. Only the plan sees
-// the configuration, which may by now name the rebuilt host's key.
-func (r *hostFiles) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
-	var left []byte
-	if err := r.refresh(ctx, req.State, &resp.State); errors.Is(err, errHostKey) {
-		left, _ = json.Marshal(err.Error()) // a string always encodes
-		resp.Diagnostics.AddAttributeWarning(root("address"), "The files were not refreshed", "The host did not prove a trusted key.")
-	} else {
-		report(&resp.Diagnostics, cannotRead, err)
-	}
-	resp.Diagnostics.Append(resp.Private.SetKey(ctx, untrustedKey, left)...)
+	validateFiles(ctx, req.Config, &resp.Diagnostics)
 }
 
 func (r *hostFiles) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	r.reportUntrusted(ctx, req, resp)
+	diags := &resp.Diagnostics
+	was := decode[hostFilesModel](ctx, req.State, diags)
+	configured := decode[hostFilesModel](ctx, tfsdk.State(req.Config), diags)
+	entries := knownFiles(ctx, req.State, diags)
+	held := heldFiles(entries)
+
+	staying := map[string]remoteFile{}
+	for path, f := range held {
+		if configured.Files.Elements()[f.key] != nil {
+			staying[path] = f
+		}
+	}
+
+	r.claims.plan(ctx, req, resp, "", fileClaims(was.place(ctx), held), fileClaims(configured.place(ctx), staying))
 	if req.Plan.Raw.IsNull() {
 		return
 	}
-	held := knownFiles(ctx, req.State, &resp.Diagnostics)
-	for path, f := range knownFiles(ctx, tfsdk.State(req.Config), &resp.Diagnostics) {
-		hash := types.StringUnknown() // the salt is random
-		switch old := held[path]; {
-		case !f.secret():
-			hash = types.StringNull()
-		case !f.ContentWO.IsUnknown() && !f.ContentBase64WO.IsUnknown() && !old.ContentHash.IsNull() && old.holds(f.sum()):
-			hash = old.ContentHash
+
+	planContentHashes(ctx, req, resp)
+	planSources(ctx, req, resp)
+
+	// Only a plan sees a write-only key, so it does the work of the refresh.
+	if configured.SSH.IsUnknown() || configured.connection(ctx).hasWriteOnlyKey() {
+		was.SSH = configured.SSH
+		if !resp.Plan.Raw.Equal(req.State.Raw) || req.Config.Raw.IsFullyKnown() && r.hasDrift(ctx, was, held, diags) {
+			planUpdate(ctx, resp)
+			planSources(ctx, req, resp)
 		}
-		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, root("files").AtMapKey(path).AtName("content_hash"), hash)...)
 	}
-	planHostKey(ctx, req, resp)
+
+	planHostKeys(ctx, req, resp)
 }
 
-func (*hostFiles) reportUntrusted(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	left, _ := req.Private.GetKey(ctx, untrustedKey) // it fails only for a reserved name
-	var message string
-	var was, m hostModel
-	if json.Unmarshal(left, &message) != nil || req.State.Raw.IsNull() || failed(&resp.Diagnostics, req.State.Get(ctx, &was)) {
+func (r *hostFiles) hasDrift(ctx context.Context, m hostFilesModel, held remoteFiles, diags *diag.Diagnostics) bool {
+	found, ok := r.refresh(ctx, &m, held, diags)
+
+	return ok && slices.ContainsFunc(held.paths(), func(path string) bool { return found[path] != intact })
+}
+
+// refresh only warns if it fails, so that one host cannot stop the plan of all the others.
+func (r *hostFiles) refresh(ctx context.Context, m *hostFilesModel, held remoteFiles, diags *diag.Diagnostics) (found map[string]condition, ok bool) {
+	if r.pending || len(held) == 0 {
+		return nil, false
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+
+	h, err := r.logInBriefly(ctx, &m.hostLogin)
+	if err == nil {
+		defer h.release()
+		found, err = h.inspect(ctx, &edit[remoteFile]{held: held}, m.Sudo.ValueBool())
+	}
+
+	if err != nil {
+		diags.AddAttributeWarning(root("address"), "The files were not refreshed", "The state is kept as it is.\n\n"+explain(err))
+	}
+
+	return found, err == nil
+}
+
+func (r *hostFiles) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	diags := &resp.Diagnostics
+	m := decode[hostFilesModel](ctx, req.State, diags)
+	held := heldFiles(knownFiles(ctx, req.State, diags))
+
+	// After an import, the state does not yet say how to log in.
+	imported := slices.ContainsFunc(held.paths(), func(path string) bool { return held[path].entry.imported() })
+	if diags.HasError() || imported || loadPrivate[bool](ctx, req.Private, writeOnlyLoginKey) {
 		return
 	}
-	if !req.Plan.Raw.IsNull() && !failed(&resp.Diagnostics, req.Config.Get(ctx, &m)) {
-		repinned := !m.HostKey.IsNull() && !m.HostKey.Equal(was.HostKey) || m.HostKey.IsNull() == was.HostKeyPinned.ValueBool()
-		if repinned || was.HostKey.IsNull() && m.AcceptNewHostKey.ValueBool() && !was.AcceptNewHostKey.ValueBool() {
-			resp.Diagnostics.Append(resp.Private.SetKey(ctx, untrustedKey, nil)...)
-			return // the update checks the host again, under the new setting
+
+	found, ok := r.refresh(ctx, &m, held, diags)
+	if !ok {
+		return
+	}
+
+	drifted := []string{}
+	for _, path := range held.paths() {
+		switch {
+		case found[path] == absent && held[path].name == ".":
+			delete(held, path)
+		case found[path] != intact:
+			drifted = append(drifted, path)
 		}
 	}
-	resp.Diagnostics.AddAttributeError(root("address"), cannotRead, message)
+
+	diags.Append(resp.State.SetAttribute(ctx, root("files"), held.entries())...)
+	diags.Append(resp.State.SetAttribute(ctx, root("drifted"), drifted)...)
+	m.saveKeys(ctx, &resp.State, diags)
 }
 
-func (r *hostFiles) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
-	if want := withSecrets(ctx, req.Config, req.Plan, &resp.Diagnostics); !resp.Diagnostics.HasError() {
-		r.change(ctx, want, &resp.State, &resp.Diagnostics)
-	}
-}
+// ImportState reads nothing, as a file may hold a secret. The first apply compares
+// the files with the configuration, and writes those that differ.
+func (*hostFiles) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	parts := strings.Split(strings.Replace(req.ID, ":/", ",/", 1), ",")
+	files := map[string]hostFile{}
 
-func (r *hostFiles) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	if want := withSecrets(ctx, req.Config, req.Plan, &resp.Diagnostics); !resp.Diagnostics.HasError() {
-		r.change(ctx, want, &resp.State, &resp.Diagnostics)
-	}
-}
-
-// withSecrets adds to a plan the write-only contents, and their hashes. The
-// framework takes the contents out again before it stores a state.
-func withSecrets(ctx context.Context, config tfsdk.Config, plan tfsdk.Plan, diags *diag.Diagnostics) tfsdk.State {
-	want := tfsdk.State(plan)
-	planned, files := knownFiles(ctx, want, diags), knownFiles(ctx, tfsdk.State(config), diags)
-	for path, f := range files {
-		if f.secret() {
-			if f.ContentHash = planned[path].ContentHash; f.ContentHash.IsUnknown() {
-				f.ContentHash = f.newHash()
-			}
-			files[path] = f
+	for _, path := range parts[1:] {
+		path = strings.TrimSpace(path)
+		if err := absolutePath(path); err != nil {
+			report(&resp.Diagnostics, "Cannot import the files", errors.Join(err, errors.New(`the ID reads like "10.0.0.5,/etc/motd,/etc/issue"`)))
+			return
 		}
+		files[path] = hostFile{SourceHashes: types.MapNull(types.StringType)}
 	}
-	diags.Append(want.SetAttribute(ctx, root("files"), files)...)
-	return want
+
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, root("address"), strings.TrimSpace(parts[0]))...)
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, root("files"), files)...)
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, root("drifted"), noDrift)...)
 }

@@ -117,17 +117,17 @@ func TestHostFiles(t *testing.T) {
 func TestHostFilesOfOthersSurvive(t *testing.T) {
 	s := newSite(t, nil)
 	const a, b, c = `a = { content = "1" }`, `b = { content = "2" }`, `c = { content = "3" }`
-	s.put("b", "2") // having the wanted content does not make it ours
+	s.put("b", "x")
 	s.manage("", a, b)
 	s.Refuses(map[string]string{`/b" = «`: "overwrite = true"})
 	s.Destroy()
-	s.holds("b 600 2")
+	s.holds("b 600 x")
 
 	s.manage("", a)
 	s.Apply("create " + hostResource)
 	s.manage("", b)
 	s.Refuses(map[string]string{`/b" = «`: "overwrite = true"})
-	s.holds("a 600 1", "b 600 2")
+	s.holds("a 600 1", "b 600 x")
 
 	s.put("a", "theirs")
 	s.put("b", "theirs")

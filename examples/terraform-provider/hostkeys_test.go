@@ -15,7 +15,9 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 
 	"github.com/latchkey/latchkey/internal/testing/tofutest"
+	"github.com/latchkey/latchkey/sshx"
 	"github.com/latchkey/latchkey/sshx/sshxtest"
+	"github.com/latchkey/latchkey/sshx/transfer"
 )
 
 // A rebuildable is an address behind which one host can take the place of another.
@@ -25,6 +27,8 @@ type rebuildable struct {
 	key  sshKey
 	addr string
 	now  atomic.Pointer[sshxtest.Server]
+	// dropNext is how many connections to hang up on, as a host that boots does.
+	dropNext atomic.Int32
 }
 
 func startHost(t *testing.T, key sshKey, o sshxtest.Options) *sshxtest.Server {
@@ -52,6 +56,9 @@ func newRebuildable(t *testing.T, o sshxtest.Options, settings string) *rebuilda
 	h := &rebuildable{Workspace: workspace(t), t: t, key: newKey(), addr: l.Addr().String()}
 	h.rebuild(o)
 	serve(t, l, func(conn net.Conn) {
+		if h.dropNext.Add(-1) >= 0 {
+			return
+		}
 		if host, err := net.Dial("tcp", h.now.Load().Addr); err == nil {
 			go func() {
 				_, _ = io.Copy(host, conn) // it ends with the connection
@@ -88,6 +95,16 @@ func (h *rebuildable) holds(path, want string) {
 	equal(h.t, path, strings.TrimSpace(fmt.Sprintf("%s %s", f.Owner, f.Content)), want)
 }
 
+func dial(t *testing.T, s *sshxtest.Server) *sshx.Client {
+	client := must(sshx.Dial(t.Context(), s.Addr, s.Config()))
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func removeFile(t *testing.T, client *sshx.Client, path string) {
+	must(transfer.Remove(t.Context(), client, []string{path}, transfer.Options{}))
+}
+
 const oneFile = `{ "/tmp/a" = { content = "1" } }`
 
 func TestALearnedHostKey(t *testing.T) {
@@ -99,8 +116,10 @@ func TestALearnedHostKey(t *testing.T) {
 	equal(t, "the learned key", h.Output("key"), h.hostKey())
 
 	h.rebuild(sshxtest.Options{})
+	wantWarning(t, h.Plan(), "If the host was rebuilt, put its new line")
+	h.manage("accept_new_host_key = true", `{ "/tmp/a" = { content = "2" } }`)
 	h.Refuses(map[string]string{"address = «": "If the host was rebuilt, put its new line"})
-	equal(t, "a destroy's errors", len(h.Try("destroy", "-auto-approve", "-refresh=false").Errors), 1)
+	h.manage("accept_new_host_key = true", oneFile)
 	equal(t, "logins at the other host", h.now.Load().Logins(), 0)
 
 	h.Write("known_hosts", h.line())
@@ -109,7 +128,7 @@ func TestALearnedHostKey(t *testing.T) {
 	h.holds("/tmp/a", "test:test 1")
 
 	h.Write("known_hosts", "@revoked * "+h.hostKey()+"\n")
-	h.Refuses(map[string]string{"address = «": "revoked"})
+	wantWarning(t, h.Plan(), "revoked")
 
 	// The host has left ssh_known_hosts, and its resource the configuration.
 	h.Write("known_hosts", "")
@@ -127,7 +146,7 @@ func TestAGivenHostKey(t *testing.T) {
 
 	h.rebuild(sshxtest.Options{})
 	h.Write("known_hosts", h.line()) // a given key comes first
-	h.Refuses(map[string]string{"address = «": "set host_key to its new key"})
+	wantWarning(t, h.Plan(), "set host_key to its new key")
 	equal(t, "logins at the other host", h.now.Load().Logins(), 0)
 	h.manage(fmt.Sprintf("host_key = %q", h.hostKey()), oneFile)
 	h.Apply("update " + hostResource)
@@ -196,7 +215,7 @@ func TestHostCommand(t *testing.T) {
 	for i, step := range []struct{ more, action string }{{"", "create "}, {"sudo = true\ntriggers = { a = 1 }", "update "}} {
 		manage(step.more)
 		status.Store(3)
-		h.Refuses(map[string]string{"command = «": "the disk is full; the token was [secret]"})
+		h.Refuses(map[string]string{"latchkey_host_command": "the disk is full; the token was [secret]"})
 		status.Store(0)
 		h.Apply(step.action + resource)
 		runs(2*i + 2)

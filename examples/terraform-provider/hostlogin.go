@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -13,29 +14,38 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
 
 	"github.com/latchkey/latchkey/sshx"
 )
 
+// briefLogin limits the login of a refresh or destroy, so that a dead host holds up neither.
+const briefLogin = 15 * time.Second
+
 // hostLogin is the part of a model that says how to get into a host.
 type hostLogin struct {
 	Address          types.String `tfsdk:"address"`
+	SSH              types.Object `tfsdk:"ssh"`
 	Sudo             types.Bool   `tfsdk:"sudo"`
 	WaitForBoot      types.Bool   `tfsdk:"wait_for_boot"`
 	AcceptNewHostKey types.Bool   `tfsdk:"accept_new_host_key"`
 	HostKey          types.String `tfsdk:"host_key"`
 	// A refresh and a destroy see no configuration, and need this to tell a given key from a learned one.
-	HostKeyPinned types.Bool `tfsdk:"host_key_pinned"`
+	HostKeyPinned     types.Bool   `tfsdk:"host_key_pinned"`
+	LearnedBastionKey types.String `tfsdk:"learned_bastion_host_key"`
 }
 
 var replaces = []planmodifier.String{stringplanmodifier.RequiresReplace()}
 
-func withHostLogin(attributes map[string]schema.Attribute) map[string]schema.Attribute {
-	attributes["address"] = schema.StringAttribute{Required: true, PlanModifiers: replaces, Description: "host or host:port, as the bastion sees it."}
+func withHostLogin(onNewAddress []planmodifier.String, attributes map[string]schema.Attribute) map[string]schema.Attribute {
+	attributes["address"] = schema.StringAttribute{Required: true, PlanModifiers: onNewAddress, Description: "host or host:port, as the bastion sees it."}
+	attributes["ssh"] = connectionAttribute()
 	attributes["sudo"] = schema.BoolAttribute{Optional: true, Description: "Works as root."}
-	attributes["wait_for_boot"] = schema.BoolAttribute{Optional: true, Description: "Retries the first login until the provider's timeout."}
+	attributes["wait_for_boot"] = schema.BoolAttribute{Optional: true, Description: "Retries the login of a create or update until the provider's timeout."}
 	attributes["accept_new_host_key"] = schema.BoolAttribute{
-		Optional: true, Description: "Trusts the host's own word for its key at the first login, if ssh_known_hosts has no line for it. A changed key is still refused.",
+		Description: "Trusts the key that the host shows at the first login, if ssh_known_hosts has no line for it. " +
+			"The same goes for ssh.bastion_address. A changed key is still refused.",
+		Optional: true,
 	}
 	attributes["host_key"] = schema.StringAttribute{
 		Description: "The host's key, as `TYPE BASE64`. If given, no other is trusted. If not, it is learned at the first login, " +
@@ -43,91 +53,164 @@ func withHostLogin(attributes map[string]schema.Attribute) map[string]schema.Att
 		Optional: true, Computed: true, Validators: []validator.String{parses(new(sshx.KnownHosts).PinKey)},
 	}
 	attributes["host_key_pinned"] = schema.BoolAttribute{Computed: true, Description: "True if host_key was given, and null if it was learned."}
+	attributes["learned_bastion_host_key"] = schema.StringAttribute{Computed: true, Description: "The bastion's key, if accept_new_host_key learned it."}
+
 	return attributes
 }
 
-// planHostKey comes last in a plan. A learned key is unknown in any change,
+func (m hostLogin) connection(ctx context.Context) connection {
+	var c connection
+	m.SSH.As(ctx, &c, basetypes.ObjectAsOptions{UnhandledNullAsEmpty: true, UnhandledUnknownAsEmpty: true}) // the schema fixes its type
+
+	return c
+}
+
+// planHostKeys comes last in a plan. A learned key is unknown in any change,
 // since a line in ssh_known_hosts may replace it during the apply.
-func planHostKey(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+func planHostKeys(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	var given types.String
 	if failed(&resp.Diagnostics, req.Config.GetAttribute(ctx, root("host_key"), &given)) {
 		return
 	}
+
 	pinned := types.BoolNull()
 	if given.IsUnknown() {
 		pinned = types.BoolUnknown() // it may yet turn out to be null
 	} else if !given.IsNull() {
 		pinned = types.BoolValue(true)
 	}
+
 	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, root("host_key_pinned"), pinned)...)
-	if given.IsNull() && !resp.Plan.Raw.Equal(req.State.Raw) {
+
+	if resp.Plan.Raw.Equal(req.State.Raw) {
+		return
+	}
+
+	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, root("learned_bastion_host_key"), types.StringUnknown())...)
+	if given.IsNull() {
 		resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, root("host_key"), types.StringUnknown())...)
 	}
 }
 
-// trust narrows or widens the provider's known hosts for one resource.
-func (m hostLogin) trust(known *sshx.KnownHosts, learned string) (*sshx.KnownHosts, error) {
+// inherit fills in what a plan leaves open: the keys that the prior state has learned.
+func (m *hostLogin) inherit(ctx context.Context, prior hostLogin) {
+	if !m.HostKeyPinned.ValueBool() {
+		m.HostKey = prior.HostKey
+	}
+
+	m.LearnedBastionKey = types.StringNull()
+	if m.connection(ctx).BastionAddress.Equal(prior.connection(ctx).BastionAddress) {
+		m.LearnedBastionKey = prior.LearnedBastionKey
+	}
+}
+
+// trust narrows or widens the known hosts for one resource.
+func (m hostLogin) trust(known *sshx.KnownHosts) (*sshx.KnownHosts, error) {
 	switch {
 	case m.HostKeyPinned.ValueBool():
 		return known.PinKey(m.HostKey.ValueString())
-	case learned != "":
-		return known.OrKey(learned)
+	case m.HostKey.ValueString() != "":
+		return known.OrKey(m.HostKey.ValueString())
 	case m.AcceptNewHostKey.ValueBool():
 		return known.AcceptNew(func(string) error { return nil }), nil // the state keeps it
 	}
+
 	return known, nil
 }
 
-// errHostKey marks a key that the host itself, and not its bastion, failed to prove.
-var errHostKey = errors.New("the host's key is not trusted")
+// A host is a login to a host.
+type host struct {
+	*sshx.Client
+	bastion *bastion // nil without one
+}
 
-// logIn takes the prior state, which is null for a new resource.
-func (s *settings) logIn(ctx context.Context, m hostLogin, prior tfsdk.State) (*sshx.Client, error) {
+func (h *host) release() {
+	h.bastion.release(h.Client)
+}
+
+// logIn updates m with the keys that it has learned.
+func (s *settings) logIn(ctx context.Context, m *hostLogin, wait bool) (*host, error) {
+	own := m.connection(ctx)
+	given, err := s.ssh.hostConfig(own)
+	if err != nil {
+		return nil, err
+	}
+
 	address := m.Address.ValueString()
-	c, err := s.host(ctx, address)
+	config, err := s.ssh.complete(ctx, address, given)
 	if err != nil {
 		return nil, at(root("address"), err)
 	}
-	if c.User == "" || len(c.Signers) == 0 && c.Resolve == nil {
-		return nil, unset("ssh_user and ssh_private_key or ssh_agent, or else ssh_config,")
+	if config.User == "" || len(config.Signers) == 0 && !s.ssh.usesConfig {
+		return nil, errors.New("this resource needs ssh_user and ssh_private_key or ssh_agent, or else ssh_config, in its provider block; or a user and a key in its own ssh attribute")
 	}
-	var learned types.String
-	if err := asError(prior.GetAttribute(ctx, root("host_key"), &learned)); err != nil {
-		return nil, err
-	}
-	if c.KnownHosts, err = m.trust(c.KnownHosts, learned.ValueString()); err != nil {
+
+	config.KnownHosts, err = m.trust(config.KnownHosts)
+	if err != nil {
 		return nil, at(root("host_key"), err)
 	}
-	var client *sshx.Client
-	if prior.Raw.IsNull() && m.WaitForBoot.ValueBool() {
-		client, err = sshx.Wait(ctx, address, c, sshx.WaitOptions{})
-	} else {
-		client, err = sshx.Dial(ctx, address, c)
+
+	h := new(host)
+	h.bastion, err = s.ssh.bastionFor(ctx, own, given, m.LearnedBastionKey.ValueString(), m.AcceptNewHostKey.ValueBool())
+	if err != nil {
+		return nil, err
 	}
-	return client, at(root("address"), m.advise(err, s.bastion != nil))
+	if h.bastion != nil {
+		config.DialContext = h.bastion.dial
+	}
+
+	if wait {
+		h.Client, err = sshx.Wait(ctx, address, config, sshx.WaitOptions{})
+	} else {
+		h.Client, err = sshx.Dial(ctx, address, config)
+	}
+
+	if err != nil {
+		return nil, at(root("address"), m.advise(err, own, h.bastion != nil))
+	}
+
+	m.LearnedBastionKey = orNull(h.bastion.reached())
+	if !m.HostKeyPinned.ValueBool() {
+		m.HostKey = types.StringValue(h.Negotiated().HostKeyText())
+	}
+
+	return h, nil
 }
 
-func (m hostLogin) advise(err error, bastion bool) error {
+func (s *settings) logInBriefly(ctx context.Context, m *hostLogin) (*host, error) {
+	ctx, cancel := context.WithTimeout(ctx, briefLogin)
+	defer cancel()
+
+	return s.logIn(ctx, m, false)
+}
+
+func (m hostLogin) advise(err error, own connection, viaBastion bool) error {
 	dial, ok := errors.AsType[*sshx.DialError](err)
+	atBastion := ok && viaBastion && dial.Via == ""
+	untrusted := errors.Is(err, sshx.ErrHostKeyMismatch) || errors.Is(err, sshx.ErrUnknownHost)
+
 	switch {
-	case ok && bastion && dial.Via == "":
+	case atBastion && own.BastionAddress.IsNull():
 		return fmt.Errorf("at the provider's bastion_address: %w", err)
+	case atBastion && untrusted:
+		return fmt.Errorf("at ssh.bastion_address: %w\n\nSet ssh.bastion_host_key to the bastion's key. accept_new_host_key learns it only once", err)
+	case atBastion:
+		return fmt.Errorf("at ssh.bastion_address: %w", err)
 	case errors.Is(err, sshx.ErrHostKeyRevoked):
 		return err
 	case errors.Is(err, sshx.ErrHostKeyMismatch) && m.HostKeyPinned.ValueBool():
-		return fmt.Errorf("%w: %w\n\nIf the host was rebuilt, set host_key to its new key", errHostKey, err)
+		return fmt.Errorf("%w\n\nIf the host was rebuilt, set host_key to its new key", err)
 	case errors.Is(err, sshx.ErrHostKeyMismatch):
-		return fmt.Errorf("%w: %w\n\nIf the host was rebuilt, put its new line in the provider's ssh_known_hosts, or set host_key to its new key", errHostKey, err)
+		return fmt.Errorf("%w\n\nIf the host was rebuilt, put its new line in the provider's ssh_known_hosts, set host_key to its new key, or apply with -replace", err)
 	case errors.Is(err, sshx.ErrUnknownHost):
-		return fmt.Errorf("%w: %w\n\nAdd its line to the provider's ssh_known_hosts, or set host_key or accept_new_host_key", errHostKey, err)
+		return fmt.Errorf("%w\n\nAdd its line to the provider's ssh_known_hosts, or set host_key or accept_new_host_key", err)
 	}
+
 	return err
 }
 
-// recordKey stores the key that the host has just proved, unless one was given.
-func (m hostLogin) recordKey(ctx context.Context, client *sshx.Client, state *tfsdk.State) diag.Diagnostics {
-	if m.HostKeyPinned.ValueBool() {
-		return nil
-	}
-	return state.SetAttribute(ctx, root("host_key"), client.Negotiated().HostKeyText())
+// saveKeys stores the keys that m has learned.
+func (m hostLogin) saveKeys(ctx context.Context, state *tfsdk.State, diags *diag.Diagnostics) {
+	diags.Append(state.SetAttribute(ctx, root("host_key"), m.HostKey)...)
+	diags.Append(state.SetAttribute(ctx, root("learned_bastion_host_key"), m.LearnedBastionKey)...)
 }

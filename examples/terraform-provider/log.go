@@ -26,10 +26,12 @@ func (l terraformLog) Handle(_ context.Context, r slog.Record) error {
 	for _, a := range slices.AppendSeq(slices.Clone(l.attrs), r.Attrs) {
 		fields[a.Key] = a.Value.Resolve().String()
 	}
+
 	if r.Level < slog.LevelInfo {
 		tflog.Debug(l.ctx, r.Message, fields)
 	} else {
 		tflog.Info(l.ctx, r.Message, fields)
 	}
+
 	return nil
 }

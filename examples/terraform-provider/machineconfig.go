@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 
@@ -43,6 +44,7 @@ func parseManifest(manifest string) (*machineconfig.MachineConfig, error) {
 	if len(configs) != 1 || configs[0].Name() == "" {
 		return nil, errors.New("the manifest must hold exactly one MachineConfig, with a name; use for_each for several")
 	}
+
 	configs[0].DropServerMetadata()
 	return configs[0], nil
 }
@@ -67,13 +69,16 @@ func (m manifestModel) refreshed(live *machineconfig.MachineConfig) (configModel
 	if m.Manifest.IsNull() { // an import
 		live.DropServerMetadata()
 		manifest, err := live.YAML()
-		m.Manifest, m.Drifted = types.StringValue(string(manifest)), types.BoolValue(false)
+		m.Manifest = types.StringValue(string(manifest))
+		m.Drifted = types.BoolValue(false)
 		return m, err
 	}
+
 	config, err := m.wanted(live)
 	if err != nil {
 		return nil, err
 	}
+
 	// Others' labels are no drift. They are dropped only if there is another reason to write.
 	labels := live.Labels()
 	maps.DeleteFunc(labels, func(name, _ string) bool { _, ours := config.Labels()[name]; return !ours })
@@ -84,6 +89,6 @@ func (m manifestModel) refreshed(live *machineconfig.MachineConfig) (configModel
 
 // differences is what nodes would see if after took the place of before.
 func differences(before *machineconfig.MachineConfig, after ...*machineconfig.MachineConfig) ([]machineconfig.Change, error) {
-	report, err := machineconfig.Preview([]*machineconfig.MachineConfig{before}, after, machineconfig.AllRoles, machineconfig.Options{})
+	report, err := machineconfig.Preview([]*machineconfig.MachineConfig{before}, after, cmp.Or(before.Role(), machineconfig.Worker), machineconfig.Options{})
 	return report.Changes, err
 }

@@ -10,6 +10,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 )
 
+// version is set by go run ./install.
+var version = "dev"
+
 func main() {
 	err := providerserver.Serve(context.Background(), func() provider.Provider { return latchkey{} },
 		providerserver.ServeOpts{Address: "localhost/dev/latchkey"})

@@ -15,6 +15,7 @@ import (
 	"github.com/latchkey/latchkey/internal/testing/gittest"
 	"github.com/latchkey/latchkey/internal/testing/neutrontest"
 	"github.com/latchkey/latchkey/internal/testing/sshtest"
+	"github.com/latchkey/latchkey/internal/testing/sshtest/localexec"
 	"github.com/latchkey/latchkey/internal/testing/tofutest"
 	"github.com/latchkey/latchkey/internal/testing/tofutest/example"
 	"github.com/latchkey/latchkey/machineconfig"
@@ -72,7 +73,7 @@ func startSSH(t *testing.T, key sshKey, o sshtest.Options) *sshtest.Server {
 
 // localShell runs the example's own commands with this machine's sh.
 func localShell(s *sshtest.Session) int {
-	return s.Run(exec.CommandContext(s.Context, "sh", "-c", s.Command))
+	return localexec.Run(s, exec.CommandContext(s.Context, "sh", "-c", s.Command))
 }
 
 func startGit(t *testing.T, key sshKey) (*gittest.Server, *gittest.Repo) {

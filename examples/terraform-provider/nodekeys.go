@@ -50,10 +50,12 @@ func (m keysModel) wanted(live *machineconfig.MachineConfig) (*machineconfig.Mac
 		_, err := live.ReplaceKeys(m.Keys...)
 		return live, err
 	}
+
 	name, _ := m.name()
 	if rest, err := m.remainder(live); err != nil || rest != nil {
 		return nil, cmp.Or(err, fmt.Errorf("%s is for role %s, and holds more than keys; choose another name", name, live.Role()))
 	}
+
 	return machineconfig.Builder{Name: name, Role: role, Keys: m.Keys}.Build()
 }
 
@@ -61,6 +63,7 @@ func (keysModel) remainder(live *machineconfig.MachineConfig) (*machineconfig.Ma
 	if live == nil {
 		return nil, nil
 	}
+
 	content, err := differences(live)
 	if err != nil || !slices.ContainsFunc(content, func(c machineconfig.Change) bool { return c.Subject != "key" }) {
 		return nil, err
@@ -68,6 +71,7 @@ func (keysModel) remainder(live *machineconfig.MachineConfig) (*machineconfig.Ma
 	if keys := coreKeys(live); len(keys) > 0 {
 		_, err = live.RemoveKeys(keys...)
 	}
+
 	return live, err
 }
 
@@ -91,5 +95,6 @@ func (m keysModel) refreshed(live *machineconfig.MachineConfig) (configModel, er
 	if held, err := machineconfig.SSHKeys(machineconfig.Worker, m.Keys...); err != nil || !slices.Equal(coreKeys(held), coreKeys(live)) {
 		m.Keys = append([]string{}, coreKeys(live)...)
 	}
+
 	return m, nil
 }

@@ -14,6 +14,7 @@ type latchkey struct{}
 
 func (latchkey) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
 	resp.TypeName = "latchkey"
+	resp.Version = version
 }
 
 func (latchkey) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
@@ -21,6 +22,7 @@ func (latchkey) Schema(_ context.Context, _ provider.SchemaRequest, resp *provid
 	secret := func(about string) schema.Attribute {
 		return schema.StringAttribute{Optional: true, Sensitive: true, Description: about}
 	}
+
 	flag := func(about string) schema.Attribute { return schema.BoolAttribute{Optional: true, Description: about} }
 	resp.Schema.Description = "Takes a cluster through its first minutes. Set only what your resources need. " +
 		"Keys are given as their contents. Nothing is read from the environment unless an attribute asks for it."
@@ -30,7 +32,7 @@ func (latchkey) Schema(_ context.Context, _ provider.SchemaRequest, resp *provid
 
 		"ssh_user":        plain("The login on hosts."),
 		"ssh_private_key": secret("The key for hosts."),
-		"ssh_passphrase":  secret("Opens ssh_private_key, and the keys that ssh_config names."),
+		"ssh_passphrase":  secret("Opens ssh_private_key, a resource's own keys, and those that ssh_config names."),
 		"ssh_known_hosts": plain("known_hosts lines for the hosts and the bastion."),
 		"ssh_agent":       flag("Also offers the keys of the agent at $SSH_AUTH_SOCK: to hosts, the bastion and Git servers."),
 		"ssh_config":      flag("Reaches hosts and the bastion as your ssh does. The other attributes come before its settings."),
@@ -38,8 +40,8 @@ func (latchkey) Schema(_ context.Context, _ provider.SchemaRequest, resp *provid
 		"sudo_password":   secret("Given to sudo if it asks."),
 
 		"bastion_address":     plain("host or host:port. Without it, hosts are dialled directly."),
-		"bastion_user":        plain("The default is ssh_user."),
-		"bastion_private_key": secret("The default is ssh_private_key."),
+		"bastion_user":        plain("The default is the host's user."),
+		"bastion_private_key": secret("The default is the host's key."),
 		"bastion_passphrase":  secret("Opens bastion_private_key."),
 		"bastion_host_key":    plain("The bastion's key as `TYPE BASE64`, in place of its line in ssh_known_hosts."),
 
@@ -72,7 +74,7 @@ func (latchkey) Schema(_ context.Context, _ provider.SchemaRequest, resp *provid
 		"kubernetes_token":                  secret("A bearer token."),
 		"kubernetes_client_certificate":     plain("A PEM certificate to log in with."),
 		"kubernetes_client_key":             secret("The PEM key of kubernetes_client_certificate."),
-		"kubernetes_openshift_release":      plain(`The cluster's OpenShift version, such as "4.18". Set it for 4.19 and older.`),
+		"kubernetes_openshift_release":      plain(`The cluster's OpenShift version, such as "4.18". It is needed only if the account may not read it from the cluster.`),
 	}
 }
 
@@ -82,8 +84,10 @@ func (latchkey) Configure(ctx context.Context, req provider.ConfigureRequest, re
 		report(b.diags, "Cannot read the provider block", err)
 		return
 	}
+
 	s := newSettings(ctx, b)
-	resp.ResourceData, resp.DataSourceData = s, s
+	resp.ResourceData = s
+	resp.DataSourceData = s
 }
 
 func (latchkey) Resources(context.Context) []func() resource.Resource {

@@ -89,7 +89,7 @@ func TestSecurityGroupImport(t *testing.T) {
 	w.Configure(cloudProvider(cloud),
 		group("a", "one", fmt.Sprintf("[%q]", rule)), imports(groupA, "one"), `output "id" { value = `+groupA+`.id }`,
 		group("b", "two", `["ANY to 0.0.0.0/0", "any to ::/0"]`), imports(groupB, ids["two"]))
-	w.Apply("import "+groupA, "update "+groupB) // the state takes on the spelling
+	w.Apply("import "+groupA, "import "+groupB)
 	equal(t, "the ID", w.Output("id"), ids["one"])
 	equal(t, "writes", fmt.Sprint(cloud.Writes()), "[]")
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,6 +16,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+	"github.com/hashicorp/terraform-plugin-framework/types/basetypes"
 
 	"github.com/latchkey/latchkey/secgroups"
 )
@@ -30,12 +30,12 @@ type groupsModel struct {
 	IDs    map[string]string     `tfsdk:"ids"`
 }
 
-type groupEntry struct {
-	Description types.String `tfsdk:"description"`
-	Rules       []string     `tfsdk:"rules"`
-}
+// leftoverKey names the private state that holds the groups which an update could not yet delete.
+const leftoverKey = "leftover"
 
-func newSecurityGroups() resource.Resource { return &securityGroups{base{name: "security_groups"}} }
+func newSecurityGroups() resource.Resource {
+	return &securityGroups{base{name: "security_groups"}}
+}
 
 func (*securityGroups) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	resp.Schema.Description = "OpenStack security groups that may refer to each other by name. Import them by their names or IDs, with commas between."
@@ -43,128 +43,175 @@ func (*securityGroups) Schema(_ context.Context, _ resource.SchemaRequest, resp 
 		"groups": schema.MapNestedAttribute{
 			Description: "The groups, by name. No other group of the project may have one of these names.",
 			Required:    true, Validators: []validator.Map{mapvalidator.NoNullValues(), mapvalidator.KeysAre(groupName)},
-			NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-				"description": schema.StringAttribute{Optional: true, Validators: groupDescription, Description: "If left out, the group keeps the one that it has."},
-				"rules":       allRules,
-			}},
+			NestedObject: schema.NestedAttributeObject{Attributes: withGroupEntry(map[string]schema.Attribute{})},
 		},
 		"ids": schema.MapAttribute{Computed: true, ElementType: types.StringType, Description: "The groups' IDs, by name."},
 	}
 }
 
 // ModifyPlan keeps the IDs that are known, so that a change of rules is none to what uses them.
-func (*securityGroups) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	var groups, held types.Map
-	if req.Plan.Raw.IsNull() || failed(&resp.Diagnostics, append(req.Plan.GetAttribute(ctx, root("groups"), &groups), req.State.GetAttribute(ctx, root("ids"), &held)...)) || groups.IsUnknown() {
+func (r *securityGroups) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	diags := &resp.Diagnostics
+	var groups types.Map
+	if req.Plan.Raw.IsNull() || failed(diags, req.Config.GetAttribute(ctx, root("groups"), &groups)) || groups.IsUnknown() {
 		return
 	}
+
+	was := decode[groupsModel](ctx, req.State, diags)
+	records := loadRecords(ctx, req.Private)
 	ids := map[string]attr.Value{}
-	for name := range groups.Elements() {
-		if ids[name] = held.Elements()[name]; ids[name] == nil {
-			ids[name] = types.StringUnknown()
+
+	for name, element := range groups.Elements() {
+		ids[name] = types.StringUnknown()
+		if id := was.IDs[name]; id != "" {
+			ids[name] = types.StringValue(id)
+		}
+
+		if object, ok := element.(types.Object); ok && !object.IsUnknown() {
+			var configured groupEntry
+			diags.Append(object.As(ctx, &configured, basetypes.ObjectAsOptions{})...)
+			r.planEntry(ctx, &resp.Plan, root("groups").AtMapKey(name), was.Groups[name], configured, records[was.IDs[name]], diags)
 		}
 	}
-	resp.Diagnostics.Append(resp.Plan.SetAttribute(ctx, root("ids"), types.MapValueMust(types.StringType, ids))...)
+
+	diags.Append(resp.Plan.SetAttribute(ctx, root("ids"), types.MapValueMust(types.StringType, ids))...)
 }
 
 func (r *securityGroups) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	m := groupsModel{Groups: map[string]groupEntry{}, IDs: map[string]string{}}
-	if r.converge(ctx, req.Plan, &m, &resp.Diagnostics) || len(m.IDs) > 0 {
+	if r.converge(ctx, req.Plan, &m, resp.Private, &resp.Diagnostics) || len(m.IDs) > 0 {
 		resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 	}
 }
 
-// leftoverKey names the private state that holds the groups which an update could not yet delete.
-const leftoverKey = "leftover"
-
 func (r *securityGroups) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
-	var m groupsModel
-	if failed(&resp.Diagnostics, req.State.Get(ctx, &m)) {
+	m := decode[groupsModel](ctx, req.State, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
 		return
 	}
-	if r.converge(ctx, req.Plan, &m, &resp.Diagnostics) {
-		spare := maps.Clone(m.IDs)
-		maps.DeleteFunc(spare, func(name, _ string) bool { _, wanted := m.Groups[name]; return wanted })
+
+	if r.converge(ctx, req.Plan, &m, resp.Private, &resp.Diagnostics) {
 		r.inCloud(ctx, &resp.Diagnostics, "Cannot delete the security groups", func(ctx context.Context) error {
-			err := r.deleteAll(ctx, spare)
-			var left []byte
-			if inUse, ok := errors.AsType[*secgroups.InUseError](err); ok && len(inUse.Ports) > 0 {
-				// What attaches the group is updated after this resource, and only if this one succeeds.
-				resp.Diagnostics.AddWarning("Group left for the next apply to delete", err.Error())
-				left, err = json.Marshal(spare)
-			}
-			if err == nil {
-				maps.DeleteFunc(m.IDs, func(name, _ string) bool { return spare[name] != "" })
-				resp.Diagnostics.Append(resp.Private.SetKey(ctx, leftoverKey, left)...)
-			}
-			return err
+			return r.deleteSpare(ctx, &m, resp.Private, &resp.Diagnostics)
 		})
 	}
+
 	resp.Diagnostics.Append(resp.State.Set(ctx, m)...)
 }
 
+// deleteSpare deletes the groups that m owns and no longer lists.
+func (r *securityGroups) deleteSpare(ctx context.Context, m *groupsModel, private privateState, diags *diag.Diagnostics) error {
+	spare := maps.Clone(m.IDs)
+	for name := range m.Groups {
+		delete(spare, name)
+	}
+
+	var leftover map[string]string
+	err := r.deleteAll(ctx, spare)
+	if inUse, ok := errors.AsType[*secgroups.InUseError](err); ok && len(inUse.Ports) > 0 {
+		// What attaches the group is updated after this resource, and only if this one succeeds.
+		diags.AddWarning("Group left for the next apply to delete", err.Error())
+		leftover = spare
+	} else if err != nil {
+		return err
+	}
+
+	for name := range spare {
+		delete(m.IDs, name)
+	}
+
+	savePrivate(ctx, private, leftoverKey, leftover, diags)
+
+	return nil
+}
+
 // converge creates and changes groups, and keeps m.IDs true to what it has made.
-func (r *securityGroups) converge(ctx context.Context, plan tfsdk.Plan, m *groupsModel, diags *diag.Diagnostics) bool {
+func (r *securityGroups) converge(ctx context.Context, plan tfsdk.Plan, m *groupsModel, private privateState, diags *diag.Diagnostics) bool {
 	var want map[string]groupEntry
 	if failed(diags, plan.GetAttribute(ctx, root("groups"), &want)) {
 		return false
 	}
+
+	records := loadRecords(ctx, private)
+
 	return r.inCloud(ctx, diags, "Cannot change the security groups", func(ctx context.Context) error {
-		var all, fresh []secgroups.Group
+		var all []secgroups.Group
+		var fresh []string
 		for _, name := range slices.Sorted(maps.Keys(want)) {
-			g, err := exactly(m.IDs[name], want[name].Rules)
+			id := m.IDs[name]
+			was := m.Groups[name]
+			if id == "" {
+				fresh = append(fresh, name)
+			} else {
+				was.Rules = stringSet(knownStrings(was.Rules)) // only a new group may be pruned
+			}
+
+			g, err := want[name].change(id, name, was, records[id])
 			if err != nil {
 				return at(root("groups").AtMapKey(name), err)
 			}
-			g.Name, g.Description = name, want[name].Description.ValueString()
-			if all = append(all, g); g.ID == "" {
-				fresh = append(fresh, secgroups.Group{Name: name})
-			}
+
+			all = append(all, g)
 		}
-		planned, err := r.groups.Plan(ctx, all...)
-		if err != nil {
-			return at(root("groups"), err)
+
+		if err := r.create(ctx, all, fresh, m); err != nil {
+			return err
 		}
-		for _, g := range fresh {
-			if id := planned.GroupIDs[g.Name]; id != "" {
-				return at(root("groups").AtMapKey(g.Name), fmt.Errorf("the project has a group named %q; import it as %s, or choose another name", g.Name, id))
-			}
-		}
-		// The names alone change nothing in a group that someone else has made since.
-		made, err := r.groups.Ensure(ctx, fresh...)
-		for _, change := range made.List {
-			m.IDs[change.Group] = change.GroupID
-		}
+
 		for i := range all {
-			if all[i].ID = m.IDs[all[i].Name]; err == nil && all[i].ID == "" {
-				err = fmt.Errorf("someone else has just made a group named %q", all[i].Name)
-			}
+			all[i].ID = m.IDs[all[i].Name]
 		}
-		if err != nil {
+
+		if _, err := r.groups.Ensure(ctx, all...); err != nil {
 			return at(root("groups"), err)
 		}
-		changes, err := r.groups.Ensure(ctx, all...)
-		for _, note := range changes.Notes {
-			diags.AddAttributeWarning(root("groups"), "Rule left alone", note)
+
+		m.Groups = map[string]groupEntry{}
+		applied := groupRecords{}
+		for name, entry := range want {
+			m.Groups[name] = entry.applied()
+			applied[m.IDs[name]] = groupRecord{Listed: knownStrings(entry.Rules)}
 		}
-		if err == nil {
-			m.Groups = want
-		}
-		return at(root("groups"), err)
+
+		savePrivate(ctx, private, recordsKey, applied, diags)
+
+		return nil
 	})
 }
 
+// create makes the fresh groups, once a plan has shown that all the changes can be made.
+func (r *securityGroups) create(ctx context.Context, all []secgroups.Group, fresh []string, m *groupsModel) error {
+	planned, err := r.groups.Plan(ctx, all...)
+	if err != nil {
+		return at(root("groups"), err)
+	}
+
+	for _, name := range fresh {
+		if id := planned.GroupIDs[name]; id != "" {
+			return at(root("groups").AtMapKey(name), nameTaken(name, id))
+		}
+	}
+
+	ids, err := r.createGroups(ctx, fresh...)
+	maps.Copy(m.IDs, ids)
+
+	return at(root("groups"), err)
+}
+
 func (r *securityGroups) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
-	var m groupsModel
-	if r.pending || failed(&resp.Diagnostics, req.State.Get(ctx, &m)) {
+	m := decode[groupsModel](ctx, req.State, &resp.Diagnostics)
+	if r.groups == nil && r.pending || resp.Diagnostics.HasError() {
 		return
 	}
-	left, _ := req.Private.GetKey(ctx, leftoverKey) // it fails only for a reserved name
-	_ = json.Unmarshal(left, &m.IDs)                // nearly always there is none
+
+	maps.Copy(m.IDs, loadPrivate[map[string]string](ctx, req.Private, leftoverKey))
+	records := loadRecords(ctx, req.Private)
+
 	r.inCloud(ctx, &resp.Diagnostics, "Cannot read the security groups", func(ctx context.Context) error {
 		for name, id := range m.IDs {
 			g, err := r.groups.Read(ctx, id)
 			entry, wanted := m.Groups[name]
+
 			switch {
 			case errors.Is(err, secgroups.ErrNotFound):
 				delete(m.IDs, name)
@@ -174,38 +221,32 @@ func (r *securityGroups) Read(ctx context.Context, req resource.ReadRequest, res
 			case !wanted || g.Name != name:
 				delete(m.Groups, name)
 			default:
-				if !entry.Description.IsNull() {
-					entry.Description = orNull(g.Description)
-				}
-				if entry.Rules, err = r.rulesAsSpelled(ctx, id, entry.Rules); err != nil {
+				if err := r.refresh(ctx, &entry, g, records, &resp.Diagnostics); err != nil {
 					return err
 				}
 				m.Groups[name] = entry
 			}
 		}
+
+		savePrivate(ctx, resp.Private, recordsKey, records, &resp.Diagnostics)
+
 		return asError(resp.State.Set(ctx, m))
 	})
 }
 
 func (r *securityGroups) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	var m groupsModel
-	if !failed(&resp.Diagnostics, req.State.Get(ctx, &m)) {
-		r.inCloud(ctx, &resp.Diagnostics, "Cannot delete the security groups", func(ctx context.Context) error { return r.deleteAll(ctx, m.IDs) })
-	}
-}
+	m := decode[groupsModel](ctx, req.State, &resp.Diagnostics)
 
-func (r *securityGroups) deleteAll(ctx context.Context, ids map[string]string) error {
-	var groups []secgroups.Group
-	for _, id := range slices.Sorted(maps.Values(ids)) {
-		groups = append(groups, secgroups.Group{ID: id})
-	}
-	_, err := r.groups.Delete(ctx, groups...)
-	return err
+	r.inCloud(ctx, &resp.Diagnostics, "Cannot delete the security groups", func(ctx context.Context) error {
+		return r.deleteAll(ctx, m.IDs)
+	})
 }
 
 func (r *securityGroups) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	r.inCloud(ctx, &resp.Diagnostics, "Cannot import the security groups", func(ctx context.Context) error {
 		m := groupsModel{Groups: map[string]groupEntry{}, IDs: map[string]string{}}
+		null := types.SetNull(types.StringType)
+
 		for nameOrID := range strings.SplitSeq(req.ID, ",") {
 			g, err := r.groups.Read(ctx, strings.TrimSpace(nameOrID))
 			if err != nil {
@@ -214,12 +255,11 @@ func (r *securityGroups) ImportState(ctx context.Context, req resource.ImportSta
 			if other := m.IDs[g.Name]; other != "" && other != g.ID {
 				return fmt.Errorf("two of the groups are named %q; rename one", g.Name)
 			}
-			entry := groupEntry{Description: orNull(g.Description), Rules: []string{}}
-			for _, rule := range g.Rules {
-				entry.Rules = append(entry.Rules, rule.String())
-			}
-			m.IDs[g.Name], m.Groups[g.Name] = g.ID, entry
+
+			m.IDs[g.Name] = g.ID
+			m.Groups[g.Name] = groupEntry{Rules: null, OtherRules: null, Tags: null} // Read fills them in
 		}
+
 		return asError(resp.State.Set(ctx, m))
 	})
 }

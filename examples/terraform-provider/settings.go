@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -18,7 +16,6 @@ import (
 	"github.com/latchkey/latchkey/gitclone"
 	"github.com/latchkey/latchkey/machineconfig/cluster"
 	"github.com/latchkey/latchkey/secgroups"
-	"github.com/latchkey/latchkey/sshx"
 )
 
 // settings are one provider block, parsed. Credentials live here because a
@@ -31,28 +28,14 @@ type settings struct {
 	log     *slog.Logger
 
 	eyaml     *eyamlkeys.Key
-	host      func(ctx context.Context, address string) (sshx.Config, error)
-	bastion   sshx.DialFunc
+	ssh       sshSettings
 	git       gitclone.Config
 	gitSigner ssh.Signer
 	groups    *secgroups.Client
 	cluster   *cluster.Client // its writes take turns, so two resources cannot each count on the other's keys
 
-	mu   sync.Mutex
-	last io.Closer
-	// displaced holds, by a group's name, the rules that referred to it before it was replaced.
-	displaced map[string][]secgroups.Group
-}
-
-// release closes a connection once the next one has been used. The login to a
-// bastion ends with its last tunnel, and this keeps one open between resources.
-func (s *settings) release(c io.Closer) {
-	s.mu.Lock()
-	c, s.last = s.last, c
-	s.mu.Unlock()
-	if c != nil {
-		c.Close()
-	}
+	claims       *claims
+	mutualGroups mutualGroups
 }
 
 // A block reads the provider's attributes, and collects what is wrong with them.
@@ -93,12 +76,15 @@ func (b block) check(attribute string, err error) {
 }
 
 func newSettings(ctx context.Context, b block) *settings {
-	s := &settings{pending: !b.known(""), log: slog.New(terraformLog{ctx: ctx}), displaced: map[string][]secgroups.Group{}}
+	s := &settings{pending: !b.known(""), log: slog.New(terraformLog{ctx: ctx}), claims: newClaims()}
+	s.ssh.complete = withoutSSHConfig
 	var err error
-	if s.timeout, err = parseDuration(cmp.Or(b.get("timeout"), "5m")); err != nil {
+	s.timeout, err = parseDuration(cmp.Or(b.get("timeout"), "5m"))
+	if err != nil {
 		b.check("timeout", err)
 		s.timeout = time.Minute // to find the block's other mistakes
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 
@@ -106,6 +92,7 @@ func newSettings(ctx context.Context, b block) *settings {
 		s.eyaml, err = eyamlkeys.ParseKey([]byte(key))
 		b.check("eyaml_private_key", err)
 	}
+
 	if !s.pending {
 		s.setUpSSH(ctx, b)
 	}
@@ -116,6 +103,7 @@ func newSettings(ctx context.Context, b block) *settings {
 	if b.known("openstack_") && !b.diags.HasError() {
 		s.setUpOpenStack(ctx, b)
 	}
+
 	return s
 }
 

@@ -25,9 +25,11 @@ func (s *settings) setUpOpenStack(ctx context.Context, b block) {
 		s.logInFromEnv(ctx, b)
 		return
 	}
+
 	if b.get("openstack_auth_url") == "" {
 		return
 	}
+
 	var err error
 	s.groups, err = secgroups.Login(ctx, secgroups.Credentials{
 		AuthURL: b.get("openstack_auth_url"), Region: b.get("openstack_region"), Interface: b.get("openstack_interface"),
@@ -46,6 +48,7 @@ func (s *settings) logInFromEnv(ctx context.Context, b block) {
 			return
 		}
 	}
+
 	var err error
 	s.groups, err = secgroups.LoginFromEnv(ctx, secgroups.LoginOptions{
 		Cloud: b.get("openstack_cloud"), CloudsFile: expandHome(b.get("openstack_clouds_file")), Logger: s.log,
@@ -77,15 +80,18 @@ func expandHome(path string) string {
 // setUpCluster sends nothing. It reads no kubeconfig but the one that is named,
 // and never a pod's own account, so that no cluster is changed by accident.
 func (s *settings) setUpCluster(b block) {
-	blame, path := "kubernetes_host", b.get("kubernetes_config_path")
+	blame := "kubernetes_host"
+	path := b.get("kubernetes_config_path")
 	if path+b.get(blame) == "" {
 		return
 	}
+
 	file := api.NewConfig()
 	if path != "" {
 		var err error
 		blame = "kubernetes_config_path"
-		if file, err = (&clientcmd.ClientConfigLoadingRules{ExplicitPath: expandHome(path)}).Load(); err != nil {
+		file, err = (&clientcmd.ClientConfigLoadingRules{ExplicitPath: expandHome(path)}).Load()
+		if err != nil {
 			if !errors.Is(err, os.ErrNotExist) {
 				// The parser may quote the text that it stumbles on.
 				err = errors.New("the file is not a kubeconfig; `kubectl config view` says why")
@@ -94,6 +100,7 @@ func (s *settings) setUpCluster(b block) {
 			return
 		}
 	}
+
 	config, err := clientcmd.NewNonInteractiveClientConfig(*file, b.get("kubernetes_config_context"), &clientcmd.ConfigOverrides{
 		ClusterInfo: api.Cluster{Server: withScheme(b.get("kubernetes_host")), CertificateAuthorityData: []byte(b.get("kubernetes_cluster_ca_certificate"))},
 		AuthInfo: api.AuthInfo{
@@ -105,11 +112,13 @@ func (s *settings) setUpCluster(b block) {
 		b.check(blame, err)
 		return
 	}
+
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		b.check(blame, fmt.Errorf("the cluster's certificates or key cannot be used: %w", err))
 		return
 	}
+
 	s.cluster, err = cluster.New(client, withScheme(config.Host), cluster.Options{Release: b.get("kubernetes_openshift_release"), Logger: s.log})
 	report(b.diags, "Invalid Kubernetes settings", err)
 }

@@ -14,15 +14,33 @@ import (
 	"github.com/latchkey/latchkey/sshx/sshconfig"
 )
 
+// sshSettings is what the provider block says about hosts and the bastion.
+type sshSettings struct {
+	given        sshx.Config
+	passphrase   string
+	sudoPassword string
+	usesConfig   bool
+	complete     completer
+
+	bastionAddress string
+	bastionUser    string
+	bastionSigners []ssh.Signer
+	bastionHostKey string
+	bastions       bastions
+}
+
 func (b block) signers(prefix string) []ssh.Signer {
-	key, passphrase := prefix+"_private_key", prefix+"_passphrase"
+	key := prefix + "_private_key"
+	passphrase := prefix + "_passphrase"
 	if b.get(key) == "" {
 		return nil
 	}
+
 	signer, err := sshx.ParseSigner([]byte(b.get(key)), []byte(b.get(passphrase)))
 	if errors.Is(err, sshx.ErrPassphrase) && b.get(passphrase) != "" {
 		key = passphrase
 	}
+
 	b.check(key, err)
 	return []ssh.Signer{signer}
 }
@@ -33,7 +51,7 @@ func (b block) knownHosts(attribute string) *sshx.KnownHosts {
 	return hosts
 }
 
-// setUpSSH settles how hosts, the bastion and Git servers are reached. It connects to none.
+// setUpSSH decides how hosts, the bastion and Git servers are reached. It connects to none.
 func (s *settings) setUpSSH(ctx context.Context, b block) {
 	var agent []ssh.Signer
 	if b.on("ssh_agent") {
@@ -52,51 +70,52 @@ func (s *settings) setUpSSH(ctx context.Context, b block) {
 		s.gitSigner = signing[0]
 	}
 
-	given := sshx.Config{
-		User: b.get("ssh_user"), Signers: slices.Concat(b.signers("ssh"), agent), KnownHosts: b.knownHosts("ssh_known_hosts"),
-		SudoPassword: b.secret("sudo_password"), Logger: s.log,
-	}
-	complete := s.completer(b)
-	s.host = func(ctx context.Context, address string) (sshx.Config, error) {
-		c, err := complete(ctx, address, given)
-		if s.bastion != nil {
-			c.DialContext = s.bastion
-		}
-		return c, err
+	s.ssh.given = sshx.Config{User: b.get("ssh_user"), Signers: slices.Concat(b.signers("ssh"), agent), SudoPassword: b.secret("sudo_password"), Logger: s.log}
+	if b.get("ssh_known_hosts") != "" {
+		s.ssh.given.KnownHosts = b.knownHosts("ssh_known_hosts")
 	}
 
-	bastion := given
-	bastion.User = cmp.Or(b.get("bastion_user"), given.User)
-	if own := b.signers("bastion"); own != nil {
-		bastion.Signers = own
+	s.ssh.passphrase = b.get("ssh_passphrase")
+	s.ssh.sudoPassword = b.get("sudo_password")
+
+	s.ssh.bastionAddress = b.get("bastion_address")
+	s.ssh.bastionUser = b.get("bastion_user")
+	s.ssh.bastionSigners = b.signers("bastion")
+	s.ssh.bastionHostKey = b.get("bastion_host_key")
+	if s.ssh.bastionHostKey != "" {
+		_, err := new(sshx.KnownHosts).PinKey(s.ssh.bastionHostKey)
+		b.check("bastion_host_key", err)
 	}
-	if address := b.get("bastion_address"); address != "" && !b.diags.HasError() {
-		bastion, err := complete(ctx, address, bastion)
-		b.check("bastion_address", err)
-		if key := b.get("bastion_host_key"); key != "" {
-			bastion.KnownHosts, err = bastion.KnownHosts.PinKey(key)
-			b.check("bastion_host_key", err)
-		}
-		s.bastion = sshx.Jump(address, bastion)
+
+	s.ssh.usesConfig = b.on("ssh_config") || b.get("ssh_config_file") != ""
+	if s.ssh.usesConfig {
+		s.ssh.complete = withSSHConfig(sshconfig.Options{File: b.get("ssh_config_file"), Logger: s.log}, s.ssh.passphrase)
 	}
 }
 
-// completer returns a func that fills in from ssh_config what the block leaves out, if the block asks for that.
-func (s *settings) completer(b block) func(context.Context, string, sshx.Config) (sshx.Config, error) {
-	if !b.on("ssh_config") && b.get("ssh_config_file") == "" {
-		return func(_ context.Context, _ string, given sshx.Config) (sshx.Config, error) { return given, nil }
+// A completer fills in what the given Config leaves out.
+type completer func(ctx context.Context, address string, given sshx.Config) (sshx.Config, error)
+
+func withoutSSHConfig(_ context.Context, _ string, given sshx.Config) (sshx.Config, error) {
+	given.KnownHosts = cmp.Or(given.KnownHosts, new(sshx.KnownHosts))
+
+	return given, nil
+}
+
+func withSSHConfig(options sshconfig.Options, passphrase string) completer {
+	if passphrase != "" {
+		options.Passphrase = func(string) ([]byte, error) { return []byte(passphrase), nil }
 	}
-	o := sshconfig.Options{File: b.get("ssh_config_file"), Logger: s.log}
-	if passphrase := b.get("ssh_passphrase"); passphrase != "" {
-		o.Passphrase = func(string) ([]byte, error) { return []byte(passphrase), nil }
-	}
-	loader, ownKnownHosts := sshconfig.NewLoader(o), b.get("ssh_known_hosts") != ""
+
+	loader := sshconfig.NewLoader(options)
+
 	return func(ctx context.Context, address string, given sshx.Config) (sshx.Config, error) {
 		c, err := loader.Load(ctx, address)
-		c.User, c.Signers, c.SudoPassword = cmp.Or(given.User, c.User), slices.Concat(given.Signers, c.Signers), given.SudoPassword
-		if ownKnownHosts {
-			c.KnownHosts = given.KnownHosts
-		}
+		c.User = cmp.Or(given.User, c.User)
+		c.Signers = slices.Concat(given.Signers, c.Signers)
+		c.KnownHosts = cmp.Or(given.KnownHosts, c.KnownHosts)
+		c.SudoPassword = given.SudoPassword
+
 		return c, err
 	}
 }

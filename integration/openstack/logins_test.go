@@ -50,13 +50,21 @@ func TestTable(t *testing.T) {
 // its place, so that the request shows which one counted.
 func generate(random *rand.Rand) logins.Setup {
 	settings := map[string][]string{}
+	used := map[string]string{}
 	put := func(name string, chance float64, values ...string) {
 		places := []string{"env", "top", "auth", "secure", "region", "profile"}
+		if name == "auth_url" {
+			places = places[1:]
+		}
 		if values != nil {
 			places = []string{"env", "top", "region", "profile"}
 		}
 		for ; random.Float64() < chance; chance /= 2 {
 			place := places[random.IntN(len(places))]
+			if _, given := used[name]; given && place == "env" || used[name] == "env" {
+				continue // a variable against the entry is refused, and the table has those cases
+			}
+			used[name] = place
 			value := name + "-" + place
 			if name == "auth_url" {
 				value = "$URL/" + place + "/v3"
@@ -121,7 +129,7 @@ func TestGenerated(t *testing.T) {
 			}
 		})
 	}
-	if t.Log(counts); counts["the same"] < *generated/3 {
+	if t.Log(counts); counts["the same"] < *generated/2 {
 		t.Error("too few setups led to a login")
 	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/latchkey/latchkey/integration/internal/kube"
 	"github.com/latchkey/latchkey/integration/internal/neutron"
 	"github.com/latchkey/latchkey/integration/internal/sshd"
-	"github.com/latchkey/latchkey/internal/pause"
+	"github.com/latchkey/latchkey/internal/backoff"
 	"github.com/latchkey/latchkey/internal/testing/kubetest/cases"
 	"github.com/latchkey/latchkey/internal/testing/tofutest"
 	"github.com/latchkey/latchkey/internal/testing/tofutest/example"
@@ -36,6 +36,7 @@ func must[T any](v T, err error) T {
 func TestProvider(t *testing.T) {
 	provider := must(tofutest.Build("../../examples/terraform-provider"))
 	defer provider.Close()
+	cloud := neutron.Start(t, neutron.Options{Keystone: true})
 	api := kube.Start(t)
 	nodes := cases.NewEnv(t, api.Client, api.URL)
 	must(nodes.Client.Apply(t.Context(), must(machineconfig.SSHKeys(machineconfig.Worker, cases.Key("installer"))), cluster.ApplyOptions{}))
@@ -47,17 +48,20 @@ func TestProvider(t *testing.T) {
 	defer operator.Wait()
 	defer stop()
 	operator.Go(func() {
-		for pause.For(ctx, time.Second) == nil {
+		for backoff.Sleep(ctx, time.Second) == nil {
 			nodes.Render("worker")
 			nodes.Finish("worker", 3)
 		}
 	})
 
-	t.Run("the example", func(t *testing.T) { wholeJob(t, provider, api) })
+	t.Run("the example", func(t *testing.T) { wholeJob(t, provider, api, cloud) })
+	t.Run("a module", func(t *testing.T) { moduleThroughItsLife(t, provider.Workspace(t), cloud) })
+	t.Run("moved", func(t *testing.T) { movedFromTheOpenStackProvider(t, provider.Workspace(t), cloud) })
+	t.Run("an empty plan", func(t *testing.T) { anEmptyPlanIsCheap(t, provider.Workspace(t)) })
 	t.Run("a MachineConfig", func(t *testing.T) { machineConfig(t, provider.Workspace(t), api) })
 }
 
-func wholeJob(t *testing.T, provider *tofutest.Provider, api *kube.Server) {
+func wholeJob(t *testing.T, provider *tofutest.Provider, api *kube.Server, cloud *neutron.Server) {
 	signer, key, err := sshx.GenerateKey(sshx.RSA)
 	// Both servers would take SHA-1, so only the provider keeps it out.
 	willing := sshd.Options{
@@ -65,7 +69,6 @@ func wholeJob(t *testing.T, provider *tofutest.Provider, api *kube.Server) {
 		Config: []string{"PubkeyAcceptedAlgorithms +ssh-rsa", "HostKeyAlgorithms +ssh-rsa"},
 	}
 	bastion, host := sshd.Start(t, willing), sshd.Start(t, willing)
-	cloud := neutron.Start(t, neutron.Options{Keystone: true})
 	alice := cloud.Login(t, "alice")
 	alice.AddServer(t, "puppet", 2)
 	forge := gitea.Start(t)

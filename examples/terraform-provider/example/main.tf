@@ -57,8 +57,15 @@ data "latchkey_security_group_check" "ssh" {
 
 # 2 and 3. The new host, and its secrets.
 
+# Puppet opens a value only with the certificate that the value names. So the
+# certificate takes its identity from the values that you already have.
+locals {
+  certificate = provider::latchkey::eyaml_certificate(file(var.eyaml_key_file), [for path in var.hieradata_files : file(path)]...)
+}
+
 resource "latchkey_hiera_value" "db_password" {
   plaintext_wo = var.db_password
+  certificate  = local.certificate
 }
 
 resource "latchkey_host_files" "puppet" {
@@ -66,13 +73,14 @@ resource "latchkey_host_files" "puppet" {
   accept_new_host_key = true
   wait_for_boot       = true
   sudo                = var.sudo
+  triggers            = { server = var.puppet_server_id }
   files = {
     "${var.puppet_dir}/private_key.pkcs7.pem" = {
       content_wo = file(var.eyaml_key_file)
       owner      = var.puppet_owner
     }
     "${var.puppet_dir}/public_key.pkcs7.pem" = {
-      content = provider::latchkey::eyaml_certificate(file(var.eyaml_key_file))
+      content = local.certificate
       mode    = "0644"
     }
     "${var.puppet_dir}/data/common.eyaml" = {

@@ -12,6 +12,12 @@ variable "openstack" {
   type = object({ auth_url = string, user = string, project = string })
 }
 
+variable "hieradata_files" {
+  description = "The paths of the files with the eyaml values that you already have, or [] if there are none."
+  type        = list(string)
+  default     = []
+}
+
 variable "puppet_dir" {
   type    = string
   default = "/etc/puppetlabs/puppet"

@@ -21,7 +21,10 @@ const Requirements = `terraform {
 
 // With no "direct" method, tofu has nowhere to download from.
 const cliConfig = `provider_installation {
-  dev_overrides { "localhost/dev/latchkey" = %[1]q }
+  dev_overrides {
+    "localhost/dev/latchkey" = %[1]q
+    %[2]s
+  }
   filesystem_mirror { path = %[1]q }
 }
 `
@@ -47,7 +50,7 @@ func Build(source string) (*Provider, error) {
 	p := &Provider{Source: source, dir: dir}
 	out, err := exec.Command("go", "build", "-C", source, "-o", filepath.Join(dir, "terraform-provider-latchkey")).CombinedOutput()
 	if err == nil {
-		err = os.WriteFile(filepath.Join(dir, "tofurc"), fmt.Appendf(nil, cliConfig, dir), 0o600)
+		err = os.WriteFile(filepath.Join(dir, "tofurc"), fmt.Appendf(nil, cliConfig, dir, ""), 0o600)
 	}
 	if err != nil {
 		p.Close()
@@ -87,6 +90,13 @@ func (w *Workspace) environment() []string {
 		env = append(env, "TF_VAR_"+name+"="+value)
 	}
 	return env
+}
+
+// AddProvider lets the workspace use the provider in that folder too.
+func (w *Workspace) AddProvider(source, folder string) {
+	w.tb.Helper()
+	w.Write("tofurc", fmt.Sprintf(cliConfig, w.Provider.dir, fmt.Sprintf("%q = %q", source, folder)))
+	w.Env = append(w.Env, "TF_CLI_CONFIG_FILE="+filepath.Join(w.Dir, "tofurc"))
 }
 
 // Write puts a file in the workspace.
