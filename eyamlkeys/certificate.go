@@ -78,6 +78,8 @@ func describeNonCertificate(data []byte, blocks []*pem.Block) string {
 	}
 
 	content := strings.TrimSpace(string(text.Decode(data)))
+	looksLikePath := len(content) < 256 && !strings.Contains(content, "\n") && strings.ContainsAny(content, `./\`)
+
 	switch {
 	case len(blocks) > 0 && strings.HasSuffix(blocks[0].Type, "CERTIFICATE REQUEST"):
 		return "a certificate request, which eyaml cannot use; derive the certificate from the private key, " +
@@ -86,7 +88,7 @@ func describeNonCertificate(data []byte, blocks []*pem.Block) string {
 		return "empty input"
 	case strings.HasPrefix(content, "ssh-") || strings.HasPrefix(content, "ecdsa-"):
 		return "an SSH public key; use public_key.pkcs7.pem, or derive the certificate from the private key"
-	case len(blocks) == 0 && len(content) < 256 && !strings.Contains(content, "\n") && strings.ContainsAny(content, `./\`):
+	case len(blocks) == 0 && looksLikePath:
 		return "what looks like a path; pass the file's content"
 	}
 

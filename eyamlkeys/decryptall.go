@@ -32,8 +32,12 @@ func onAllCores(ctx context.Context, count int, do func(i int)) error {
 	var workers sync.WaitGroup
 	for range min(runtime.GOMAXPROCS(0), count) {
 		workers.Go(func() {
-			for i := next.Add(1); i <= int64(count) && ctx.Err() == nil; i = next.Add(1) {
-				do(int(i - 1))
+			for {
+				i := int(next.Add(1)) - 1
+				if i >= count || ctx.Err() != nil {
+					return
+				}
+				do(i)
 			}
 		})
 	}
@@ -46,39 +50,41 @@ func onAllCores(ctx context.Context, count int, do func(i int)) error {
 	return nil
 }
 
-// openAll decrypts the readable tokens on all cores, and calls use with each
+// decryptAll decrypts the readable tokens on all cores, and calls use with each
 // one's index. It sets Err on those that no key opens, or that use fails for.
-func (d *hieradata) openAll(ctx context.Context, keys []*Key, use func(i int, plaintext []byte, opener *Key) error) error {
+func (d *hieradata) decryptAll(ctx context.Context, keys []*Key, use func(i int, plaintext []byte, key *Key) error) error {
 	// A wrong key costs as much as the right one, and neighbours tend to share theirs.
-	var lastOpener atomic.Int64
-	err := onAllCores(ctx, len(d.found), func(i int) {
-		f := d.found[i]
-		first := int(lastOpener.Load())
-		if f.Err != nil {
+	var lastGoodKey atomic.Int64
+
+	err := onAllCores(ctx, len(d.tokens), func(i int) {
+		t := d.tokens[i]
+		if t.Err != nil {
 			return
 		}
 
-		for j := range keys {
-			j = (first + j) % len(keys)
+		first := int(lastGoodKey.Load())
+		for offset := range keys {
+			keyIndex := (first + offset) % len(keys)
+
 			var plaintext []byte
-			plaintext, _, f.Err = keys[j].open(f.envelope)
-			if f.Err == nil {
-				f.Err = use(i, plaintext, keys[j])
-				lastOpener.Store(int64(j))
+			plaintext, _, t.Err = keys[keyIndex].open(t.envelope)
+			if t.Err == nil {
+				t.Err = use(i, plaintext, keys[keyIndex])
+				lastGoodKey.Store(int64(keyIndex))
 				break
 			}
 		}
 
-		f.envelope = nil
+		t.envelope = nil
 	})
 	if err != nil {
 		return err
 	}
 
 	var failed []Token
-	for _, f := range d.found {
-		if f.Err != nil && !f.optional() {
-			failed = append(failed, f.Token)
+	for _, t := range d.tokens {
+		if t.Err != nil && !t.skippable() {
+			failed = append(failed, t.Token)
 		}
 	}
 
@@ -91,9 +97,9 @@ func (d *hieradata) openAll(ctx context.Context, keys []*Key, use func(i int, pl
 
 // skip marks the readable tokens in the given places as not to be opened.
 func (d *hieradata) skip(places ...Place) {
-	for _, f := range d.found {
-		if f.Err == nil && slices.Contains(places, f.Place) {
-			f.Err = errNotAValue
+	for _, t := range d.tokens {
+		if t.Err == nil && slices.Contains(places, t.Place) {
+			t.Err = errNotAValue
 		}
 	}
 }

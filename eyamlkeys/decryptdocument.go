@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/latchkey/latchkey/eyamlkeys/internal/yamlsrc"
 )
 
@@ -45,8 +47,8 @@ func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]
 	}
 
 	d.skip(InKey, InComment)
-	plaintexts := make([]string, len(d.found))
-	err = d.openAll(ctx, o.Keys, func(i int, plaintext []byte, _ *Key) error {
+	plaintexts := make([]string, len(d.tokens))
+	err = d.decryptAll(ctx, o.Keys, func(i int, plaintext []byte, _ *Key) error {
 		plaintexts[i] = string(plaintext)
 		return nil
 	})
@@ -56,45 +58,55 @@ func DecryptDocument(ctx context.Context, document []byte, o DecryptOptions) ([]
 
 	var report Report
 	inValue := map[*yamlsrc.Scalar][]yamlsrc.Edit{}
-	for i, f := range d.found {
-		if f.Err != nil {
-			report.Skipped = append(report.Skipped, f.Token)
+	for i, t := range d.tokens {
+		if t.Err != nil {
+			report.Skipped = append(report.Skipped, t.Token)
 			continue
 		}
-		report.Changed = append(report.Changed, f.Token)
-		inValue[f.scalar] = append(inValue[f.scalar], yamlsrc.Edit{Start: f.from, End: f.to, Text: plaintexts[i]})
+		report.Changed = append(report.Changed, t.Token)
+		inValue[t.scalar] = append(inValue[t.scalar], yamlsrc.Edit{Start: t.valueStart, End: t.valueEnd, Text: plaintexts[i]})
 	}
 
 	var edits []yamlsrc.Edit
-	for s, tokens := range inValue {
-		value := chomp(s.Node.Value)
-		if last := tokens[len(tokens)-1].End; yamlsrc.IsBlock(s.Node) && strings.Trim(value[last:], " \t") == "" {
-			value = value[:last]
-		}
-
-		value = string(yamlsrc.Splice(value, tokens...))
-		if o.AsPuppet {
-			value = chomp(string(yamlsrc.Splice(s.Node.Value, tokens...)))
-		}
-
-		// Every escape that Quote writes for valid UTF-8 means the same in YAML.
-		spelled := strconv.Quote(value)
-		s.Node.Tag = "!!str"
-		s.Node.Value = value
-		if !utf8.ValidString(value) {
-			s.Node.Tag = "!!binary"
-			s.Node.Value = base64.StdEncoding.EncodeToString([]byte(value))
-			spelled = `!!binary "` + s.Node.Value + `"`
-		}
-
-		edits = append(edits, s.Replace(spelled)...)
+	for scalar, secrets := range inValue {
+		edits = append(edits, replaceScalar(scalar, o.decryptedValue(scalar.Node, secrets))...)
 	}
 
 	out := yamlsrc.Splice(d.text, edits...)
-	if !yamlsrc.Means(string(out), d.roots) {
+	if !yamlsrc.ParsesTo(string(out), d.roots) {
 		return nil, Report{}, errors.New("eyamlkeys: the document's layout does not survive quoting its secrets; " +
 			"start each block on its key's line, and remove tabs from blank lines")
 	}
 
 	return d.encoding.Restore(out), report, nil
+}
+
+// decryptedValue is a scalar's value with its tokens replaced by their secrets.
+func (o DecryptOptions) decryptedValue(scalar *yaml.Node, secrets []yamlsrc.Edit) string {
+	if o.AsPuppet {
+		return chomp(string(yamlsrc.Splice(scalar.Value, secrets...)))
+	}
+
+	// A block's line end, and the spaces before it, are not part of the secret.
+	value := chomp(scalar.Value)
+	lastEnd := secrets[len(secrets)-1].End
+	if yamlsrc.IsBlock(scalar) && strings.Trim(value[lastEnd:], " \t") == "" {
+		value = value[:lastEnd]
+	}
+	return string(yamlsrc.Splice(value, secrets...))
+}
+
+// replaceScalar returns the edits that give a scalar another value. It updates the
+// node too, for the result to be checked against.
+func replaceScalar(scalar *yamlsrc.Scalar, value string) []yamlsrc.Edit {
+	if !utf8.ValidString(value) {
+		scalar.Node.Tag = "!!binary"
+		scalar.Node.Value = base64.StdEncoding.EncodeToString([]byte(value))
+		return scalar.Replace(`!!binary "` + scalar.Node.Value + `"`)
+	}
+
+	// Every escape that Quote writes for valid UTF-8 means the same in YAML.
+	scalar.Node.Tag = "!!str"
+	scalar.Node.Value = value
+	return scalar.Replace(strconv.Quote(value))
 }

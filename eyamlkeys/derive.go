@@ -103,34 +103,62 @@ func (k *Key) CertificateForDocument(document []byte) (*Certificate, error) {
 	return d.certificateInUse(context.Background(), k, nil)
 }
 
-// derive encodes the certificate itself, because what x509.CreateCertificate
-// writes may change with the Go version and with GODEBUG.
 func (k *Key) derive(id cms.ID) (*Certificate, error) {
 	if !k.valid() {
 		return nil, errNoKey
 	}
 
 	private := k.private()
-	type validity struct{ NotBefore, NotAfter time.Time }
-	sha256WithRSA := pkix.AlgorithmIdentifier{Algorithm: asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 1, 11}, Parameters: asn1.NullRawValue}
-	info, infoErr := x509.MarshalPKIXPublicKey(&private.PublicKey)
-
-	// A date from the clock would show as a change in every Terraform plan.
-	dates, datesErr := asn1.Marshal(validity{time.Unix(0, 0).UTC(), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)})
-	body := certificateBody{
-		Version: 2, Serial: id.Serial, Algorithm: sha256WithRSA,
-		Issuer: id.Issuer, Validity: asn1.RawValue{FullBytes: dates}, Subject: id.Issuer,
-		PublicKey: asn1.RawValue{FullBytes: info},
-	}
-	signed, bodyErr := asn1.Marshal(body)
-	digest := sha256.Sum256(signed)
-	signature, signErr := rsa.SignPKCS1v15(nil, private, crypto.SHA256, digest[:])
-	der, err := asn1.Marshal(signedCertificate{body, sha256WithRSA, asn1.BitString{Bytes: signature, BitLength: 8 * len(signature)}})
-	if err := errors.Join(infoErr, datesErr, bodyErr, signErr, err); err != nil {
+	der, err := selfSign(private, id)
+	if err != nil {
 		return nil, fmt.Errorf("eyamlkeys: deriving the certificate: %w", err)
 	}
 
 	// A pointer into the private key would keep it reachable from a Certificate.
 	public := private.PublicKey
 	return &Certificate{public: &public, id: id, block: pem.Block{Type: "CERTIFICATE", Bytes: der}}, nil
+}
+
+var sha256WithRSA = pkix.AlgorithmIdentifier{
+	Algorithm:  asn1.ObjectIdentifier{1, 2, 840, 113549, 1, 1, 11},
+	Parameters: asn1.NullRawValue,
+}
+
+// selfSign encodes the certificate itself, because what x509.CreateCertificate
+// writes may change with the Go version and with GODEBUG.
+func selfSign(private *rsa.PrivateKey, id cms.ID) ([]byte, error) {
+	publicKey, err := x509.MarshalPKIXPublicKey(&private.PublicKey)
+	if err != nil {
+		return nil, err
+	}
+
+	// A date from the clock would show as a change in every Terraform plan.
+	validity, err := asn1.Marshal(struct{ NotBefore, NotAfter time.Time }{
+		NotBefore: time.Unix(0, 0).UTC(),
+		NotAfter:  time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC),
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	body := certificateBody{
+		Version:   2, // which is X.509 version 3
+		Serial:    id.Serial,
+		Algorithm: sha256WithRSA,
+		Issuer:    id.Issuer,
+		Validity:  asn1.RawValue{FullBytes: validity},
+		Subject:   id.Issuer,
+		PublicKey: asn1.RawValue{FullBytes: publicKey},
+	}
+	toSign, err := asn1.Marshal(body)
+	if err != nil {
+		return nil, err
+	}
+
+	digest := sha256.Sum256(toSign)
+	signature, err := rsa.SignPKCS1v15(nil, private, crypto.SHA256, digest[:])
+	if err != nil {
+		return nil, err
+	}
+	return asn1.Marshal(signedCertificate{body, sha256WithRSA, asn1.BitString{Bytes: signature, BitLength: 8 * len(signature)}})
 }

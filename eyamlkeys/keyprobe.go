@@ -22,11 +22,11 @@ func (d *hieradata) certificateInUse(ctx context.Context, k *Key, beingSet []*se
 	values := d.values()
 	tried := valuesToTry(values, beingSet)
 
-	for _, f := range tried {
+	for _, t := range tried {
 		if err := ctx.Err(); err != nil {
 			return nil, fmt.Errorf("eyamlkeys: %w", err)
 		}
-		if _, id, err := k.open(f.envelope); err == nil {
+		if _, id, err := k.open(t.envelope); err == nil {
 			return k.derive(id)
 		}
 	}
@@ -42,19 +42,19 @@ func (d *hieradata) certificateInUse(ctx context.Context, k *Key, beingSet []*se
 // hasSecrets reports whether any value is encrypted, also in a form that this
 // package does not read.
 func (d *hieradata) hasSecrets() bool {
-	return slices.ContainsFunc(d.found, func(f *found) bool {
-		return f.Place == InValue && (f.Err == nil || errors.Is(f.Err, ErrUnsupported))
+	return slices.ContainsFunc(d.tokens, func(t *locatedToken) bool {
+		return t.Place == InValue && (t.Err == nil || errors.Is(t.Err, ErrUnsupported))
 	})
 }
 
 // valuesToTry is every value, unless those would take too many tries. Then it is
 // the values being set, and both ends of each identity.
-func valuesToTry(values []*found, beingSet []*setting) []*found {
+func valuesToTry(values []*locatedToken, beingSet []*setting) []*locatedToken {
 	recipients := 0
 	total := map[Identity]int{}
-	for _, f := range values {
-		recipients += len(f.Identities)
-		total[f.Identities[0]]++
+	for _, t := range values {
+		recipients += len(t.Identities)
+		total[t.Identities[0]]++
 	}
 
 	if recipients <= maxTries {
@@ -68,20 +68,20 @@ func valuesToTry(values []*found, beingSet []*setting) []*found {
 		}
 	}
 
-	var picked []*found
+	var picked []*locatedToken
 	tries := 0
 	seen := map[Identity]int{}
-	for _, f := range values {
-		id := f.Identities[0]
+	for _, t := range values {
+		id := t.Identities[0]
 		fromAnEnd := min(seen[id], total[id]-1-seen[id])
 		seen[id]++
 
 		switch {
 		case fromAnEnd < triesAtEachEnd && tries < maxTries:
-			tries += len(f.Identities)
-			picked = append(picked, f)
-		case f.scalar != nil && overwritten[f.scalar.Node]:
-			picked = append(picked, f)
+			tries += len(t.Identities)
+			picked = append(picked, t)
+		case t.scalar != nil && overwritten[t.scalar.Node]:
+			picked = append(picked, t)
 		}
 	}
 

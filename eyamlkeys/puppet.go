@@ -53,10 +53,15 @@ func guardLineEnding(secret []byte, block bool) []byte {
 // reads UTF-8 alone, and takes a byte order mark for indentation: after a first
 // line that is not blank or a comment, it fails or silently sees no more keys.
 func (s source) encodeForPuppet(text string) []byte {
-	if first := strings.TrimSpace(text[:yamlsrc.LineEnd(text, 0)]); first == "" || first[0] == '#' {
-		if out := s.encoding.Restore([]byte(text)); bytes.HasPrefix(out, []byte("\ufeff")) {
-			return out
-		}
+	firstLine := strings.TrimSpace(text[:yamlsrc.LineEnd(text, 0)])
+	toleratesMark := firstLine == "" || firstLine[0] == '#'
+	if !toleratesMark {
+		return []byte(text)
+	}
+
+	restored := s.encoding.Restore([]byte(text))
+	if bytes.HasPrefix(restored, []byte("\ufeff")) { // UTF-8, with its mark
+		return restored
 	}
 	return []byte(text)
 }

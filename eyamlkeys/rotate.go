@@ -50,20 +50,20 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 
 	// The YAML trees are as large as the text, and no longer needed.
 	d.roots = nil
-	for _, f := range d.found {
-		f.scalar = nil
+	for _, t := range d.tokens {
+		t.scalar = nil
 	}
 
-	renewed := make([]string, len(d.found))
-	err = d.openAll(ctx, o.From, func(i int, plaintext []byte, opener *Key) error {
-		f := d.found[i]
-		if opener.Matches(o.To) && f.envelope.SealedFor(o.To.id) {
+	renewed := make([]string, len(d.tokens))
+	err = d.decryptAll(ctx, o.From, func(i int, plaintext []byte, key *Key) error {
+		t := d.tokens[i]
+		if key.Matches(o.To) && t.envelope.SealedFor(o.To.id) {
 			return nil
 		}
 
 		token, err := o.To.seal(plaintext)
 		if err == nil {
-			renewed[i] = refill(d.text[f.start:f.end], f.head, f.style, token)
+			renewed[i] = wrapLike(d.text[t.start:t.end], t.headLength, t.style, token)
 		}
 
 		return err
@@ -73,19 +73,19 @@ func Rotate(ctx context.Context, document []byte, o RotateOptions) ([]byte, Repo
 	}
 
 	var report Report
-	edits := make([]yamlsrc.Edit, 0, len(d.found))
-	for i, f := range d.found {
+	edits := make([]yamlsrc.Edit, 0, len(d.tokens))
+	for i, t := range d.tokens {
 		switch {
-		case f.Err != nil:
-			report.Skipped = append(report.Skipped, f.Token)
+		case t.Err != nil:
+			report.Skipped = append(report.Skipped, t.Token)
 		case renewed[i] == "":
-			report.Kept = append(report.Kept, f.Token)
+			report.Kept = append(report.Kept, t.Token)
 		default:
 			if report.Changed == nil {
-				report.Changed = make([]Token, 0, len(d.found)-i)
+				report.Changed = make([]Token, 0, len(d.tokens)-i)
 			}
-			report.Changed = append(report.Changed, f.Token)
-			edits = append(edits, yamlsrc.Edit{Start: f.start, End: f.end, Text: renewed[i]})
+			report.Changed = append(report.Changed, t.Token)
+			edits = append(edits, yamlsrc.Edit{Start: t.start, End: t.end, Text: renewed[i]})
 		}
 	}
 

@@ -1,4 +1,4 @@
-// Package authkeys reads the text of an authorized_keys file as the nodes' sshd
+// Package authkeys reads the text of an authorized_keys file as sshd
 // does, says what is wrong with a line, and takes keys out.
 //
 // [Lines] reads a text, and a [Revocation] edits one. A key is found even in a
@@ -20,7 +20,7 @@ import (
 type Key struct {
 	// Text is the whole line. It is empty for a bad line that might be a secret.
 	Text string
-	// Type and Fingerprint are set if the key can be made out, even in a bad line.
+	// Type and Fingerprint are set if the key can be decoded, even in a bad line.
 	Type, Fingerprint string
 	Comment           string
 	// Problem says why the line is bad. It is empty for a good one.
@@ -42,6 +42,7 @@ const (
 	maxKeyLine       = 16 << 10
 	privateKeyAdvice = "is a private key; use its .pub file"
 	wrappedAdvice    = "is a key that is cut short or wrapped; put all of it on one line"
+	puttyHeader      = "PuTTY-User-Key-File"
 	keyTypes         = `ssh-(?:rsa|dss|ed25519)|ecdsa-sha2-nistp(?:256|384|521)`
 )
 
@@ -51,109 +52,149 @@ var (
 	base64Line = regexp.MustCompile(`^[A-Za-z0-9+/]+=*( |$)`)
 )
 
-// Lines reads each line of s that sshd would not skip.
+// Lines reads each line of s that sshd would not skip. A private key or a wrapped
+// public key counts as one bad line.
 func Lines(s string) []Line {
-	var out []Line
-	inBlock := false
-	putty := false
-	number := -1
-	for line := range strings.SplitSeq(s, "\n") {
-		number++
-		line = strings.Trim(line, " \t\r")
-		if inBlock && !holdsKey(line) {
-			last := &out[len(out)-1]
-			last.span = number - last.Number + 1
-			inBlock = putty && !strings.HasPrefix(line, "Private-MAC:") || !putty && !strings.Contains(line, "END ")
-			continue
-		}
+	var lines []Line
+	blockEnd := "" // what the last line of the open key block holds
 
-		inBlock = false
-		if line == "" || line[0] == '#' {
-			continue
-		}
+	for number, raw := range strings.Split(s, "\n") {
+		raw = strings.Trim(raw, " \t\r")
 
-		k := Line{Key: parseKey(line), Raw: line, Number: number, span: 1}
-		if k.Problem != "" && k.Fingerprint == "" {
-			putty = strings.HasPrefix(line, "PuTTY-User-Key-File")
-			inBlock = putty || strings.HasPrefix(line, "----") && !strings.Contains(line, "END ")
-			if n := len(out) - 1; n >= 0 && out[n].Problem == wrappedAdvice && out[n].Number+out[n].span == number &&
-				k.Text == "" && base64Line.MatchString(line) {
-				out[n].span++
-				continue
+		if blockEnd != "" && !holdsKey(raw) {
+			block := &lines[len(lines)-1]
+			block.span = number - block.Number + 1
+			if strings.Contains(raw, blockEnd) {
+				blockEnd = ""
 			}
+			continue
 		}
 
-		out = append(out, k)
+		blockEnd = ""
+		if raw == "" || raw[0] == '#' {
+			continue
+		}
+
+		line := Line{Key: parseKey(raw), Raw: raw, Number: number, span: 1}
+		if line.Fingerprint == "" {
+			blockEnd = endOfBlock(raw)
+		}
+		if len(lines) > 0 && line.continues(lines[len(lines)-1]) {
+			lines[len(lines)-1].span++
+			continue
+		}
+		lines = append(lines, line)
 	}
 
-	return out
+	return lines
+}
+
+// endOfBlock returns what closes the key file that starts with this line, or "".
+func endOfBlock(firstLine string) string {
+	switch {
+	case strings.HasPrefix(firstLine, puttyHeader):
+		return "Private-MAC:"
+	case strings.HasPrefix(firstLine, "----") && !strings.Contains(firstLine, "END "):
+		return "END "
+	}
+	return ""
+}
+
+// continues reports whether l is the next part of a wrapped key.
+func (l Line) continues(previous Line) bool {
+	adjacent := previous.Number+previous.span == l.Number
+	isBareBase64 := l.Fingerprint == "" && l.Text == "" && base64Line.MatchString(l.Raw)
+	return previous.Problem == wrappedAdvice && adjacent && isBareBase64
 }
 
 func holdsKey(line string) bool {
 	return strings.ContainsAny(line, " \t") && parseKey(line).Fingerprint != ""
 }
 
+// fields is a line cut into sshd's four parts.
+type fields struct {
+	options, keyType, data, comment string
+}
+
+func splitLine(line string) fields {
+	var f fields
+	f.options, line = cutOptions(line)
+	f.keyType, line = cutWord(line)
+	f.data, f.comment = cutWord(line)
+	return f
+}
+
 func parseKey(line string) Key {
-	var k Key
-	options, rest := cutOptions(line)
 	if len(line) > maxKeyLine {
-		// sshd has no such limit, so the key must still be found, also behind long options.
-		k = parseKey(rest[:min(len(rest), maxKeyLine)])
-		if k.Fingerprint == "" {
-			k = parseKey(line[:maxKeyLine])
-		}
-		return Key{Type: k.Type, Fingerprint: k.Fingerprint, Problem: "is longer than 16 KiB"}
+		return parseLongLine(line)
 	}
 
-	declared, rest := cutWord(rest)
-	blob, comment := cutWord(rest)
-	public := decodeKey(blob)
-	inPlace := public != nil
-	if !inPlace {
+	var k Key
+	f := splitLine(line)
+	public := decodeKey(f.data)
+	misplaced := public == nil
+	if misplaced {
 		public = firstKey(line)
+	} else {
+		k.Comment = f.comment
 	}
 
 	if public != nil {
 		k.Type = public.kind
 		k.Fingerprint = public.fingerprint
 	}
-
-	if inPlace {
-		k.Comment = comment
+	if isPrivateKey(line) {
+		return Key{Type: k.Type, Fingerprint: k.Fingerprint, Problem: privateKeyAdvice}
 	}
+
 	if public != nil || looksLikeKeyType(line) {
 		k.Text = line
 	}
+	k.Problem = diagnose(line, f, public, misplaced)
+	return k
+}
+
+// parseLongLine still finds the key, also behind long options, since sshd has no limit.
+func parseLongLine(line string) Key {
+	_, rest := cutOptions(line)
+
+	k := parseKey(rest[:min(len(rest), maxKeyLine)])
+	if k.Fingerprint == "" {
+		k = parseKey(line[:maxKeyLine])
+	}
+	return Key{Type: k.Type, Fingerprint: k.Fingerprint, Problem: "is longer than 16 KiB"}
+}
+
+func isPrivateKey(line string) bool {
+	return strings.Contains(line, "PRIVATE KEY-") || strings.Contains(line, "PRIVATE KEY -") || strings.HasPrefix(line, puttyHeader)
+}
+
+// diagnose says why sshd would skip a line, or returns "". The key is nil if the line
+// has none, and misplaced if it is not in the field for the key's data.
+func diagnose(line string, f fields, key *publicKey, misplaced bool) string {
+	isControl := func(r rune) bool { return r != '\t' && unicode.IsControl(r) }
 
 	switch {
-	case strings.Contains(line, "PRIVATE KEY-") || strings.Contains(line, "PRIVATE KEY -") || strings.HasPrefix(line, "PuTTY-User-Key-File"):
-		k.Text = ""
-		k.Comment = ""
-		k.Problem = privateKeyAdvice
 	case strings.HasPrefix(line, "----"):
-		k.Problem = "is not in authorized_keys form; convert it with ssh-keygen -i"
+		return "is not in authorized_keys form; convert it with ssh-keygen -i"
 	case !utf8.ValidString(line):
-		k.Problem = "is not UTF-8 text"
-	case strings.ContainsFunc(line, func(r rune) bool { return r != '\t' && unicode.IsControl(r) }):
-		k.Problem = "holds a control character"
-	case runTogether(line) != nil:
-		k.Problem = "holds two keys run together; put each on its own line"
-	case public == nil && looksLikeKeyType(declared) && strings.HasPrefix(blob, "AAAA"):
-		k.Problem = wrappedAdvice
-	case public == nil:
-		k.Problem = `is not a public key; expected "ssh-ed25519 AAAA… comment", the content of a .pub file`
-	case !inPlace && strings.ContainsFunc(line, func(r rune) bool { return r == 0xa0 || r == 0x200b }):
-		k.Problem = "holds an invisible or non-breaking space; type a plain one"
-	case !inPlace || declared != k.Type:
-		k.Problem = fmt.Sprintf("must have %q, then one space, before the key's data", k.Type)
-	default:
-		k.Problem = public.problem
-		if k.Problem == "" {
-			k.Problem = checkOptions(options)
-		}
+		return "is not UTF-8 text"
+	case strings.ContainsFunc(line, isControl):
+		return "holds a control character"
+	case gluedKeys(line) != nil:
+		return "holds two keys run together; put each on its own line"
+	case key == nil && looksLikeKeyType(f.keyType) && strings.HasPrefix(f.data, "AAAA"):
+		return wrappedAdvice
+	case key == nil:
+		return `is not a public key; expected "ssh-ed25519 AAAA… comment", the content of a .pub file`
+	case misplaced && strings.ContainsAny(line, "\u00a0\u200b"):
+		return "holds an invisible or non-breaking space; type a plain one"
+	case misplaced || f.keyType != key.kind:
+		return fmt.Sprintf("must have %q, then one space, before the key's data", key.kind)
+	case key.problem != "":
+		return key.problem
 	}
-
-	return k
+	return checkOptions(f.options)
 }
 
 func looksLikeKeyType(s string) bool {
@@ -190,25 +231,34 @@ func cutUnquoted(s, separators string) (before, after string) {
 	return s, ""
 }
 
-// runTogether finds the keys that follow the first on a line, as the start of
-// each, and the start and end of its data. sshd takes them for a comment.
-func runTogether(line string) [][]int {
-	if first, rest := cutWord(line); !looksLikeKeyType(first) && strings.Contains(first, `"`) {
-		// A forced command may quote a key.
-		line = strings.Repeat(" ", len(line)-len(rest)) + rest
+// A gluedKey follows another key on its line, where sshd takes it for a comment.
+type gluedKey struct {
+	start int // of its type, in the line
+	data  string
+}
+
+func gluedKeys(line string) []gluedKey {
+	// A forced command may quote a key, so quoted options are not searched.
+	searchFrom := 0
+	if options, rest := cutOptions(line); strings.Contains(options, `"`) {
+		searchFrom = len(line) - len(rest)
 	}
 
-	data := strings.Index(line, "AAAA")
-	if data < 0 || !strings.Contains(line[data:], "ssh-") && !strings.Contains(line[data:], "ecdsa-") {
+	firstData := strings.Index(line[searchFrom:], "AAAA")
+	if firstData < 0 {
+		return nil
+	}
+	offset := searchFrom + firstData
+	tail := line[offset:]
+	if !strings.Contains(tail, "ssh-") && !strings.Contains(tail, "ecdsa-") { // much quicker than the pattern
 		return nil
 	}
 
-	var later [][]int
-	for _, m := range keyStart.FindAllStringSubmatchIndex(line[data:], -1) {
-		later = append(later, []int{data + m[0], data + m[2], data + m[3]})
+	var keys []gluedKey
+	for _, match := range keyStart.FindAllStringSubmatchIndex(tail, -1) {
+		keys = append(keys, gluedKey{start: offset + match[0], data: tail[match[2]:match[3]]})
 	}
-
-	return later
+	return keys
 }
 
 // Normalize undoes what editors and shells do to a key file, also to several joined.

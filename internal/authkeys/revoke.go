@@ -12,7 +12,7 @@ var fingerprintPattern = regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`)
 
 // NamesOneKey reports whether the line is a fingerprint, or holds a single key.
 func (l Line) NamesOneKey() bool {
-	return fingerprintPattern.MatchString(l.Raw) || l.Fingerprint != "" && runTogether(l.Raw) == nil
+	return fingerprintPattern.MatchString(l.Raw) || l.Fingerprint != "" && gluedKeys(l.Raw) == nil
 }
 
 // Strip is s without the revoked lines, and without a revoked key that is glued
@@ -25,9 +25,9 @@ func (r Revocation) Strip(s string) (rest string, found bool) {
 			found = true
 			continue
 		}
-		for _, at := range runTogether(k.Raw) {
-			if public := decodeKey(k.Raw[at[1]:at[2]]); public != nil && r[public.fingerprint] {
-				lines[k.Number] = strings.Replace(lines[k.Number], k.Raw, strings.TrimSpace(k.Raw[:at[0]]), 1)
+		for _, glued := range gluedKeys(k.Raw) {
+			if public := decodeKey(glued.data); public != nil && r[public.fingerprint] {
+				lines[k.Number] = strings.Replace(lines[k.Number], k.Raw, strings.TrimSpace(k.Raw[:glued.start]), 1)
 				found = true
 				break
 			}

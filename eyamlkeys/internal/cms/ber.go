@@ -10,6 +10,8 @@ const (
 	tagSet         = 0x31
 	tagContext0    = 0x80
 	constructed    = 0x20
+	longTag        = 0x1f // the tag goes on in further bytes
+	longLength     = 0x80 // the low bits count the length's digits; none means indefinite
 )
 
 var (
@@ -40,57 +42,66 @@ func (r *berReader) at(tag byte) bool { return r.more() && r.rest[0] == tag }
 
 // next consumes an element of any tag, and returns a reader of its content.
 func (r *berReader) next() berReader {
-	none := berReader{err: r.err}
 	if r.depth >= maxBERDepth {
 		r.fail(errTooDeep)
 	}
-
-	if *r.err != nil || len(r.rest) < 2 || r.rest[0]&0x1f == 0x1f {
-		r.fail(errDamaged)
-		return none
+	if *r.err != nil || len(r.rest) < 2 || r.rest[0]&longTag == longTag {
+		return r.damaged()
 	}
 
 	tag := r.rest[0]
 	length := int(r.rest[1])
 	content := berReader{rest: r.rest[2:], depth: r.depth + 1, err: r.err}
-	if length == 0x80 && tag&constructed != 0 {
-		end := content
-		for end.more() && !end.at(0) {
-			end.next()
-		}
-
-		if !end.at(0) || len(end.rest) < 2 || end.rest[1] != 0 {
-			r.fail(errDamaged)
-			return none
-		}
-
-		content.rest = content.rest[:len(content.rest)-len(end.rest)]
-		r.rest = end.rest[2:]
-		return content
+	if length == longLength && tag&constructed != 0 {
+		return r.untilEndMarker(content)
 	}
 
-	if length >= 0x80 {
-		digits := length - 0x80
+	if length >= longLength {
+		digits := length - longLength
 		if digits == 0 || digits > len(content.rest) {
-			r.fail(errDamaged)
-			return none
+			return r.damaged()
 		}
 
-		length = 0
-		for _, digit := range content.rest[:digits] {
-			length = min(length, maxLength>>8)<<8 | int(digit) // saturates past any input
-		}
-
+		length = decodeLength(content.rest[:digits])
 		content.rest = content.rest[digits:]
 	}
-
 	if length > len(content.rest) {
-		r.fail(errDamaged)
-		return none
+		return r.damaged()
 	}
 
-	content.rest, r.rest = content.rest[:length], content.rest[length:]
+	r.rest = content.rest[length:]
+	content.rest = content.rest[:length]
 	return content
+}
+
+// untilEndMarker consumes content of indefinite length, which ends in two zero bytes.
+func (r *berReader) untilEndMarker(content berReader) berReader {
+	end := content
+	for end.more() && !end.at(0) {
+		end.next()
+	}
+	if !end.at(0) || len(end.rest) < 2 || end.rest[1] != 0 {
+		return r.damaged()
+	}
+
+	content.rest = content.rest[:len(content.rest)-len(end.rest)]
+	r.rest = end.rest[2:]
+	return content
+}
+
+// decodeLength reads big-endian digits. It saturates at a length past any input.
+func decodeLength(digits []byte) int {
+	length := 0
+	for _, digit := range digits {
+		length = min(length, maxLength>>8)<<8 | int(digit)
+	}
+	return length
+}
+
+// damaged fails, and returns a reader of nothing.
+func (r *berReader) damaged() berReader {
+	r.fail(errDamaged)
+	return berReader{err: r.err}
 }
 
 // enter is next for an element that must have the given tag.

@@ -1,6 +1,7 @@
 package yamlsrc
 
 import (
+	"cmp"
 	"strings"
 	"unicode/utf8"
 
@@ -19,7 +20,7 @@ func Locate(text string) *Locator { return &Locator{text: text} }
 
 // Start is the offset of n, its anchor and tag included.
 func (l *Locator) Start(n *yaml.Node) int {
-	for l.offset < len(l.text) && (l.line < n.Line-1 || l.line == n.Line-1 && l.column < n.Column-1) {
+	for l.offset < len(l.text) && l.isBefore(n) {
 		r, size := utf8.DecodeRuneInString(l.text[l.offset:])
 		if strings.HasPrefix(l.text[l.offset:], "\r\n") {
 			size = 2
@@ -28,11 +29,15 @@ func (l *Locator) Start(n *yaml.Node) int {
 		l.offset += size
 		l.column++
 		if IsBreak(r) {
-			l.line = l.line + 1
+			l.line++
 			l.column = 0
 		}
 	}
 	return l.offset
+}
+
+func (l *Locator) isBefore(n *yaml.Node) bool {
+	return cmp.Or(l.line+1-n.Line, l.column+1-n.Column) < 0
 }
 
 // LineEnd returns the offset of the first line break from i on, or the length.
@@ -50,41 +55,16 @@ type Scalar struct {
 	tag        Edit   // removes the explicit tag, if there is one
 	start, end int    // quotes and block header included; anchor and tag not
 	content    int    // past the opening quote or the header's line
-	remark     string // what follows a block's header on its line
+	comment    string // what follows a block's header on its line
 }
 
 // IsBlock reports whether n is written after a | or a >.
 func IsBlock(n *yaml.Node) bool { return n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 }
 
-// Scalar finds a scalar or an alias. It reports false if the text does not spell the node's value.
+// Scalar finds a scalar or an alias. It reports false if the text does not match the node's value.
 func (l *Locator) Scalar(n *yaml.Node) (*Scalar, bool) {
 	s := &Scalar{Node: n, start: l.Start(n)}
-	// An empty plain scalar has no text, so the next thing is not its own.
-	empty := n.Value == "" && n.Style&^yaml.TaggedStyle == 0
-	anchor := n.Anchor != ""
-	tag := n.Style&yaml.TaggedStyle != 0
-	for s.start < len(l.text) && (!empty || anchor || tag) {
-		rest := l.text[s.start:]
-		if r, size := utf8.DecodeRuneInString(rest); isBlank(r) {
-			s.start += size
-		} else if r == '#' {
-			s.start = LineEnd(l.text, s.start)
-		} else if r == '&' && anchor {
-			s.start = s.start + 1 + len(n.Anchor)
-			anchor = false
-		} else if r == '!' {
-			length := strings.IndexFunc(rest, isBlank)
-			if length < 0 {
-				length = len(rest)
-			}
-			s.tag = Edit{Start: s.start, End: s.start + length}
-			s.start = s.start + length
-			tag = false
-		} else {
-			break
-		}
-	}
-
+	s.skipProperties(l.text)
 	if s.start > len(l.text) {
 		return nil, false
 	}
@@ -104,7 +84,7 @@ func (l *Locator) Scalar(n *yaml.Node) (*Scalar, bool) {
 		s.content = s.start + 1
 	case IsBlock(n):
 		s.content = LineEnd(l.text, s.start)
-		s.remark = strings.TrimLeft(l.text[s.start:s.content], "|>+-0123456789")
+		s.comment = strings.TrimLeft(l.text[s.start:s.content], "|>+-0123456789")
 	}
 
 	if s.content > len(l.text) {
@@ -115,18 +95,52 @@ func (l *Locator) Scalar(n *yaml.Node) (*Scalar, bool) {
 	_, s.end = a.Span(0, len(n.Value))
 	if quote != "" {
 		s.end = a.skipBlanks() + 1
-		a.lost = a.lost || !strings.HasPrefix(l.text[s.end-1:], quote)
+		a.diverged = a.diverged || !strings.HasPrefix(l.text[s.end-1:], quote)
 	}
 
-	return s, !a.lost
+	return s, !a.diverged
+}
+
+// skipProperties moves s.start past the node's anchor and tag, and the comments between them.
+func (s *Scalar) skipProperties(text string) {
+	n := s.Node
+	hasAnchor := n.Anchor != ""
+	hasTag := n.Style&yaml.TaggedStyle != 0
+	// An empty plain scalar has no text, so what follows its properties is not its own.
+	hasText := n.Value != "" || n.Style&^yaml.TaggedStyle != 0
+
+	for s.start < len(text) && (hasText || hasAnchor || hasTag) {
+		rest := text[s.start:]
+		r, size := utf8.DecodeRuneInString(rest)
+
+		switch {
+		case isBlank(r):
+			s.start += size
+		case r == '#':
+			s.start = LineEnd(text, s.start)
+		case r == '&' && hasAnchor:
+			s.start += len("&") + len(n.Anchor)
+			hasAnchor = false
+		case r == '!':
+			length := strings.IndexFunc(rest, isBlank)
+			if length < 0 {
+				length = len(rest)
+			}
+			s.tag = Edit{Start: s.start, End: s.start + length}
+			s.start += length
+			hasTag = false
+		default:
+			return
+		}
+	}
 }
 
 // Replace returns the edits that put value, which is one line, in place of s.
 func (s *Scalar) Replace(value string) []Edit {
-	if strings.HasPrefix(s.remark, "#") {
+	if strings.HasPrefix(s.comment, "#") {
 		value += " "
 	}
-	return []Edit{s.tag, {s.start, s.end, value + s.remark}}
+	return []Edit{s.tag, {s.start, s.end, value + s.comment}}
 }
 
 // An Aligner walks a scalar's value and its source together.
@@ -134,7 +148,7 @@ type Aligner struct {
 	value, text     string
 	style           Style
 	inValue, inText int
-	lost            bool // the two differed
+	diverged        bool // the two differed
 }
 
 // Align starts a walk through s, which stands in text.
@@ -157,16 +171,17 @@ func (a *Aligner) skipBlanks() int {
 // aside. Calls must move forward.
 func (a *Aligner) Span(from, to int) (start, end int) {
 	start = a.inText
-	for a.inValue < to && !a.lost {
+	for a.inValue < to && !a.diverged {
 		want, size := utf8.DecodeRuneInString(a.value[a.inValue:])
 		if !isBlank(want) {
 			a.skipBlanks()
 			if a.inValue == from {
 				start = a.inText
 			}
-			got, spelled, _ := a.style.Next(a.text[a.inText:])
-			a.inText = a.inText + spelled
-			a.lost = got != want || spelled == 0
+
+			got, sizeInText, _ := a.style.Next(a.text[a.inText:])
+			a.inText += sizeInText
+			a.diverged = got != want || sizeInText == 0
 		}
 
 		a.inValue += size

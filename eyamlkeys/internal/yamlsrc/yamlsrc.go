@@ -2,7 +2,7 @@
 // there. Writing a parsed tree back out would lose the file's layout.
 //
 // [Parse] reads the text as Ruby does. A [Locator] gives each [Scalar] its place,
-// [Splice] applies edits, and [Means] checks the result. A [Document] does all of
+// [Splice] applies edits, and [ParsesTo] checks the result. A [Document] does all of
 // that for values that are named by a [Path].
 package yamlsrc
 
@@ -97,9 +97,9 @@ func decodeYAML(text string) ([]*yaml.Node, error) {
 	}
 }
 
-// Means reports whether text parses to the given trees. It is the last check on
+// ParsesTo reports whether text parses to the given trees. It is the last check on
 // an edit, as YAML lets one line change the meaning of its neighbours.
-func Means(text string, want []*yaml.Node) bool {
+func ParsesTo(text string, want []*yaml.Node) bool {
 	got, err := Parse(text)
 	return err == nil && slices.EqualFunc(got, want, sameTree)
 }

@@ -40,8 +40,8 @@ func TestAValueIsFoundInEverySpelling(t *testing.T) {
 		if start, end := s.Align(text).Span(0, 3); text[start:end] != want {
 			t.Errorf("%q: the value is at %q", text, text[start:end])
 		}
-		if yamlsrc.Means(string(yamlsrc.Splice(text, s.Replace("z")...)), roots) || !yamlsrc.Means(text+"\n# end\n", roots) {
-			t.Errorf("%q: Means misjudges an edit", text)
+		if yamlsrc.ParsesTo(string(yamlsrc.Splice(text, s.Replace("z")...)), roots) || !yamlsrc.ParsesTo(text+"\n# end\n", roots) {
+			t.Errorf("%q: ParsesTo misjudges an edit", text)
 		}
 	}
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
-func (k checker) disk(disk *tree.Node, at string) {
-	k.absolute(disk, at, "device", k.v3)
-	if k.version < 30 && k.v3 && disk.Get("partitions") != nil {
-		k.field(disk, at, "partitions", "are measured in sectors, and so "+notConverted)
+func (c checker) checkDisk(disk *tree.Node, at string) {
+	c.checkAbsolute(disk, at, "device", c.asVersion3)
+	if c.version < 30 && c.asVersion3 && disk.Get("partitions") != nil {
+		c.refuseField(disk, at, "partitions", "are measured in sectors, and so "+notConverted)
 		return
 	}
 
@@ -26,29 +26,29 @@ func (k checker) disk(disk *tree.Node, at string) {
 	for at, p := range schema.Each(disk, at, "partitions") {
 		label := p.Get("label")
 		number := p.Get("number")
-		k.partition(p, at)
-		if k.v3 && label != nil && labels[label.Text()] {
-			k.field(p, at, "label", "is also the label of an earlier partition")
+		c.checkPartition(p, at)
+		if c.asVersion3 && label != nil && labels[label.Text()] {
+			c.refuseField(p, at, "label", "is also the label of an earlier partition")
 		}
 		// In version 3, decoding reports the repeat.
-		if k.version < 30 && number != nil && numbers[number.Text()] {
-			k.field(p, at, "number", "is also the number of an earlier partition")
+		if c.version < 30 && number != nil && numbers[number.Text()] {
+			c.refuseField(p, at, "number", "is also the number of an earlier partition")
 		}
 
 		labels[label.Text()] = labels[label.Text()] || label != nil
 		numbers[number.Text()] = true
 		unnumbered = unnumbered || number == nil
 		deleted = deleted || isFalse(p.Get("shouldExist"))
-		if e, ok := k.extent(p); ok {
+		if e, ok := c.extent(p); ok {
 			extents = append(extents, e)
 		}
 	}
 
 	if unnumbered && deleted {
-		k.field(disk, at, "partitions", "must all have a number when one has shouldExist: false")
+		c.refuseField(disk, at, "partitions", "must all have a number when one has shouldExist: false")
 	}
 	if overlap(extents) {
-		k.field(disk, at, "partitions", "overlap")
+		c.refuseField(disk, at, "partitions", "overlap")
 	}
 }
 
@@ -56,26 +56,27 @@ func isFalse(n *tree.Node) bool { return n != nil && !n.True() }
 
 var guid = regexp.MustCompile(`^([[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12})?$`)
 
-func (k checker) partition(p *tree.Node, at string) {
+func (c checker) checkPartition(p *tree.Node, at string) {
 	label := p.Get("label")
-	if len(label.Text()) > 36 || k.v3 && strings.Contains(label.Text(), ":") {
-		k.field(p, at, "label", "must have at most 36 bytes, and no colon")
+	if len(label.Text()) > 36 || c.asVersion3 && strings.Contains(label.Text(), ":") {
+		c.refuseField(p, at, "label", "must have at most 36 bytes, and no colon")
 	}
-	if k.v3 && label == nil && p.Get("number") == nil {
-		k.Refuse(p, at, "needs a label or a number")
+	if c.asVersion3 && label == nil && p.Get("number") == nil {
+		c.Refuse(p, at, "needs a label or a number")
 	}
 
 	for _, name := range []string{"guid", "typeGuid"} {
 		if !guid.MatchString(p.Get(name).Text()) {
-			k.field(p, at, name, "must be a GUID, such as 0FC63DAF-8483-4772-8E79-3D69D8477DE4")
+			c.refuseField(p, at, name, "must be a GUID, such as 0FC63DAF-8483-4772-8E79-3D69D8477DE4")
 		}
 	}
 
-	if isFalse(p.Get("shouldExist")) && (cmp.Or(label, p.Get("startMiB"), p.Get("sizeMiB")) != nil || anySet(p, "guid", "typeGuid")) {
-		k.field(p, at, "shouldExist", "is false, so the partition can have no label, GUID, start or size")
+	isDescribed := cmp.Or(label, p.Get("startMiB"), p.Get("sizeMiB")) != nil || anySet(p, "guid", "typeGuid")
+	if isFalse(p.Get("shouldExist")) && isDescribed {
+		c.refuseField(p, at, "shouldExist", "is false, so the partition can have no label, GUID, start or size")
 	}
 	if start, _ := p.Get("start").Int(); start%2048 != 0 {
-		k.field(p, at, "start", "must be a multiple of 2048 sectors")
+		c.refuseField(p, at, "start", "must be a multiple of 2048 sectors")
 	}
 }
 
@@ -88,7 +89,7 @@ func anySet(n *tree.Node, names ...string) bool {
 type extent struct{ first, last int64 }
 
 // extent is false for a partition whose place is chosen at boot.
-func (k checker) extent(p *tree.Node) (extent, bool) {
+func (c checker) extent(p *tree.Node) (extent, bool) {
 	start, _ := cmp.Or(p.Get("startMiB"), p.Get("start")).Int()
 	size, sized := cmp.Or(p.Get("sizeMiB"), p.Get("size")).Int()
 	last := start + size - 1
@@ -97,7 +98,7 @@ func (k checker) extent(p *tree.Node) (extent, bool) {
 	}
 
 	// Ignition takes a negative size, and then tests both ends.
-	return extent{min(start, last), max(start, last)}, start != 0 && (sized || k.version < 30)
+	return extent{min(start, last), max(start, last)}, start != 0 && (sized || c.version < 30)
 }
 
 func overlap(extents []extent) bool {
@@ -115,23 +116,25 @@ var (
 	levelsWithSpares    = strings.Fields("raid1 1 mirror raid4 4 raid5 5 raid6 6 raid10 10")
 )
 
-func (k checker) raid(raid *tree.Node, at string) {
+func (c checker) checkRAID(raid *tree.Node, at string) {
 	level := raid.Get("level").Text()
-	switch spares, _ := raid.Get("spares").Int(); {
+	spares, _ := raid.Get("spares").Int()
+
+	switch {
 	case slices.Contains(levelsWithSpares, level):
 	case !slices.Contains(levelsWithoutSpares, level):
-		k.field(raid, at, "level", "must be linear, raid0, raid1, raid4, raid5, raid6 or raid10")
+		c.refuseField(raid, at, "level", "must be linear, raid0, raid1, raid4, raid5, raid6 or raid10")
 	case spares != 0:
-		k.field(raid, at, "spares", "cannot go with a level that has no redundancy")
+		c.refuseField(raid, at, "spares", "cannot go with a level that has no redundancy")
 	}
 
-	if k.v3 && raid.Get("devices") == nil {
-		k.field(raid, at, "devices", "are missing")
+	if c.asVersion3 && raid.Get("devices") == nil {
+		c.refuseField(raid, at, "devices", "are missing")
 	}
 
 	for at, device := range schema.Each(raid, at, "devices") {
-		if p := device.Text(); !path.IsAbs(p) || k.v3 && path.Clean(p) != p {
-			k.Refuse(device, at, "must be a clean, absolute path")
+		if p := device.Text(); !path.IsAbs(p) || c.asVersion3 && path.Clean(p) != p {
+			c.Refuse(device, at, "must be a clean, absolute path")
 		}
 	}
 }
@@ -139,96 +142,102 @@ func (k checker) raid(raid *tree.Node, at string) {
 // maxLabel holds the formats, and the longest label of each.
 var maxLabel = map[string]int{"btrfs": 256, "ext4": 16, "swap": 15, "vfat": 11, "xfs": 12}
 
-func (k checker) filesystem(n *tree.Node, at string) {
-	if k.version < 30 {
-		k.filesystem2(n, at)
+func (c checker) checkFilesystem(n *tree.Node, at string) {
+	if c.version < 30 {
+		c.checkFilesystemV2(n, at)
 		return
 	}
 
-	k.absolute(n, at, "device", true)
+	c.checkAbsolute(n, at, "device", true)
 	if n.Get("path").Text() != "" {
-		k.absolute(n, at, "path", true)
+		c.checkAbsolute(n, at, "path", true)
 	}
 
 	switch format := n.Get("format").Text(); {
 	case format == "" && anySet(n, "path", "label", "uuid", "wipeFilesystem", "mountOptions", "options"):
-		k.field(n, at, "format", "is missing, and the other fields need one")
-	case format != "" && (format != "none" || k.version < 33):
-		k.format(n, at)
+		c.refuseField(n, at, "format", "is missing, and the other fields need one")
+	case format != "" && (format != "none" || c.version < 33):
+		c.checkFormat(n, at)
 	}
 }
 
-func (k checker) format(n *tree.Node, at string) {
+func (c checker) checkFormat(n *tree.Node, at string) {
 	format := n.Get("format").Text()
-	if limit, known := maxLabel[format]; !known || k.version == 20 && (format == "swap" || format == "vfat") {
-		k.field(n, at, "format", "must be btrfs, ext4 or xfs; or swap or vfat from Ignition 2.1.0; or none from 3.3.0")
+	limit, known := maxLabel[format]
+	tooNew := c.version == 20 && (format == "swap" || format == "vfat")
+
+	if !known || tooNew {
+		c.refuseField(n, at, "format", "must be btrfs, ext4 or xfs; or swap or vfat from Ignition 2.1.0; or none from 3.3.0")
 	} else if len(n.Get("label").Text()) > limit {
-		k.field(n, at, "label", "is longer than the %d bytes that its format takes", limit)
+		c.refuseField(n, at, "label", "is longer than the %d bytes that its format takes", limit)
 	}
 }
 
-func (k checker) filesystem2(n *tree.Node, at string) {
+func (c checker) checkFilesystemV2(n *tree.Node, at string) {
 	mount := n.Get("mount")
 	switch {
-	case k.v3 && n.Get("name").Text() != "root":
-		k.field(n, at, "name", "is not root, and such a filesystem "+notConverted)
+	case c.asVersion3 && n.Get("name").Text() != "root":
+		c.refuseField(n, at, "name", "is not root, and such a filesystem "+notConverted)
 	case (mount == nil) == (n.Get("path") == nil):
-		k.Refuse(n, at, "needs either mount or path")
+		c.Refuse(n, at, "needs either mount or path")
 	case mount == nil:
-		k.absolute(n, at, "path", false)
+		c.checkAbsolute(n, at, "path", false)
 	default:
-		k.absolute(mount, at+".mount", "device", false)
-		k.format(mount, at+".mount")
+		c.checkAbsolute(mount, at+".mount", "device", false)
+		c.checkFormat(mount, at+".mount")
 		if mount.Get("create") != nil && anySet(mount, "wipeFilesystem", "options") {
-			k.field(mount, at+".mount", "create", "cannot go with wipeFilesystem or options")
+			c.refuseField(mount, at+".mount", "create", "cannot go with wipeFilesystem or options")
 		}
 	}
 }
 
-func (k checker) luks(volume *tree.Node, at string) {
+func (c checker) checkLUKS(volume *tree.Node, at string) {
 	if strings.Contains(volume.Get("name").Text(), "/") {
-		k.field(volume, at, "name", "must not hold a slash")
+		c.refuseField(volume, at, "name", "must not hold a slash")
 	}
 	if len(volume.Get("label").Text()) > 47 {
-		k.field(volume, at, "label", "is longer than 47 bytes")
+		c.refuseField(volume, at, "label", "is longer than 47 bytes")
 	}
 
-	k.absolute(volume, at, "device", true)
-	k.resource(volume.Get("keyFile"), at+".keyFile")
-	bound := k.clevis(volume.Get("clevis"), at+".clevis")
+	c.checkAbsolute(volume, at, "device", true)
+	c.checkResource(volume.Get("keyFile"), at+".keyFile")
+	bound := c.checkClevis(volume.Get("clevis"), at+".clevis")
 	if volume.Get("cex", "enabled").True() && (bound || volume.Get("keyFile", "source").Text() != "") {
-		k.field(volume, at, "cex", "cannot go with clevis or a key file")
+		c.refuseField(volume, at, "cex", "cannot go with clevis or a key file")
 	}
 }
 
-// clevis also reports whether n binds the volume to anything.
-func (k checker) clevis(n *tree.Node, at string) bool {
+// checkClevis also reports whether n binds the volume to anything.
+func (c checker) checkClevis(n *tree.Node, at string) bool {
 	custom := n.Get("custom")
 	pin := custom.Get("pin").Text()
 	if anySet(custom, "pin", "config", "needsNetwork") {
 		if pin != "tpm2" && pin != "tang" && pin != "sss" {
-			k.field(custom, at+".custom", "pin", "must be tpm2, tang or sss")
+			c.refuseField(custom, at+".custom", "pin", "must be tpm2, tang or sss")
 		}
 		if custom.Get("config").Text() == "" {
-			k.field(custom, at+".custom", "config", "is missing")
+			c.refuseField(custom, at+".custom", "config", "is missing")
 		}
 	}
 
 	threshold, _ := n.Get("threshold").Int()
 	builtIn := anySet(n, "tang", "tpm2") || threshold != 0
-	if builtIn && (pin != "" || custom != nil && k.version == 32) {
-		k.field(n, at, "custom", "cannot go with tang, tpm2 or threshold")
+	hasCustom := pin != "" || custom != nil && c.version == 32
+	if builtIn && hasCustom {
+		c.refuseField(n, at, "custom", "cannot go with tang, tpm2 or threshold")
 	}
 
 	for at, tang := range schema.Each(n, at, "tang") {
 		if !isHTTP(tang.Get("url").Text()) {
-			k.field(tang, at, "url", "must be a URL that starts with http:// or https://")
+			c.refuseField(tang, at, "url", "must be a URL that starts with http:// or https://")
 		}
 		if tang.Get("thumbprint").Text() == "" {
-			k.field(tang, at, "thumbprint", "is missing")
+			c.refuseField(tang, at, "thumbprint", "is missing")
 		}
-		if text := tang.Get("advertisement").Text(); text != "" && json.Unmarshal([]byte(text), new(any)) != nil {
-			k.field(tang, at, "advertisement", "must be JSON")
+
+		advertisement := tang.Get("advertisement").Text()
+		if advertisement != "" && json.Unmarshal([]byte(advertisement), new(any)) != nil {
+			c.refuseField(tang, at, "advertisement", "must be JSON")
 		}
 	}
 

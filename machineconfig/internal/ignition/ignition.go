@@ -32,7 +32,7 @@ const (
 // NodeLists are the lists under storage whose entries have a path on the node.
 var NodeLists = []string{"directories", "files", "links"}
 
-// Version is the version that s spells, if the operator reads it.
+// Version is the version that s names, if the operator reads it.
 func Version(s string) (schema.Version, bool) {
 	for _, v := range []schema.Version{20, 21, 22, 30, 31, 32, 33, 34, 35} {
 		if s == v.String() {
@@ -55,7 +55,7 @@ func Decode(raw *tree.Node, report schema.Report) Config {
 		return Config{schema.Decode(raw, configShape, schema.Latest, Path, report), schema.Latest}
 	}
 
-	n := schema.JoinSpellings(raw, "ignition").Get("version")
+	n := schema.JoinCaseVariants(raw, "ignition").Get("version")
 	at := Path + ".ignition.version"
 	v, ok := Version(n.Text())
 	switch {
@@ -74,15 +74,15 @@ func Decode(raw *tree.Node, report schema.Report) Config {
 	raw = raw.Map(func(v *tree.Node) *tree.Node { return v.WithText(v.Text()) }, "ignition", "version")
 	config := schema.Decode(raw, configShape, v, Path, report)
 	if v == 20 {
-		config = config.Map(respellURL, "storage", "files", tree.Each, "contents", "source").
-			Map(respellURL, "ignition", "config", "append", tree.Each, "source").Map(respellURL, "ignition", "config", "replace", "source")
+		config = config.Map(normalizeURL, "storage", "files", tree.Each, "contents", "source").
+			Map(normalizeURL, "ignition", "config", "append", tree.Each, "source").Map(normalizeURL, "ignition", "config", "replace", "source")
 	}
 
 	return Config{config, v}
 }
 
-// respellURL follows version 2.0, which holds a source as a parsed URL.
-func respellURL(source *tree.Node) *tree.Node {
+// normalizeURL follows version 2.0, which holds a source as a parsed URL.
+func normalizeURL(source *tree.Node) *tree.Node {
 	if u, err := url.Parse(source.Text()); err == nil && u.String() != source.Text() {
 		return source.WithText(u.String())
 	}

@@ -13,34 +13,36 @@ import (
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
-// resource checks anything that has a source.
-func (k checker) resource(n *tree.Node, at string) {
+// checkResource checks anything that has a source.
+func (c checker) checkResource(n *tree.Node, at string) {
 	source := n.Get("source")
 	hash := n.Get("verification", "hash")
 	if compression := n.Get("compression").Text(); compression != "" && compression != "gzip" {
-		k.field(n, at, "compression", "must be gzip or empty")
+		c.refuseField(n, at, "compression", "must be gzip or empty")
 	}
 
 	algorithm, sum, _ := strings.Cut(hash.Text(), "-")
-	if hash != nil && (algorithm != "sha512" || len(sum) != 128) && (algorithm != "sha256" || len(sum) != 64 || k.version < 31) {
-		k.field(n, at, "verification.hash", "must be sha512-HEX or, from Ignition 3.1.0, sha256-HEX")
+	isSHA512 := algorithm == "sha512" && len(sum) == 128
+	isSHA256 := algorithm == "sha256" && len(sum) == 64 && c.version >= 31
+	if hash != nil && !isSHA512 && !isSHA256 {
+		c.refuseField(n, at, "verification.hash", "must be sha512-HEX or, from Ignition 3.1.0, sha256-HEX")
 	}
-	if hash != nil && source == nil && k.version >= 30 {
-		k.field(n, at, "source", SourceAdvice)
+	if hash != nil && source == nil && c.version >= 30 {
+		c.refuseField(n, at, "source", SourceAdvice)
 	}
-	if problem := k.sourceProblem(source.Text()); problem != "" {
-		k.field(n, at, "source", "%s", problem)
+	if problem := c.sourceProblem(source.Text()); problem != "" {
+		c.refuseField(n, at, "source", "%s", problem)
 	}
 	if n.Get("httpHeaders") != nil && !isHTTP(source.Text()) {
-		k.field(n, at, "httpHeaders", "can go only with an http: or https: source")
+		c.refuseField(n, at, "httpHeaders", "can go only with an http: or https: source")
 	}
 
 	for at, header := range schema.Each(n, at, "httpHeaders") {
 		if header.Get("name").Text() == "" {
-			k.field(header, at, "name", "is missing")
+			c.refuseField(header, at, "name", "is missing")
 		}
 		if value := header.Get("value"); value != nil && value.Text() == "" {
-			k.field(header, at, "value", "is empty; to take an earlier header back, leave the value out")
+			c.refuseField(header, at, "value", "is empty; to take an earlier header back, leave the value out")
 		}
 	}
 }
@@ -50,7 +52,7 @@ func isHTTP(s string) bool {
 	return err == nil && (u.Scheme == "http" || u.Scheme == "https")
 }
 
-func (k checker) sourceProblem(source string) string {
+func (c checker) sourceProblem(source string) string {
 	if source == "" {
 		return ""
 	}
@@ -66,10 +68,13 @@ func (k checker) sourceProblem(source string) string {
 	}
 
 	since, known := schemes[u.Scheme]
-	switch id, hasID := u.Query()["versionId"]; {
-	case !known && (u.Scheme != "oem" || k.v3):
+	isOldOEM := u.Scheme == "oem" && !c.asVersion3
+	id, hasID := u.Query()["versionId"]
+
+	switch {
+	case !known && !isOldOEM:
 		return "must be a data: URL, such as data:,hello, or a URL that Ignition fetches"
-	case k.version < since:
+	case c.version < since:
 		return fmt.Sprintf("has a scheme that needs Ignition %s or later", since)
 	case u.Scheme == "arn" && !isS3Object(u.Opaque):
 		return "must be the ARN of an S3 object"
@@ -118,11 +123,15 @@ func DataURL(s string) (data []byte, problem string) {
 	}
 
 	plain, err := url.PathUnescape(body)
-	if err != nil || strings.ContainsFunc(body, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("<>#\"{}|\\^[]`", r) }) {
+	if err != nil || strings.ContainsFunc(body, needsPercentEncoding) {
 		return nil, "holds a space, % or other character that must be percent-encoded"
 	}
 
 	return []byte(plain), ""
+}
+
+func needsPercentEncoding(r rune) bool {
+	return r <= ' ' || r > '~' || strings.ContainsRune("<>#\"{}|\\^[]`", r)
 }
 
 func validHeader(header string) bool {

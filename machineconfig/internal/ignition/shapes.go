@@ -82,7 +82,7 @@ var storageShape = object(fields{
 	"raid": listOf(object(fields{
 		"devices": aSet, "level": aString, "name": aString, "options 22": aSeries, "spares": aNumber,
 	}), "name"),
-}).WithRivals(NodeLists...)
+}).WithSharedKeys(NodeLists...)
 
 var configShape = object(fields{
 	"ignition": object(fields{
@@ -92,7 +92,7 @@ var configShape = object(fields{
 		"timeouts 21": object(fields{"httpResponseHeaders": aNumber, "httpTotal": aNumber}),
 		"version":     aString,
 	}),
-	"kernelArguments 33": object(fields{"shouldExist": aSet, "shouldNotExist": aSet}).WithRivals("shouldExist", "shouldNotExist"),
+	"kernelArguments 33": object(fields{"shouldExist": aSet, "shouldNotExist": aSet}).WithSharedKeys("shouldExist", "shouldNotExist"),
 	"networkd 20 22":     object(fields{"units": listOf(object(unitFields, fields{"dropins 22": dropInsShape}), "name")}),
 	"passwd": object(fields{
 		"groups": listOf(object(fields{

@@ -18,30 +18,30 @@ var (
 	unitName     = regexp.MustCompile(`^[\w:.\\@-]{1,255}$`)
 )
 
-func (k checker) unit(unit *tree.Node, at string, types []string) {
+func (c checker) checkUnit(unit *tree.Node, at string, types []string) {
 	const notLoaded = "is not a name that systemd loads"
 	if name := unit.Get("name"); !slices.Contains(types, path.Ext(name.Text())) {
-		k.field(unit, at, "name", "must end in a unit type, such as %s", types[0])
+		c.refuseField(unit, at, "name", "must end in a unit type, such as %s", types[0])
 	} else if !unitName.MatchString(name.Text()) || name.Text()[0] == '.' {
-		k.Doubt(name, at+".name", notLoaded)
+		c.Warn(name, at+".name", notLoaded)
 	}
 
-	k.unitText(unit.Get("contents"), at+".contents")
+	c.checkUnitText(unit.Get("contents"), at+".contents")
 	for at, dropIn := range schema.Each(unit, at, "dropins") {
 		if name := dropIn.Get("name"); path.Ext(name.Text()) != ".conf" {
-			k.field(dropIn, at, "name", "must end in .conf")
+			c.refuseField(dropIn, at, "name", "must end in .conf")
 		} else if strings.ContainsAny(name.Text(), "/\n\x00") || name.Text()[0] == '.' {
-			k.Doubt(name, at+".name", notLoaded)
+			c.Warn(name, at+".name", notLoaded)
 		}
-		k.unitText(dropIn.Get("contents"), at+".contents")
+		c.checkUnitText(dropIn.Get("contents"), at+".contents")
 	}
 }
 
-func (k checker) unitText(contents *tree.Node, at string) {
+func (c checker) checkUnitText(contents *tree.Node, at string) {
 	var u unitReader
 	number := 0
 	report := func(refused bool, problem string) {
-		k.Add(schema.Finding{Refused: refused, Line: contents.LineOf(number - 1), Field: at, Message: fmt.Sprintf("its line %d %s", number, problem)})
+		c.Add(schema.Finding{Refused: refused, Line: contents.LineOf(number - 1), Field: at, Message: fmt.Sprintf("its line %d %s", number, problem)})
 	}
 
 	for line := range strings.Lines(contents.Text()) {

@@ -38,7 +38,7 @@ func (c Config) Upgrade() *tree.Node {
 	return config.Map(upgradeFiles, "storage", "files").Map(upgradeUnits, "systemd", "units")
 }
 
-// withDefaults spells out what versions before 2.2 cannot leave unset.
+// withDefaults writes out what versions before 2.2 cannot leave unset.
 func (c Config) withDefaults() *tree.Node {
 	config := c.Node
 	fill := func(list string, value *tree.Node, field ...string) {

@@ -9,7 +9,7 @@ import (
 	"github.com/latchkey/latchkey/machineconfig/internal/tree"
 )
 
-// TwiceAdvice is for a field under two spellings.
+// TwiceAdvice is for a field that is given twice, perhaps in another case.
 const TwiceAdvice = "is given twice, and only one counts; keep one"
 
 type decoder struct {
@@ -101,8 +101,8 @@ func (d decoder) decodeObject(n *tree.Node, s *Shape, path string) *tree.Node {
 
 		value := n.Get(f.name)
 		if len(all) > 1 {
-			d.Doubt(all[1], path+"."+f.name, TwiceAdvice)
-			value = JoinSpellings(n, f.name)
+			d.Warn(all[1], path+"."+f.name, TwiceAdvice)
+			value = JoinCaseVariants(n, f.name)
 		}
 
 		// Ignition reads partition number 0 as no number.
@@ -128,8 +128,9 @@ func (d decoder) decodeObject(n *tree.Node, s *Shape, path string) *tree.Node {
 
 func (f field) in(v Version) bool { return f.since <= v && v <= f.until }
 
-// JoinSpellings is the object under name. It follows Go's decoder, which fills one struct from both "passwd" and "Passwd".
-func JoinSpellings(n *tree.Node, name string) *tree.Node {
+// JoinCaseVariants is the object under name. It follows Go's decoder, which
+// fills one struct from both "passwd" and "Passwd".
+func JoinCaseVariants(n *tree.Node, name string) *tree.Node {
 	winner := n.Get(name)
 	if winner.Kind() != tree.Object {
 		return winner
@@ -151,9 +152,12 @@ func JoinSpellings(n *tree.Node, name string) *tree.Node {
 
 // isLeftover spots fields such as "networkd: {}", which lose nothing by being ignored.
 func isLeftover(m tree.Member) bool {
-	n := m.Value
-	return m.Name == "filesystem" && n.Text() == "root" || n.Text() == "" && len(n.Items()) == 0 &&
-		!slices.ContainsFunc(n.Members(), func(inner tree.Member) bool { return !isLeftover(inner) })
+	if m.Name == "filesystem" && m.Value.Text() == "root" {
+		return true
+	}
+
+	hasContent := func(inner tree.Member) bool { return !isLeftover(inner) }
+	return m.Value.Text() == "" && len(m.Value.Items()) == 0 && !slices.ContainsFunc(m.Value.Members(), hasContent)
 }
 
 func (d decoder) whyIgnored(name string, s *Shape) string {

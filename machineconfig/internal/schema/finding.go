@@ -31,8 +31,8 @@ func (r Report) Refuse(at *tree.Node, field, format string, args ...any) {
 	r.Add(Finding{true, at.Line(), field, fmt.Sprintf(format, args...)})
 }
 
-// Doubt reports a value that is taken, and does not do what was meant.
-func (r Report) Doubt(at *tree.Node, field, format string, args ...any) {
+// Warn reports a value that is taken, and does not do what was meant.
+func (r Report) Warn(at *tree.Node, field, format string, args ...any) {
 	r.Add(Finding{false, at.Line(), field, fmt.Sprintf(format, args...)})
 }
 

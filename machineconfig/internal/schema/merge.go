@@ -18,8 +18,8 @@ func Merge(s *Shape, values []*tree.Node) *tree.Node {
 		return values[len(values)-1].Unplaced()
 	}
 
-	if s.rivals != nil {
-		values = settleRivals(s, values)
+	if s.sharedKeys != nil {
+		values = dropMovedItems(s, values)
 	}
 
 	var members []tree.Member
@@ -78,14 +78,14 @@ func mergeLists(s *Shape, lists []*tree.Node) *tree.Node {
 	return tree.ListOf(items...)
 }
 
-// settleRivals drops what a later value moved to another list, as when a link
+// dropMovedItems drops what a later value moved to another list, as when a link
 // takes the path of a file.
-func settleRivals(s *Shape, values []*tree.Node) []*tree.Node {
+func dropMovedItems(s *Shape, values []*tree.Node) []*tree.Node {
 	type claim struct {
 		list  string
 		since int
 	}
-	lists := slices.DeleteFunc(slices.Clone(s.fields), func(f field) bool { return !slices.Contains(s.rivals, f.name) })
+	lists := slices.DeleteFunc(slices.Clone(s.fields), func(f field) bool { return !slices.Contains(s.sharedKeys, f.name) })
 	claims := map[string]claim{}
 	contested := false
 	for i, v := range values {

@@ -29,12 +29,12 @@ type Shape struct {
 	item   *Shape  // of a list
 	// key names what identifies an item. Items with the same key merge; "" is the
 	// item itself. A list that repeats is concatenated and may hold duplicates.
-	key     string
-	repeats bool
-	rivals  []string
-	needs   string
-	advice  string
-	present bool
+	key        string
+	repeats    bool
+	sharedKeys []string
+	needs      string
+	advice     string
+	present    bool
 }
 
 type field struct {
@@ -65,19 +65,9 @@ func SeriesOf(item *Shape) *Shape { return &Shape{kind: tree.List, item: item, r
 // Object has the fields of all the groups.
 func Object(groups ...Fields) *Shape {
 	s := &Shape{kind: tree.Object}
-	digits := func(s string) Version { return Version(s[0]-'0')*10 + Version(s[1]-'0') }
 	for _, group := range groups {
-		for spec, value := range group {
-			words := strings.Fields(spec)
-			f := field{name: words[0], shape: value, until: Latest}
-			if len(words) > 1 {
-				f.since = digits(words[1])
-			}
-			if len(words) > 2 {
-				f.until = digits(words[2])
-			}
-
-			s.fields = append(s.fields, f)
+		for spec, shape := range group {
+			s.fields = append(s.fields, parseField(spec, shape))
 		}
 	}
 
@@ -85,9 +75,24 @@ func Object(groups ...Fields) *Shape {
 	return s
 }
 
-// WithRivals is an object whose named lists share one set of keys.
-func (s Shape) WithRivals(names ...string) *Shape {
-	s.rivals = names
+// parseField reads a key of [Fields].
+func parseField(spec string, shape *Shape) field {
+	version := func(digits string) Version { return Version(digits[0]-'0')*10 + Version(digits[1]-'0') }
+
+	words := strings.Fields(spec)
+	f := field{name: words[0], shape: shape, until: Latest}
+	if len(words) > 1 {
+		f.since = version(words[1])
+	}
+	if len(words) > 2 {
+		f.until = version(words[2])
+	}
+	return f
+}
+
+// WithSharedKeys is an object whose named lists share one set of keys.
+func (s Shape) WithSharedKeys(names ...string) *Shape {
+	s.sharedKeys = names
 	return &s
 }
 

@@ -13,7 +13,7 @@ var (
 	named = schema.ListOf(schema.Object(schema.Fields{"name": schema.String, "size": schema.Number}), "name")
 	shape = schema.Object(schema.Fields{
 		"a": named, "b": named, "gone": named.WithdrawnWithout("size"), "new 33": schema.Bool, "words": schema.Series,
-	}).WithRivals("a", "b")
+	}).WithSharedKeys("a", "b")
 )
 
 func decode(t *testing.T, text string) (n *tree.Node, findings string) {

@@ -72,7 +72,7 @@ func (n *Node) Set(value *Node, path ...string) *Node {
 // Each stands for every item of a list, in the path of Map.
 const Each = "[]"
 
-// Map is n with f applied at path, under every spelling of each name. Where f
+// Map is n with f applied at path, matching names in any case. Where f
 // returns nil the value is removed. If f changes nothing, Map returns n itself.
 func (n *Node) Map(f func(*Node) *Node, path ...string) *Node {
 	if len(path) == 0 {

@@ -21,48 +21,28 @@ func (d Document) With(root *Node) []byte {
 		return d.spliceJSON(root, eol)
 	}
 
-	s := splicer{lines: slices.Collect(bytes.Lines(d.Text)), offset: d.line, eol: eol}
-	end := slices.IndexFunc(s.lines, func(line []byte) bool { return isMarker(line, "...") })
-	if end < 0 {
-		end = len(s.lines)
-	}
-
-	// Anchors and rare layouts can make a local edit mean more than it should.
+	// Anchors and rare layouts can make a local edit mean more than it should, so
+	// each result is read back.
 	attempts := []*Node{root}
 	if !bytes.HasSuffix(d.Text, newline) {
 		// A block that ends the file would gain a newline from a line added after it.
-		attempts = append(attempts, root.respell(d.Root.last()))
+		attempts = append(attempts, root.markEdited(d.Root.last()))
 	}
 
 	for _, edited := range attempts {
-		if s.collection(d.Root, edited, end) {
-			s.keep(len(s.lines))
-			if again, err := new(Reader).yaml(s.out, 0); err == nil && Equal(again, root) {
-				return s.out
-			}
+		s := newSplicer(d, eol)
+		if !s.spliceCollection(d.Root, edited, s.documentEnd()) {
+			continue
 		}
+		s.keep(len(s.lines))
 
-		s.out = nil
-		s.next = 0
+		readBack, err := new(Reader).yaml(s.out, 0)
+		if err == nil && Equal(readBack, root) {
+			return s.out
+		}
 	}
 
-	for i, line := range s.lines {
-		if isMarker(line, "---") && isContent(line[3:]) {
-			s.write([]byte("---\n"))
-			break
-		}
-
-		if isContent(line) && !isMarker(line, "---") && line[0] != '%' {
-			break
-		}
-
-		s.keep(i + 1)
-	}
-
-	s.write(YAML(root))
-	s.next = end
-	s.keep(len(s.lines))
-	return s.out
+	return newSplicer(d, eol).rewrite(root)
 }
 
 // last is the value that n's text ends with.
@@ -73,15 +53,15 @@ func (n *Node) last() *Node {
 	return n
 }
 
-// respell is n with the string leaf marked as edited, so that it is written anew.
-func (n *Node) respell(leaf *Node) *Node {
+// markEdited is n with the string leaf marked as edited, so that it is written anew.
+func (n *Node) markEdited(leaf *Node) *Node {
 	if n == leaf && n.Kind() == String {
 		return n.WithText(n.text)
 	}
 
 	for i := range n.size() {
 		old := n.entry(i).Value
-		switch value := old.respell(leaf); {
+		switch value := old.markEdited(leaf); {
 		case value == old:
 		case n.kind == List:
 			return n.WithItems(slices.Replace(slices.Clone(n.items), i, i+1, value))
@@ -104,6 +84,42 @@ type splicer struct {
 	next   int
 }
 
+func newSplicer(d Document, eol string) *splicer {
+	return &splicer{lines: slices.Collect(bytes.Lines(d.Text)), offset: d.line, eol: eol}
+}
+
+// documentEnd is the index of the "..." line, or the number of lines.
+func (s *splicer) documentEnd() int {
+	end := slices.IndexFunc(s.lines, func(line []byte) bool { return isMarker(line, "...") })
+	if end < 0 {
+		return len(s.lines)
+	}
+	return end
+}
+
+// rewrite writes the whole document anew, and keeps only the lines around it.
+func (s *splicer) rewrite(root *Node) []byte {
+	for i, line := range s.lines {
+		isStart := isMarker(line, "---")
+		if isStart && isContent(line[3:]) {
+			s.write([]byte("---\n"))
+			break
+		}
+
+		isDirective := line[0] == '%'
+		if isContent(line) && !isStart && !isDirective {
+			break
+		}
+		s.keep(i + 1)
+	}
+
+	s.write(YAML(root))
+	s.next = s.documentEnd()
+	s.keep(len(s.lines))
+	return s.out
+}
+
+// keep copies the lines up to, but not including, until.
 func (s *splicer) keep(until int) {
 	for ; s.next < until; s.next++ {
 		s.out = append(s.out, s.lines[s.next]...)
@@ -117,59 +133,50 @@ func (s *splicer) write(text []byte) {
 	s.out = append(s.out, bytes.ReplaceAll(text, newline, []byte(s.eol))...)
 }
 
-// collection writes the difference between two collections, the old one ending
-// before line end. If it cannot, it writes nothing.
-func (s *splicer) collection(old, edited *Node, end int) bool {
+// spliceCollection writes the difference between two collections, the old one ending
+// before line end. If it cannot, it writes nothing and returns false.
+func (s *splicer) spliceCollection(old, edited *Node, end int) bool {
 	if !old.block || edited.Kind() != old.kind || edited.size() == 0 {
 		return false
 	}
 
-	starts, column := s.starts(old, end)
+	starts, column := s.entryStarts(old, end)
 	if starts == nil {
 		return false
 	}
 
-	written := len(s.out)
-	next := s.next
-	j := 0
+	checkpoint := *s
+	matched := 0 // how many of the edited entries are written
 	for i := range old.size() {
+		oldEntry := old.entry(i)
 		from := starts[i]
-		to := s.trim(starts[i], starts[i+1], column)
-		was := old.entry(i)
+		to := s.entryEnd(oldEntry.Value, from, starts[i+1], column)
 		margin := s.lines[from][:column]
-		if strings.HasSuffix(was.Value.last().Text(), "\n\n") { // a |+ block owns the blank lines after it
-			for to < starts[i+1] && len(bytes.TrimSpace(s.lines[to])) == 0 {
-				to++
-			}
+
+		removed := matched == edited.size() || !sameEntry(old.kind, oldEntry, edited.entry(matched))
+		if removed && isContent(margin) { // the line also holds the dash of the item around it
+			*s = checkpoint
+			return false
 		}
-
-		if j == edited.size() || !sameEntry(old.kind, was, edited.entry(j)) {
-			if isContent(margin) { // the line also holds the dash of the item around it
-				s.out = s.out[:written]
-				s.next = next
-				return false
-			}
-
+		if removed {
 			s.keep(from)
 			s.next = to
 			continue
 		}
 
-		now := edited.entry(j)
-		j++
-		if now.Value != was.Value && !s.collection(was.Value, now.Value, to) {
+		newEntry := edited.entry(matched)
+		matched++
+		if newEntry.Value != oldEntry.Value && !s.spliceCollection(oldEntry.Value, newEntry.Value, to) {
 			s.keep(from)
-			s.write(appendEntry(slices.Clone(margin), old.kind, now, column))
+			s.write(appendEntry(slices.Clone(margin), old.kind, newEntry, column))
 			s.next = to
 		}
-
 		s.keep(to)
 	}
 
-	for ; j < edited.size(); j++ {
-		s.write(appendEntry(appendSpaces(nil, column), old.kind, edited.entry(j), column))
+	for i := matched; i < edited.size(); i++ {
+		s.write(appendEntry(appendSpaces(nil, column), old.kind, edited.entry(i), column))
 	}
-
 	return true
 }
 
@@ -180,8 +187,8 @@ func sameEntry(parent Kind, was, now Member) bool {
 	return now.Value.source() == was.Value
 }
 
-// starts is the first line of each entry followed by end, and the entries' column.
-func (s *splicer) starts(n *Node, end int) (starts []int, column int) {
+// entryStarts is the first line of each entry followed by end, and the entries' column.
+func (s *splicer) entryStarts(n *Node, end int) (starts []int, column int) {
 	column = n.column - 1
 	floor := s.next
 	for i := range n.size() {
@@ -211,72 +218,21 @@ func (s *splicer) starts(n *Node, end int) (starts []int, column int) {
 	return append(starts, end), column
 }
 
-// trim leaves blank lines and the comments above the next entry out of this one.
-func (s *splicer) trim(from, to, column int) int {
-	for ; to > from+1; to-- {
-		line := s.lines[to-1]
-		if isContent(line) || bytes.IndexByte(line, '#') > column {
+// entryEnd leaves blank lines, and the comments above the next entry, out of this one.
+func (s *splicer) entryEnd(value *Node, start, nextStart, column int) int {
+	end := nextStart
+	for end > start+1 {
+		line := s.lines[end-1]
+		isIndentedComment := bytes.IndexByte(line, '#') > column
+		if isContent(line) || isIndentedComment {
 			break
 		}
-	}
-	return to
-}
-
-// spliceJSON rewrites the smallest collections that hold the differences.
-func (d Document) spliceJSON(root *Node, eol string) []byte {
-	step := ""
-	_, second, indented := bytes.Cut(d.Text[d.Root.start:], newline)
-	if indented {
-		step = leadingSpace(second)
+		end--
 	}
 
-	var (
-		out  []byte
-		next int
-		walk func(old, edited *Node)
-	)
-	walk = func(old, edited *Node) {
-		if old == edited {
-			return
-		}
-
-		if sameOutline(old, edited) {
-			for i := range old.size() {
-				walk(old.entry(i).Value, edited.entry(i).Value)
-			}
-			return
-		}
-
-		margin := ""
-		if indented {
-			margin = eol + leadingSpace(d.Text[bytes.LastIndexByte(d.Text[:old.start], '\n')+1:])
-		}
-
-		out = appendJSON(append(out, d.Text[next:old.start]...), edited, margin, step)
-		next = old.end
+	ownsBlankLines := strings.HasSuffix(value.last().Text(), "\n\n") // as a |+ block does
+	for ownsBlankLines && end < nextStart && len(bytes.TrimSpace(s.lines[end])) == 0 {
+		end++
 	}
-
-	walk(d.Root, root)
-	return append(out, d.Text[next:]...)
-}
-
-// sameOutline reports whether two collections differ only inside nested ones.
-func sameOutline(old, edited *Node) bool {
-	if old.kind != edited.Kind() || old.size() != edited.size() {
-		return false
-	}
-
-	for i := range old.size() {
-		was := old.entry(i)
-		now := edited.entry(i)
-		if was.Name != now.Name || was.Value != now.Value && was.Value.kind < List {
-			return false
-		}
-	}
-
-	return true
-}
-
-func leadingSpace(line []byte) string {
-	return string(line[:len(line)-len(bytes.TrimLeft(line, " \t"))])
+	return end
 }

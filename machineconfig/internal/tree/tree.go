@@ -193,7 +193,7 @@ func (n *Node) Texts() []string {
 	return out
 }
 
-// find picks among the spellings of a name as the operator does: the API server
+// find picks among the fields that differ only in case, as the operator does: the API server
 // sorts fields by their bytes, and the last that matches in any case wins.
 func (n *Node) find(name string) int {
 	found := -1
@@ -227,7 +227,7 @@ func (n *Node) Exactly(name string) *Node {
 	return nil
 }
 
-// All is the value of every spelling of a name.
+// All is the value of every field with the name, in any case.
 func (n *Node) All(name string) []*Node {
 	var out []*Node
 	for _, m := range n.Members() {

@@ -167,25 +167,35 @@ func appendString(b []byte, s string) []byte {
 	return appendQuoted(b, s)
 }
 
+// isPlain reports whether s reads as itself without quotes.
 func isPlain(s string) bool {
-	if s == "" || strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' }) ||
-		strings.Contains(s, ": ") || strings.Contains(s, " #") || strings.ContainsAny(s[len(s)-1:], ": ") {
+	if s == "" {
 		return false
 	}
 
-	if _, ok := yamlBools[s]; ok || strings.EqualFold(s, "null") {
+	_, isBool := yamlBools[s]
+	isKeyword := isBool || strings.EqualFold(s, "null")
+	isPrintableASCII := !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' })
+	hasSyntax := strings.Contains(s, ": ") || strings.Contains(s, " #") || strings.ContainsAny(s[len(s)-1:], ": ")
+	if isKeyword || !isPrintableASCII || hasSyntax {
 		return false
 	}
 
-	c := s[0]
-	return c == '/' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || plainDigits.MatchString(s)
+	first := s[0]
+	startsWithLetter := 'a' <= first && first <= 'z' || 'A' <= first && first <= 'Z'
+	return startsWithLetter || first == '/' || plainDigits.MatchString(s)
 }
 
 // fitsLiteral picks the text that survives as a block, even if an editor trims line ends.
 func fitsLiteral(s string) bool {
-	return strings.Contains(s, "\n") && s[0] > ' ' && !strings.HasSuffix(s, "\n\n") &&
-		!strings.Contains(s+"\n", " \n") && !strings.Contains(s+"\n", "\t\n") &&
-		!strings.ContainsFunc(s, func(r rune) bool { return r != '\n' && r != '\t' && needsEscape(r) })
+	if !strings.Contains(s, "\n") {
+		return false
+	}
+
+	hasOuterSpace := s[0] <= ' ' || strings.HasSuffix(s, "\n\n")
+	hasTrailingSpace := strings.Contains(s+"\n", " \n") || strings.Contains(s+"\n", "\t\n")
+	hasEscape := strings.ContainsFunc(s, func(r rune) bool { return r != '\n' && r != '\t' && needsEscape(r) })
+	return !hasOuterSpace && !hasTrailingSpace && !hasEscape
 }
 
 func appendLiteral(b []byte, s string, column int) []byte {

@@ -3,6 +3,7 @@ package eyamlkeys
 import (
 	"encoding/base64"
 	"fmt"
+	"iter"
 	"regexp"
 	"strings"
 
@@ -27,7 +28,7 @@ var (
 // A match is text that starts like a token.
 type match struct {
 	start, end int
-	head       int    // the characters before the payload, blanks aside
+	headLength int    // the characters before the payload, blanks aside
 	scheme     string // in upper case
 	payload    string // without blanks
 	err        error  // set unless it is a whole PKCS7 token
@@ -40,34 +41,33 @@ var encryptedData = regexp.MustCompile(`^ENC\[[^\[\]]*[A-Za-z0-9+/]{24}`)
 var decryptedOpen = regexp.MustCompile(`^DEC(?:\(\d+\))?::(\w{1,32})\[`)
 
 // scanToken reads the token that starts at s[start].
-func scanToken(s string, start int, in yamlsrc.Style) match {
+func scanToken(s string, start int, style yamlsrc.Style) match {
 	if !strings.HasPrefix(s[start:], tokenOpen) {
 		opening := decryptedOpen.FindStringSubmatch(s[start:])
 		return match{start: start, end: start + len(opening[0]), scheme: strings.ToUpper(opening[1]), err: errDecrypted}
 	}
 
-	m := match{start: start, end: start + len(tokenOpen), head: len(tokenOpen)}
-	var seen []byte
+	m := match{start: start, end: start + len(tokenOpen), headLength: len(tokenOpen)}
+	var word []byte // the scheme, and then the payload
 	closed := false
-scan:
-	for m.end < len(s) && !closed {
-		r, size, blank := in.Next(s[m.end:])
-		switch {
-		case blank:
-		case 'A' <= r && r <= 'Z', 'a' <= r && r <= 'z', '0' <= r && r <= '9', r == '+', r == '/', r == '=', r == '_':
-			seen = append(seen, byte(r))
-		case r == ',' && m.scheme == "" && len(seen) > 0 && len(seen) <= maxScheme:
-			m.scheme = strings.ToUpper(string(seen))
-			m.head = m.head + len(seen) + 1
-			seen = seen[:0]
-		case r == ']':
-			closed = true
-		default:
-			break scan
-		}
 
+	for m.end < len(s) && !closed {
+		r, size, blank := style.Next(s[m.end:])
+		endsScheme := r == ',' && m.scheme == "" && len(word) > 0 && len(word) <= maxScheme
+		closed = r == ']'
+
+		if isTokenCharacter(r) {
+			word = append(word, byte(r))
+		} else if endsScheme {
+			m.scheme = strings.ToUpper(string(word))
+			m.headLength += len(word) + 1
+			word = word[:0]
+		} else if !blank && !closed {
+			break
+		}
 		m.end += size
 	}
+
 	if m.scheme == "" {
 		m.scheme = pkcs7Scheme
 	}
@@ -75,8 +75,8 @@ scan:
 	switch {
 	case m.scheme != pkcs7Scheme:
 		m.err = errScheme
-	case closed && len(seen) > 0:
-		m.payload = string(seen)
+	case closed && len(word) > 0:
+		m.payload = string(word)
 	case encryptedData.MatchString(s[start:min(len(s), start+200)]):
 		m.err = errUnclosed
 	default:
@@ -84,6 +84,11 @@ scan:
 	}
 
 	return m
+}
+
+func isTokenCharacter(r rune) bool {
+	alphanumeric := 'A' <= r && r <= 'Z' || 'a' <= r && r <= 'z' || '0' <= r && r <= '9'
+	return alphanumeric || r == '+' || r == '/' || r == '=' || r == '_'
 }
 
 // token returns a whole PKCS7 token in its usual one-line form.
@@ -126,7 +131,10 @@ func soleToken(value string) (match, error) {
 	if m.err != nil {
 		return m, m.err
 	}
-	if after := strings.TrimSpace(value[m.end:]); !wrapping.MatchString(value[:start]) || after != "" && after != `"` && after != "'" {
+
+	after := strings.TrimSpace(value[m.end:])
+	onlyQuoteFollows := after == "" || after == `"` || after == "'"
+	if !wrapping.MatchString(value[:start]) || !onlyQuoteFollows {
 		return m, fmt.Errorf("%w: there is more text than one ENC[…] token; pass the token alone, or use DecryptDocument", ErrMalformed)
 	}
 
@@ -139,4 +147,45 @@ func parseValue(value string) (*cms.Envelope, error) {
 		return nil, err
 	}
 	return m.envelope()
+}
+
+// tokenStarts yields the offset of each ENC[ and each DEC::SCHEME[ in s.
+func tokenStarts(s string) iter.Seq[int] {
+	return func(yield func(int) bool) {
+		for from := 0; ; {
+			i := strings.IndexByte(s[from:], '[')
+			if i < 0 {
+				return
+			}
+
+			upToBracket := s[from : from+i+1]
+			start := openingIn(upToBracket)
+			if start >= 0 && !yield(from+start) {
+				return
+			}
+
+			from += len(upToBracket)
+		}
+	}
+}
+
+// openingIn returns where the token opening that s ends with starts, or -1.
+func openingIn(s string) int {
+	if strings.HasSuffix(s, tokenOpen) {
+		return len(s) - len(tokenOpen)
+	}
+
+	start := strings.LastIndex(s, "DEC")
+	if start < 0 || !decryptedOpen.MatchString(s[start:]) {
+		return -1
+	}
+
+	return start
+}
+
+func hasToken(s string) bool {
+	for range tokenStarts(s) {
+		return true
+	}
+	return false
 }
