@@ -4,8 +4,9 @@
 // Start with [GenerateKey] or [ParseKey]. [Key.Certificate] derives the public
 // file that eyaml also wants, [Certificate.Encrypt] makes an ENC[PKCS7,…] value
 // and [Key.Decrypt] opens one. On a whole hieradata file, use [SetSecret], [SetSecrets],
-// [Rotate], [DecryptDocument] and [Tokens]. Keys and certificates are safe for
-// concurrent use, and printing or logging a key shows nothing secret.
+// [Rotate], [DecryptDocument] and [Tokens]. Secrets are named as "puppet lookup"
+// names them. Keys and certificates are safe for concurrent use,
+// and printing or logging a key shows nothing secret.
 //
 // # Security
 //

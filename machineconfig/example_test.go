@@ -111,3 +111,64 @@ spec:
 	//           sshAuthorizedKeys: # on call
 	//             - ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgIC bo
 }
+
+func ExampleRotateKeysInFiles() {
+	files := map[string][]byte{
+		"install-config.yaml": []byte("baseDomain: example.com\nsshKey: " + ana + "\n"),
+		"README.md":           []byte("# Our clusters\n"),
+	}
+
+	changed, err := machineconfig.RotateKeysInFiles(files, machineconfig.RotateOptions{Add: []string{bo}, Remove: []string{ana}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for path, content := range changed {
+		fmt.Printf("%s:\n%s", path, content)
+	}
+	// Output:
+	// install-config.yaml:
+	// baseDomain: example.com
+	// sshKey: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgIC bo
+}
+
+func ExampleBootDevice() {
+	m, err := machineconfig.Builder{
+		Name:       "98-worker-encrypted-root",
+		Role:       machineconfig.Worker,
+		BootDevice: machineconfig.BootDevice{TPM2: true},
+		Options:    machineconfig.Options{AtInstall: true},
+	}.Build()
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	manifest, err := m.YAML()
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%s", manifest)
+	// Output:
+	// apiVersion: machineconfiguration.openshift.io/v1
+	// kind: MachineConfig
+	// metadata:
+	//   labels:
+	//     machineconfiguration.openshift.io/role: worker
+	//   name: 98-worker-encrypted-root
+	// spec:
+	//   config:
+	//     ignition:
+	//       version: 3.2.0
+	//     storage:
+	//       filesystems:
+	//       - device: /dev/mapper/root
+	//         format: xfs
+	//         label: root
+	//         wipeFilesystem: true
+	//       luks:
+	//       - clevis:
+	//           tpm2: true
+	//         device: /dev/disk/by-partlabel/root
+	//         label: luks-root
+	//         name: root
+	//         wipeVolume: true
+}

@@ -140,7 +140,7 @@ func planApply(live, want *tree.Node, manager string, o ApplyOptions) (*tree.Nod
 
 	unchanged := live != nil && tree.Equal(manifest.Content(live), result)
 	switch {
-	case live.Get("metadata", "deletionTimestamp").Text() != "":
+	case manifest.IsBeingDeleted(live):
 		return nil, errs.Newf(ErrConflict, "cluster: %s is being deleted; apply it again once it is gone", name)
 	case unchanged && (!takesOver || manifest.OwnsAll(live, want, manager)):
 		return live, nil

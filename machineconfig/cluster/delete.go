@@ -121,7 +121,7 @@ func (c *Client) sendDelete(ctx context.Context, live *tree.Node, dryRun bool) e
 
 func stillThereError(config *tree.Node) error {
 	reason := "someone else has created it again"
-	if config.Get("metadata", "deletionTimestamp").Text() != "" {
+	if manifest.IsBeingDeleted(config) {
 		finalizers := strings.Join(config.Get("metadata", "finalizers").Texts(), ", ")
 		reason = fmt.Sprintf("it stays in its pools until these finalizers are removed: %s", redact(finalizers))
 	}

@@ -97,7 +97,7 @@ func (s state) review(after manifest.Set, settings settings, also []string) revi
 		preview := operator.Preview(oldConfigs, newConfigs, s.options(), facts)
 
 		r.previews[p.name()] = publicReport(p.name(), preview, facts)
-		if preview.Lockout {
+		if preview.Lockout || s.locksOutOnceDeleted(oldConfigs, newConfigs) {
 			r.lockedOut = union(r.lockedOut, p.name())
 		}
 		if len(preview.NewRefusals) > 0 && r.refusal == nil {
@@ -112,6 +112,16 @@ func (s state) review(after manifest.Set, settings settings, also []string) revi
 	}
 
 	return r
+}
+
+// locksOutOnceDeleted does not count on the keys of a config that only a finalizer still holds.
+func (s state) locksOutOnceDeleted(before, after manifest.Set) bool {
+	stays := func(m *tree.Node) bool { return !manifest.IsBeingDeleted(m) }
+	if !slices.ContainsFunc(after, manifest.IsBeingDeleted) {
+		return false
+	}
+
+	return operator.Preview(before.Filter(stays), after.Filter(stays), s.options(), operator.PoolFacts{}).Lockout
 }
 
 // rolesWithoutPool returns the roles whose pool may be created later.

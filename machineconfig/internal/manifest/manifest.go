@@ -122,6 +122,9 @@ func IsRendered(m *tree.Node) bool {
 // IsGenerated reports whether the operator made m.
 func IsGenerated(m *tree.Node) bool { return Annotation(m, GeneratedBy) != "" }
 
+// IsBeingDeleted reports whether m has been deleted, and waits for a finalizer.
+func IsBeingDeleted(m *tree.Node) bool { return m.Get("metadata", "deletionTimestamp").Text() != "" }
+
 var serverFields = []string{
 	"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
 	"deletionGracePeriodSeconds", "managedFields", "selfLink",

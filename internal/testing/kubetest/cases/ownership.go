@@ -137,7 +137,9 @@ var ownershipCases = []testCase{
 		e.refuse(e.build(workerSSH, "worker", "a"), cluster.ErrConflict)
 	}},
 	{"a config that a finalizer holds is not deleted", func(e *Env) {
-		e.post(e.arguments("50-args", "a"))
+		e.create(workerSSH, "worker", "a")
+		e.create("50-args", "worker", "b")
+		e.AddPool("worker", 1, "worker")
 		e.send(http.MethodPatch, "machineconfigs/50-args", `{"metadata":{"finalizers":["example.com/a"]}}`)
 		defer e.send(http.MethodPatch, "machineconfigs/50-args", `{"metadata":{"finalizers":null}}`)
 
@@ -145,7 +147,10 @@ var ownershipCases = []testCase{
 		e.wantError(err, cluster.ErrConflict)
 		e.wantMessage(err, "example.com/a")
 		e.want("deleted", changes.Deleted)
-		e.refuse(e.arguments("50-args", "a"), cluster.ErrConflict)
+		e.refuse(e.build("50-args", "worker", "b"), cluster.ErrConflict)
+
+		_, err = e.Client.Delete(e.Context(), workerSSH, cluster.DeleteOptions{})
+		e.wantError(err, machineconfig.ErrLastKey)
 	}},
 	{"a write puts its key back if another program took the other", func(e *Env) {
 		for _, remove := range []func() (cluster.Changes, error){
