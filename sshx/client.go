@@ -11,8 +11,8 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/latchkey/latchkey/internal/errs"
-	"github.com/latchkey/latchkey/internal/logs"
 	"github.com/latchkey/latchkey/internal/text"
+	"github.com/latchkey/latchkey/sshx/internal/policy"
 	"github.com/latchkey/latchkey/sshx/internal/session"
 	"github.com/latchkey/latchkey/sshx/internal/transport"
 )
@@ -50,11 +50,11 @@ func (n Negotiated) HostKeyText() string {
 	if n.HostKey == nil {
 		return ""
 	}
-	return keyText(n.HostKey)
+	return policy.KeyText(n.HostKey)
 }
 
-func newClient(conn *ssh.Client, h *handshake) *Client {
-	log := logs.Or(h.config.Logger).With("addr", h.addr.String())
+func newClient(ctx context.Context, conn *ssh.Client, h *handshake) *Client {
+	log := h.log().With("addr", h.addr.String())
 	link := transport.NewLink(conn, h.conn, transport.Options{
 		Addr:      h.addr.String(),
 		KeepAlive: max(0, cmp.Or(h.config.KeepAlive, defaultKeepAlive)),
@@ -74,10 +74,13 @@ func newClient(conn *ssh.Client, h *handshake) *Client {
 		Login:            Offer{Method: "none"},
 		Banner:           text.Printable(h.banner),
 	}
-	if offers := h.login.offers; len(offers) > 0 {
-		negotiated.Login = offers[len(offers)-1]
+	if offers := h.login.Offers(); len(offers) > 0 {
+		negotiated.Login = Offer(offers[len(offers)-1])
 	}
 
+	log.DebugContext(ctx, "sshx: logged in", "user", h.config.User, "via", h.conn.Via(), "kex", negotiated.KeyExchange,
+		"host_key", negotiated.HostKeyAlgorithm+" "+policy.Fingerprint(negotiated.HostKey),
+		"cipher", negotiated.Cipher, "mac", negotiated.MAC, "credential", negotiated.Login.String())
 	return &Client{&connection{link: link, runner: runner, negotiated: negotiated, log: log}}
 }
 

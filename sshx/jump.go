@@ -8,17 +8,21 @@ import (
 	"sync"
 	"time"
 
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/internal/logs"
 )
 
 // stalledLogin is the age at which a login that a caller has given up on is no
-// longer joined. Callers that overlap would otherwise keep a hung one for good.
+// longer joined. Callers that overlap would otherwise keep a hung one permanently.
 const stalledLogin = 10 * time.Second
 
 // Jump returns a Config.DialContext through the bastion at addr. It logs in at
 // first use, shares that login among all tunnels, logs in again if it is lost,
-// and logs out when the last tunnel closes. Use one result for all the hosts
-// behind the bastion. To chain bastions, put one Jump in the Config of the next.
+// and logs out when the last tunnel closes. One caller's cancellation does not fail
+// the others.
+//
+// Use one result for all the hosts behind the bastion, which keeps you below its
+// MaxStartups. To chain bastions, put one Jump in the Config of the next.
 //
 // If the login to the bastion fails, [Dial] returns the bastion's [*DialError].
 func Jump(addr string, c Config) DialFunc {
@@ -26,6 +30,8 @@ func Jump(addr string, c Config) DialFunc {
 	return j.dial
 }
 
+// A jump shares one login to a bastion. Whoever waits for that login or has a
+// tunnel on it is one of its users, and the last user to leave logs out.
 type jump struct {
 	addr   string
 	config Config
@@ -38,63 +44,80 @@ type jump struct {
 type bastionLogin struct {
 	began  time.Time
 	cancel context.CancelFunc
-	done   chan struct{}
+	done   chan struct{} // closed once client or err is set
 
 	// The rest is written under jump.mu.
 	users   int
 	client  *Client
 	err     error
-	retryAt time.Time // for Wait, after a failure
+	retryAt time.Time // until then, Wait gets err and makes no new attempt
 }
 
 func (j *jump) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	bastion, _, err := j.config.prepare(j.addr)
+	bastion, err := j.config.newHop(j.addr)
 	if err != nil {
-		return nil, because(errPermanent, "bastion: %w", err)
+		return nil, errs.Newf(errPermanent, "bastion: %w", err)
 	}
-	for again := false; ; again = true {
-		if ctx.Err() != nil {
-			return nil, ctx.Err()
-		}
-		l := j.join(ctx)
-		select {
-		case <-l.done:
-		case <-ctx.Done():
-			j.giveUp(l)
-			if err = ended(ctx); errors.Is(err, context.DeadlineExceeded) {
-				err = fmt.Errorf("the login was not over in time (%w); check that the bastion is up and that its firewall or security group admits this source", err)
-			}
-			return nil, &DialError{Addr: bastion.String(), User: j.config.User, Stage: StageConnect, Err: err, towards: addr}
-		}
-		if l.err != nil {
-			j.leave(l)
-			return nil, onTheWay(l.err, addr)
-		}
-		if h := holdIn(ctx); h != nil {
-			h.keep(j, l)
-		}
-		conn, err := l.client.link.Tunnel(ctx, network, addr, func() { j.leave(l) })
-		if err == nil {
-			return conn, nil
-		}
-		lost := errors.Is(err, ErrConnectionLost)
-		if lost {
-			j.retire(l)
-		}
-		if j.leave(l); !lost || again {
-			return nil, exported(err)
-		}
+
+	// A shared connection may have died unnoticed, which one new login fixes.
+	conn, lost, err := j.openTunnel(ctx, bastion, network, addr)
+	if lost {
+		conn, _, err = j.openTunnel(ctx, bastion, network, addr)
 	}
+	return conn, err
 }
 
-// onTheWay copies the error, since every caller that shared the login gets it.
-func onTheWay(err error, target string) error {
-	failed, ok := errors.AsType[*DialError](err)
+// openTunnel also reports whether it failed because the login that it used was lost.
+func (j *jump) openTunnel(ctx context.Context, bastion *hop, network, addr string) (_ net.Conn, lost bool, _ error) {
+	if err := ctx.Err(); err != nil {
+		return nil, false, err
+	}
+
+	login := j.join(ctx)
+	select {
+	case <-login.done:
+	case <-ctx.Done():
+		j.giveUp(login)
+		return nil, false, gaveUpOnBastion(ctx, bastion, addr)
+	}
+	if login.err != nil {
+		j.leave(login)
+		return nil, false, asBastionError(login.err, addr)
+	}
+
+	if keeper := keeperIn(ctx); keeper != nil {
+		keeper.keep(j, login)
+	}
+	conn, err := login.client.link.Tunnel(ctx, network, addr, func() { j.leave(login) })
+	if err == nil {
+		return conn, false, nil
+	}
+
+	lost = errors.Is(err, ErrConnectionLost)
+	if lost {
+		j.retire(login)
+	}
+	j.leave(login)
+	return nil, lost, exported(err)
+}
+
+func gaveUpOnBastion(ctx context.Context, bastion *hop, target string) error {
+	err := contextError(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("the login was not over in time (%w); check that the bastion is up and that its firewall or security group admits this source", err)
+	}
+	return &DialError{Addr: bastion.addr.String(), User: bastion.config.User, Stage: StageConnect, Err: err, bastionFor: target}
+}
+
+// asBastionError copies the error, since every caller that shared the login gets it.
+func asBastionError(err error, target string) error {
+	shared, ok := errors.AsType[*DialError](err)
 	if !ok {
 		return err
 	}
-	own := *failed
-	own.towards = target
+
+	own := *shared
+	own.bastionFor = target
 	return &own
 }
 
@@ -102,117 +125,138 @@ func onTheWay(err error, target string) error {
 func (j *jump) join(ctx context.Context) *bastionLogin {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	l := j.current
-	switch {
-	case l == nil:
-	case l.client != nil && l.client.link.Err() != nil:
-		logs.Or(j.config.Logger).InfoContext(ctx, "sshx: logging in to the bastion again", "addr", l.client.link.Addr(), "cause", l.client.link.Err())
-	// Many waiters must not cost the bastion more refused logins than one would.
-	case l.err == nil, holdIn(ctx) != nil && time.Now().Before(l.retryAt):
-		l.users++
-		return l
+	if j.current != nil && j.canShare(ctx, j.current) {
+		j.current.users++
+		return j.current
 	}
+
 	// The login belongs to all its users, and not to the first one's context.
-	shared, cancel := context.WithCancel(context.WithValue(context.WithoutCancel(ctx), holdKey{}, nil))
-	l = &bastionLogin{began: time.Now(), cancel: cancel, done: make(chan struct{}), users: 1}
-	j.current = l
-	go j.logIn(shared, l)
-	return l
+	shared, cancel := context.WithCancel(withoutKeeper(context.WithoutCancel(ctx)))
+	j.current = &bastionLogin{began: time.Now(), cancel: cancel, done: make(chan struct{}), users: 1}
+	go j.logIn(shared, j.current)
+	return j.current
 }
 
-func (j *jump) logIn(ctx context.Context, l *bastionLogin) {
-	defer close(l.done)
-	client, err := Dial(ctx, j.addr, j.config)
-	j.mu.Lock()
-	l.client, l.err = client, err
-	if failed, ok := errors.AsType[*DialError](err); ok && failed.Stage != StageConnect && heals(err) {
-		l.retryAt = time.Now().Add(leastDelay(err, 0))
+func (j *jump) canShare(ctx context.Context, login *bastionLogin) bool {
+	if login.client != nil && login.client.link.Err() != nil {
+		link := login.client.link
+		logs.Or(j.config.Logger).InfoContext(ctx, "sshx: logging in to the bastion again", "addr", link.Addr(), "cause", link.Err())
+		return false
 	}
-	unused := l.users == 0
+	if login.err == nil {
+		return true
+	}
+
+	// Many waiters must not cost the bastion more refused logins than one would.
+	callerRetries := keeperIn(ctx) != nil
+	return callerRetries && time.Now().Before(login.retryAt)
+}
+
+func (j *jump) logIn(ctx context.Context, login *bastionLogin) {
+	defer close(login.done)
+	client, err := Dial(ctx, j.addr, j.config)
+
+	j.mu.Lock()
+	login.client = client
+	login.err = err
+	if err != nil && isTemporary(err) {
+		login.retryAt = time.Now().Add(penalty(err))
+	}
+	unused := login.users == 0
 	j.mu.Unlock()
+
 	if unused && client != nil {
 		client.Close()
 	}
 }
 
-func (j *jump) giveUp(l *bastionLogin) {
-	if !l.finished() && time.Since(l.began) > stalledLogin {
-		j.retire(l)
+// giveUp is leave for a caller whose context ended during the login.
+func (j *jump) giveUp(login *bastionLogin) {
+	select {
+	case <-login.done:
+	default:
+		if time.Since(login.began) > stalledLogin {
+			j.retire(login)
+		}
 	}
-	j.leave(l)
+	j.leave(login)
 }
 
-// retire leaves a login to those who have it.
-func (j *jump) retire(l *bastionLogin) {
+// retire lets nobody else join a login. Its users keep it.
+func (j *jump) retire(login *bastionLogin) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.current == l {
+	if j.current == login {
 		j.current = nil
 	}
 }
 
-func (j *jump) leave(l *bastionLogin) {
+func (j *jump) leave(login *bastionLogin) {
 	j.mu.Lock()
-	l.users--
-	last, client := l.users == 0, l.client
-	if last && j.current == l && l.err == nil {
+	login.users--
+	wasLast := login.users == 0
+	client := login.client
+	// A failed login stays current, for its retryAt.
+	if wasLast && j.current == login && login.err == nil {
 		j.current = nil
 	}
 	j.mu.Unlock()
-	if last {
-		l.cancel()
+
+	if !wasLast {
+		return
 	}
-	if last && client != nil {
+	login.cancel()
+	if client != nil {
 		client.Close()
 	}
 }
 
-// A hold keeps bastions logged in between the connections of one call, so that
-// [Wait] and [Scan] do not ask for a bastion's password at each attempt.
-type hold struct {
+// A loginKeeper stays a user of bastion logins between the connections of one call, so
+// that [Wait] and [Scan] do not ask for a bastion's password at each attempt. It travels
+// in the context, because Config.DialContext may be any function around a Jump.
+type loginKeeper struct {
 	mu     sync.Mutex
 	logins map[*jump]*bastionLogin // nil once released
 }
 
-type holdKey struct{}
+type keeperKey struct{}
 
-func holdBastions(ctx context.Context) (_ context.Context, release func()) {
-	h := &hold{logins: map[*jump]*bastionLogin{}}
-	return context.WithValue(ctx, holdKey{}, h), func() {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		for j, l := range h.logins {
-			j.leave(l)
-		}
-		h.logins = nil
-	}
+func keepBastionLogins(ctx context.Context) (_ context.Context, release func()) {
+	keeper := &loginKeeper{logins: map[*jump]*bastionLogin{}}
+	return context.WithValue(ctx, keeperKey{}, keeper), keeper.release
 }
 
-func holdIn(ctx context.Context) *hold {
-	h, _ := ctx.Value(holdKey{}).(*hold)
-	return h
+func withoutKeeper(ctx context.Context) context.Context {
+	return context.WithValue(ctx, keeperKey{}, nil)
 }
 
-func (h *hold) keep(j *jump, l *bastionLogin) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.logins == nil {
+func keeperIn(ctx context.Context) *loginKeeper {
+	keeper, _ := ctx.Value(keeperKey{}).(*loginKeeper)
+	return keeper
+}
+
+func (k *loginKeeper) keep(j *jump, login *bastionLogin) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.logins == nil {
 		return
 	}
+
 	j.mu.Lock()
-	l.users++
+	login.users++
 	j.mu.Unlock()
-	if old := h.logins[j]; old != nil {
-		j.leave(old)
+
+	if previous := k.logins[j]; previous != nil {
+		j.leave(previous)
 	}
-	h.logins[j] = l
+	k.logins[j] = login
 }
 
-func (l *bastionLogin) finished() bool {
-	select {
-	case <-l.done:
-		return true
-	default:
-		return false
+func (k *loginKeeper) release() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for j, login := range k.logins {
+		j.leave(login)
 	}
+	k.logins = nil
 }

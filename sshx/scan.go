@@ -3,8 +3,11 @@ package sshx
 import (
 	"context"
 	"errors"
+	"net"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/latchkey/latchkey/sshx/internal/hostkeys"
 )
 
 // A Host is what a server shows to anyone who connects.
@@ -18,6 +21,7 @@ type Host struct {
 	KnownHosts []byte
 }
 
+// errScanned ends a handshake once the host has presented its key.
 var errScanned = errors.New("scanned")
 
 // Scan collects the keys of the host at addr, one connection for each, over the
@@ -26,28 +30,36 @@ var errScanned = errors.New("scanned")
 //
 // On failure, such as [ErrSHA1Only], it returns what it learned with the error.
 func Scan(ctx context.Context, addr string, c Config) (Host, error) {
-	var host Host
-	a, err := c.resolve(addr)
+	c.User = "" // no error should name one
+	route, err := c.newRoute(addr)
 	if err != nil {
-		return host, err
+		return Host{}, err
 	}
-	ctx, release := holdBastions(ctx)
+	if err := route.setTrust(hostkeys.Trust{}); err != nil {
+		return Host{}, err
+	}
+
+	ctx, release := keepBastionLogins(ctx)
 	defer release()
-	route := Config{DialContext: c.DialContext, ConnectTimeout: c.ConnectTimeout, Logger: c.Logger}
-	for algorithms := (trust{}).algorithms(); len(algorithms) > 0; {
-		h := &handshake{addr: a.address, config: route, login: newLogin(ctx, credentials{})}
-		_, err := h.run(ctx, algorithms, func(ssh.PublicKey) error { return errScanned })
+
+	var host Host
+	stopAtKey := func(net.Addr, ssh.PublicKey) error { return errScanned }
+	for algorithms := route.hostKeyAlgorithms; len(algorithms) > 0; {
+		h := &handshake{hop: route, offeredHostKeys: algorithms, verify: stopAtKey}
+		_, err := h.run(ctx)
 		if h.conn != nil && host.ServerVersion == "" {
-			g := h.conn.Greeting()
-			host.ServerVersion, host.Offered = g.Version, g.Offered
+			greeting := h.conn.Greeting()
+			host.ServerVersion = greeting.Version
+			host.Offered = greeting.Offered
 		}
 		if !errors.Is(err, errScanned) {
 			return host, err
 		}
+
 		key := h.hostKey.Load().key
 		host.Keys = append(host.Keys, key)
-		host.KnownHosts = append(host.KnownHosts, a.known.line(key)+"\n"...)
-		algorithms = h.otherAlgorithms(algorithms)
+		host.KnownHosts = append(host.KnownHosts, route.knownAs.Line(key)+"\n"...)
+		algorithms = h.otherHostKeys()
 	}
 	return host, nil
 }

@@ -5,12 +5,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/latchkey/latchkey/internal/backoff"
 	"github.com/latchkey/latchkey/internal/logs"
 )
+
+const defaultAttemptTimeout = 20 * time.Second
+
+// OpenSSH's PerSourcePenalties charge five seconds for a refused login and one for a
+// connection that tries none, and lock the source out once fifteen have built up.
+// Each of these pauses outlasts its charge.
+const (
+	pauseAfterLogin     = 6 * time.Second
+	pauseAfterHandshake = 1200 * time.Millisecond
+)
+
+var connectBackoff = backoff.Policy{First: 200 * time.Millisecond, Max: 2 * time.Second}
 
 // WaitOptions adjust [Wait].
 type WaitOptions struct {
@@ -28,89 +39,108 @@ type WaitOptions struct {
 }
 
 // Wait is [Dial] for a host that is booting or rebooting. Until ctx ends it
-// retries what can heal: no answer, a closed port, a dropped connection, and a
+// retries what may be temporary: no answer, a closed port, a dropped connection, and a
 // refused login, since keys may be installed late. It stops at once on anything
 // else, such as a changed or unknown host key, SHA-1 or a forbidden tunnel. When
 // ctx ends, the error holds the last failure too.
 //
-// Through a [Jump] it waits for the bastion as well. The loss of a bastion's
-// own Client stops it.
+// After a refused login it pauses for six seconds, which keeps one waiter below OpenSSH's
+// default PerSourcePenalties. To the hosts behind a bastion, all clients have the
+// bastion's address, so they share those hosts' penalties.
+//
+// Through a [Jump] it waits for the bastion as well, and waiters share a refused login
+// to it. The loss of a bastion's own Client stops it. OpenSSH up to 7.4 calls a tunnel
+// forbidden also when it merely failed, so there Wait goes on.
 func Wait(ctx context.Context, addr string, c Config, o WaitOptions) (*Client, error) {
-	a, _, err := c.prepare(addr)
+	hop, err := c.newHop(addr)
 	if err != nil {
 		return nil, err
 	}
-	ctx, release := holdBastions(ctx)
+	ctx, release := keepBastionLogins(ctx)
 	defer release()
-	var last error
-	for attempt := 0; ; attempt++ {
-		client, err := o.dial(ctx, addr, c)
-		if err != nil && !heals(err) {
-			return nil, err
+
+	var lastErr error
+	for attempt := 1; ; attempt++ {
+		client, retry, err := o.attempt(ctx, addr, c)
+		if !retry {
+			return client, err
 		}
-		if err == nil && o.Ready != nil {
-			if err = o.Ready(ctx, client); err != nil {
-				client.Close()
-				// A new login would try the same sudo password again, which can lock the account.
-				if errors.Is(err, ErrStopWaiting) || client.runner.SudoFailed() {
-					return nil, err
-				}
-			}
-		}
-		if err == nil {
-			return client, nil
-		}
+
 		// An attempt that ctx cut short says less than the one before it.
-		if last == nil || !expired(ctx) {
-			last = err
+		cutShort := hasExpired(ctx)
+		if lastErr == nil || !cutShort {
+			lastErr = err
 		}
-		d := delay(err, attempt)
-		if !expired(ctx) {
-			logs.Or(c.Logger).InfoContext(ctx, "sshx: waiting for the host", "addr", a.String(), "attempt", attempt+1, "pause", d, "cause", loggable(err))
+
+		pause := retryDelay(err, attempt)
+		if !cutShort {
+			logs.Or(c.Logger).InfoContext(ctx, "sshx: waiting for the host", "addr", hop.addr.String(), "attempt", attempt, "pause", pause, "cause", loggable(err))
 			if o.Progress != nil {
 				o.Progress(err)
 			}
 		}
-		if backoff.Sleep(ctx, d) != nil {
-			return nil, fmt.Errorf("%w (gave up waiting: %w)", last, ctx.Err())
+		if err := backoff.Sleep(ctx, pause); err != nil {
+			return nil, fmt.Errorf("%w (gave up waiting: %w)", lastErr, err)
 		}
 	}
 }
 
-// expired also sees a deadline that the network noticed before ctx did.
-func expired(ctx context.Context) bool {
-	deadline, ok := ctx.Deadline()
-	return ctx.Err() != nil || ok && !time.Now().Before(deadline)
-}
-
-func (o WaitOptions) dial(ctx context.Context, addr string, c Config) (*Client, error) {
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(o.AttemptTimeout, 20*time.Second))
+func (o WaitOptions) attempt(ctx context.Context, addr string, c Config) (_ *Client, retry bool, _ error) {
+	dialCtx, cancel := context.WithTimeout(ctx, cmp.Or(o.AttemptTimeout, defaultAttemptTimeout))
 	defer cancel()
-	return Dial(ctx, addr, c)
-}
-
-func heals(err error) bool {
-	return !errors.Is(err, ErrSHA1Only) && !errors.Is(err, ErrHostKeyMismatch) &&
-		!errors.Is(err, ErrUnknownHost) && !errors.Is(err, ErrPassphrase) && !errors.Is(err, errPermanent)
-}
-
-// leastDelay keeps the source below OpenSSH's PerSourcePenalties, which charge five
-// seconds for a refused login and one for a connection that tries none, and lock
-// the source out once fifteen have built up. Each pause outlasts its charge.
-func leastDelay(err error, attempt int) time.Duration {
-	d := min(200*time.Millisecond<<min(attempt, 4), 2*time.Second)
-	if failed, ok := errors.AsType[*DialError](err); ok && failed.Stage != StageConnect {
-		const afterProbe, afterLogin = 1200 * time.Millisecond, 6 * time.Second
-		if d = max(d, afterProbe); failed.Stage == StageAuth {
-			d = afterLogin
-		}
-		d += time.Duration(failed.probes) * afterProbe
+	client, err := Dial(dialCtx, addr, c)
+	if err != nil {
+		return nil, isTemporary(err), err
 	}
-	return d
+	if o.Ready == nil {
+		return client, false, nil
+	}
+
+	err = o.Ready(ctx, client)
+	if err == nil {
+		return client, false, nil
+	}
+	client.Close()
+
+	// A new login would try the same sudo password again, which can lock the account.
+	stop := errors.Is(err, ErrStopWaiting) || client.runner.SudoFailed()
+	return nil, !stop, err
 }
 
-// delay adds jitter, which keeps many waiters from arriving together and meeting MaxStartups.
-func delay(err error, attempt int) time.Duration {
-	d := leastDelay(err, attempt)
-	return d + rand.N(d/5)
+// hasExpired also sees a deadline that the network noticed before ctx did.
+func hasExpired(ctx context.Context) bool {
+	deadline, hasDeadline := ctx.Deadline()
+	return ctx.Err() != nil || hasDeadline && !time.Now().Before(deadline)
+}
+
+func isTemporary(err error) bool {
+	for _, permanent := range []error{ErrSHA1Only, ErrHostKeyMismatch, ErrUnknownHost, ErrPassphrase, errPermanent} {
+		if errors.Is(err, permanent) {
+			return false
+		}
+	}
+	return true
+}
+
+// penalty returns the pause that outlasts what a server may have charged for a failure.
+func penalty(err error) time.Duration {
+	failed, ok := errors.AsType[*DialError](err)
+	if !ok || failed.Stage == StageConnect {
+		return 0
+	}
+
+	earlier := time.Duration(failed.earlierConnections) * pauseAfterHandshake
+	if failed.Stage == StageAuth {
+		return earlier + pauseAfterLogin
+	}
+	return earlier + pauseAfterHandshake
+}
+
+// retryDelay is random, which keeps many waiters from arriving together and meeting MaxStartups.
+func retryDelay(err error, attempt int) time.Duration {
+	delay := connectBackoff.Delay(attempt)
+	if least := penalty(err); least > 0 {
+		return least + delay/3
+	}
+	return delay
 }

@@ -13,10 +13,11 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/latchkey/latchkey/internal/keyfile"
 	"github.com/latchkey/latchkey/internal/logs"
 	"github.com/latchkey/latchkey/internal/text"
 	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/internal/auth"
+	"github.com/latchkey/latchkey/sshx/internal/policy"
 )
 
 const maxKey = 1 << 20
@@ -24,7 +25,7 @@ const maxKey = 1 << 20
 // signers returns the identities in the order of ssh: certificates, the named
 // keys that the agent holds, the agent's other keys, and then the key files.
 func (l *Loader) signers(ctx context.Context, s settings) ([]ssh.Signer, error) {
-	if s.one("pubkeyauthentication") == "false" || s.one("pubkeyauthentication") == "no" {
+	if s.isOff("pubkeyauthentication") {
 		return nil, nil
 	}
 	keyPaths, keyErr := s.paths("identityfile")
@@ -40,14 +41,15 @@ func (l *Loader) signers(ctx context.Context, s settings) ([]ssh.Signer, error) 
 	inAgent, err := sshx.AgentSigners(ctx, s.agentSocket(), "")
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
-	} else if err != nil {
+	}
+	if err != nil {
 		logs.Or(l.options.Logger).DebugContext(ctx, "sshconfig: no keys from an agent", "cause", err)
 	}
 
 	var named, files []ssh.Signer
 	for _, path := range keyPaths {
 		f := l.keyFile(path)
-		if held := holding(inAgent, f.public); len(held) > 0 {
+		if held := signersFor(inAgent, f.public); len(held) > 0 {
 			named = append(named, held...)
 		} else if signer := f.signer(); signer != nil {
 			files = append(files, signer)
@@ -59,7 +61,7 @@ func (l *Loader) signers(ctx context.Context, s settings) ([]ssh.Signer, error) 
 			certified = append(certified, signer)
 		}
 	}
-	if s.is("identitiesonly") {
+	if s.isOn("identitiesonly") {
 		inAgent = nil
 	}
 	return slices.Concat(certified, named, inAgent, files), nil
@@ -67,7 +69,7 @@ func (l *Loader) signers(ctx context.Context, s settings) ([]ssh.Signer, error) 
 
 func (s settings) paths(name string) (paths []string, _ error) {
 	for _, value := range s.values[name] {
-		path, err := s.expand(value, true)
+		path, err := s.expandPath(value)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
@@ -79,7 +81,8 @@ func (s settings) paths(name string) (paths []string, _ error) {
 }
 
 func (s settings) agentSocket() string {
-	switch socket := s.one("identityagent"); {
+	socket := s.one("identityagent")
+	switch {
 	case socket == "none":
 		return ""
 	case socket == "" || socket == "SSH_AUTH_SOCK":
@@ -91,17 +94,15 @@ func (s settings) agentSocket() string {
 	}
 }
 
-// holding returns the signers for key, with a certificate or without.
-func holding(signers []ssh.Signer, key ssh.PublicKey) []ssh.Signer {
-	plain := func(key ssh.PublicKey) string {
-		if cert, ok := key.(*ssh.Certificate); ok {
-			key = cert.Key
+// signersFor returns the signers for key, with a certificate or without.
+func signersFor(signers []ssh.Signer, key ssh.PublicKey) []ssh.Signer {
+	var matching []ssh.Signer
+	for _, s := range signers {
+		if key != nil && s.PublicKey() != nil && policy.SameKey(s.PublicKey(), key) {
+			matching = append(matching, s)
 		}
-		return string(key.Marshal())
 	}
-	return slices.DeleteFunc(slices.Clone(signers), func(s ssh.Signer) bool {
-		return key == nil || s.PublicKey() == nil || plain(s.PublicKey()) != plain(key)
-	})
+	return matching
 }
 
 // certify returns nil if there is no file at path.
@@ -110,7 +111,7 @@ func certify(path string, keys []ssh.Signer) ssh.Signer {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	held := holding(keys, publicKey(data))
+	held := signersFor(keys, publicKey(data))
 	if err == nil && len(held) == 0 {
 		err = errors.New("it is no certificate for a key that is at hand")
 	}
@@ -122,7 +123,7 @@ func certify(path string, keys []ssh.Signer) ssh.Signer {
 		signer, err = signer.WithCertificate(data)
 	}
 	if err != nil {
-		return unusable{fmt.Errorf("%s: %w", path, err)}
+		return auth.Unusable{Reason: fmt.Errorf("%s: %w", path, err)}
 	}
 	return signer
 }
@@ -147,50 +148,46 @@ func (l *Loader) keyFile(path string) *keyFile {
 	if known != nil {
 		return known
 	}
-	data, err := readFile(path, maxKey)
-	f := &keyFile{absent: errors.Is(err, fs.ErrNotExist)}
+	return remember(&l.mu, &l.keys, path, readKeyFile(path, l.options.Passphrase))
+}
+
+func readKeyFile(path string, askPassphrase func(keyFile string) ([]byte, error)) *keyFile {
 	var signer *sshx.Signer
+	data, err := readFile(path, maxKey)
 	if err == nil {
 		signer, err = sshx.ParseSigner(data, nil)
 	}
-	f.locked = errors.Is(err, sshx.ErrPassphrase)
 	if err == nil {
-		f.public = signer.PublicKey()
-	} else {
-		f.public = publicHalf(path, data)
+		return &keyFile{public: signer.PublicKey(), open: func() (*sshx.Signer, error) { return signer, nil }}
 	}
-	ask := l.options.Passphrase
+
+	f := &keyFile{public: publicHalf(path, data), absent: errors.Is(err, fs.ErrNotExist), locked: errors.Is(err, sshx.ErrPassphrase)}
 	f.open = sync.OnceValues(func() (*sshx.Signer, error) {
-		if f.locked && ask != nil {
-			var passphrase []byte
-			if passphrase, err = ask(path); err == nil {
-				signer, err = sshx.ParseSigner(data, passphrase)
-			} else {
-				err = fmt.Errorf("%w: %w", sshx.ErrPassphrase, err)
-			}
-		}
-		if err != nil {
+		if !f.locked || askPassphrase == nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		return signer, nil
+		return unlock(path, data, askPassphrase)
 	})
-	return remember(&l.mu, &l.keys, path, f)
+	return f
+}
+
+func unlock(path string, data []byte, askPassphrase func(keyFile string) ([]byte, error)) (*sshx.Signer, error) {
+	passphrase, err := askPassphrase(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w: %w", path, sshx.ErrPassphrase, err)
+	}
+
+	signer, err := sshx.ParseSigner(data, passphrase)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return signer, nil
 }
 
 // publicHalf also serves an IdentityFile that is only there to pick an agent's key.
 func publicHalf(path string, data []byte) ssh.PublicKey {
-	if block, err := keyfile.Private(data); err == nil && block.Type == "OPENSSH PRIVATE KEY" {
-		var head struct {
-			Cipher, KDF, Options string
-			Keys                 uint32
-			Public               []byte
-			Rest                 []byte `ssh:"rest"`
-		}
-		if _, body, _ := strings.Cut(string(block.Bytes), "\x00"); ssh.Unmarshal([]byte(body), &head) == nil {
-			if key, err := ssh.ParsePublicKey(head.Public); err == nil {
-				return key
-			}
-		}
+	if key := auth.PublicKeyOfPrivate(data); key != nil {
+		return key
 	}
 	if key := publicKey(data); key != nil {
 		return key
@@ -209,7 +206,7 @@ func (f *keyFile) signer() ssh.Signer {
 	}
 	signer, err := f.open()
 	if err != nil {
-		return unusable{err}
+		return auth.Unusable{Reason: err}
 	}
 	return signer
 }
@@ -227,11 +224,3 @@ func (f *keyFile) SignWithAlgorithm(rand io.Reader, data []byte, algorithm strin
 	}
 	return signer.SignWithAlgorithm(rand, data, algorithm)
 }
-
-// unusable stands for a file that cannot sign. sshx passes over it, as ssh does,
-// and gives the reason if the login fails.
-type unusable struct{ reason error }
-
-func (u unusable) Unusable() error                                { return u.reason }
-func (unusable) PublicKey() ssh.PublicKey                         { return nil }
-func (u unusable) Sign(io.Reader, []byte) (*ssh.Signature, error) { return nil, u.reason }

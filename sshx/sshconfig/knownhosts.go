@@ -2,7 +2,7 @@ package sshconfig
 
 import (
 	"bytes"
-	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -11,16 +11,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-
-	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/latchkey/latchkey/internal/text"
 	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/internal/hostkeys"
 )
-
-const maxKnownHosts = 32 << 20
 
 // readFile reads a byte past limit, for the parser to refuse.
 func readFile(path string, limit int64) ([]byte, error) {
@@ -38,13 +33,21 @@ func isFile(path string) bool {
 }
 
 // splitPaths undoes ssh -G's joining of paths with spaces, which they may hold
-// too. A word goes on with the path before it, unless it clearly starts its own.
-func splitPaths(joined string, exists func(string) bool) (paths []string) {
+// too. A word continues the path before it, unless it clearly starts its own.
+func splitPaths(joined string, exists func(string) bool) []string {
+	var paths []string
 	for word := range strings.FieldsSeq(joined) {
 		home, rest := cutTilde(word)
 		word = home + rest
-		if n := len(paths) - 1; n >= 0 && !filepath.IsAbs(word) && (exists(paths[n]+" "+word) || filepath.IsAbs(paths[n]) && !exists(paths[n])) {
-			paths[n] += " " + word
+		if len(paths) == 0 || filepath.IsAbs(word) {
+			paths = append(paths, word)
+			continue
+		}
+
+		previous := &paths[len(paths)-1]
+		previousIsIncomplete := filepath.IsAbs(*previous) && !exists(*previous)
+		if previousIsIncomplete || exists(*previous+" "+word) {
+			*previous += " " + word
 		} else {
 			paths = append(paths, word)
 		}
@@ -52,109 +55,113 @@ func splitPaths(joined string, exists func(string) bool) (paths []string) {
 	return paths
 }
 
-func (s settings) knownHosts() (*sshx.KnownHosts, error) {
-	own := splitPaths(s.one("userknownhostsfile"), isFile)
-	files := slices.Concat(own, splitPaths(s.one("globalknownhostsfile"), isFile))
-	var lines []byte
-	for _, path := range files {
-		data, err := readFile(path, maxKnownHosts-int64(len(lines)))
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		if lines = append(lines, text.Decode(data)...); len(data) > 0 && !bytes.HasSuffix(lines, []byte("\n")) {
-			lines = append(lines, '\n')
-		}
+func (l *Loader) knownHosts(s settings) (*sshx.KnownHosts, error) {
+	userFiles := splitPaths(s.one("userknownhostsfile"), isFile)
+	files := slices.Concat(userFiles, splitPaths(s.one("globalknownhostsfile"), isFile))
+	lines, err := concatenate(files)
+	if err != nil {
+		return nil, err
 	}
+
 	revoked, err := s.revokedLines()
 	if err != nil {
 		return nil, fmt.Errorf("RevokedHostKeys: %w", err)
 	}
-	hosts, err := sshx.ParseKnownHosts(append(lines, revoked...))
+	names := strings.Join(files, ", ")
+	hosts, err := l.parseKnownHosts(names+", "+s.one("revokedhostkeys"), append(lines, revoked...))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", strings.Join(files, ", "), err)
+		return nil, fmt.Errorf("%s: %w", names, err)
 	}
+
 	// With UserKnownHostsFile none, ssh admits no new host.
-	if len(own) == 0 || !slices.Contains([]string{"false", "no", "off", "accept-new"}, s.one("stricthostkeychecking")) {
+	acceptsNew := s.isOff("stricthostkeychecking") || s.one("stricthostkeychecking") == "accept-new"
+	if len(userFiles) == 0 || !acceptsNew {
 		return hosts, nil
 	}
 	return hosts.AcceptNew(func(line string) error {
-		return record(own[0], line, s.is("hashknownhosts"))
+		return hostkeys.Append(userFiles[0], line, s.isOn("hashknownhosts"))
 	}), nil
 }
 
-// revokedLines fails where it cannot tell, as ssh does: ignoring the file would
-// trust keys that ssh refuses.
-func (s settings) revokedLines() (lines []byte, _ error) {
-	if s.one("revokedhostkeys") == "" {
-		return nil, nil
+// concatenate skips the files that do not exist.
+func concatenate(files []string) ([]byte, error) {
+	var lines []byte
+	for _, path := range files {
+		data, err := readFile(path, hostkeys.MaxSize-int64(len(lines)))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+
+		lines = append(lines, text.Decode(data)...)
+		if len(data) > 0 && !bytes.HasSuffix(lines, []byte("\n")) {
+			lines = append(lines, '\n')
+		}
 	}
-	path, err := s.expand(s.one("revokedhostkeys"), true)
+	return lines, nil
+}
+
+// parsedKnownHosts is what a set of files held when it was last read.
+type parsedKnownHosts struct {
+	sum   [sha256.Size]byte
+	hosts *sshx.KnownHosts
+}
+
+// parseKnownHosts parses the content of the named files only if it has changed, so that hosts share the result.
+func (l *Loader) parseKnownHosts(names string, content []byte) (*sshx.KnownHosts, error) {
+	sum := sha256.Sum256(content)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if parsed, ok := l.parsed[names]; ok && parsed.sum == sum {
+		return parsed.hosts, nil
+	}
+
+	hosts, err := sshx.ParseKnownHosts(content)
 	if err != nil {
 		return nil, err
 	}
-	data, err := readFile(path, maxKnownHosts)
+	if l.parsed == nil {
+		l.parsed = map[string]parsedKnownHosts{}
+	}
+	l.parsed[names] = parsedKnownHosts{sum: sum, hosts: hosts}
+	return hosts, nil
+}
+
+// revokedLines fails where it cannot tell, as ssh does: ignoring a file would
+// trust keys that ssh refuses.
+func (s settings) revokedLines() ([]byte, error) {
+	var lines []byte
+	for _, path := range splitPaths(s.one("revokedhostkeys"), isFile) {
+		data, err := s.readRevoked(path)
+		if err != nil {
+			return nil, err
+		}
+
+		for line := range strings.Lines(strings.ReplaceAll(string(text.Decode(data)), "\r", "\n")) {
+			line = strings.TrimSpace(line)
+			if line != "" && line[0] != '#' {
+				lines = fmt.Appendln(lines, "@revoked *", line)
+			}
+		}
+	}
+	return lines, nil
+}
+
+func (s settings) readRevoked(path string) ([]byte, error) {
+	// Only newer releases print this setting with its tokens expanded.
+	if !isFile(path) {
+		var err error
+		path, err = s.expandPath(path)
+		if err != nil {
+			return nil, err
+		}
+	}
+
+	data, err := readFile(path, hostkeys.MaxSize)
 	if err != nil {
 		return nil, err
 	}
 	if bytes.HasPrefix(data, []byte("SSHKRL")) {
 		return nil, fmt.Errorf("%s is a binary revocation list, which is not supported; list the public keys, one on a line", path)
 	}
-	for line := range strings.Lines(strings.ReplaceAll(string(text.Decode(data)), "\r", "\n")) {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
-			lines = fmt.Appendln(lines, "@revoked *", line)
-		}
-	}
-	return lines, nil
-}
-
-var recording sync.Mutex
-
-// record appends a new host's line. It reads the file again first, because
-// another Config or ssh may have met the host since this one was loaded.
-func record(path, line string, hash bool) error {
-	recording.Lock()
-	defer recording.Unlock()
-	old, err := readFile(path, maxKnownHosts)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	name, key, _ := strings.Cut(line, " ")
-	if err := check(old, name, key); !errors.Is(err, sshx.ErrUnknownHost) {
-		return err
-	}
-	if bytes.Contains(old, []byte{0}) {
-		return fmt.Errorf("%s is UTF-16, which ssh cannot read; save it as UTF-8", path)
-	}
-	if hash {
-		line = knownhosts.HashHostname(name) + " " + key
-	}
-	if len(old) > 0 && !bytes.HasSuffix(old, []byte("\n")) {
-		line = "\n" + line
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(line + "\n")
-	return errors.Join(err, file.Close())
-}
-
-// check returns what a login would, if the host called name presented key.
-func check(lines []byte, name, key string) error {
-	hosts, _ := sshx.ParseKnownHosts(lines) // a file without a usable line knows no host
-	public, _, _, _, err := ssh.ParseAuthorizedKey([]byte(key))
-	if err != nil {
-		return err
-	}
-	c, err := sshx.Config{
-		User: "nobody", KnownHosts: cmp.Or(hosts, new(sshx.KnownHosts)),
-		Password: func() (string, error) { return "", nil },
-	}.ClientConfig(name)
-	if err != nil {
-		return err
-	}
-	return c.HostKeyCallback(name, nil, public)
+	return data, nil
 }

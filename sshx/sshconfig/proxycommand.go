@@ -23,10 +23,10 @@ const (
 )
 
 func (s settings) proxyCommand(command string) (sshx.DialFunc, error) {
-	if s.is("proxyusefdpass") {
+	if s.isOn("proxyusefdpass") {
 		return nil, errors.New("ProxyUseFdpass is not supported; use a ProxyCommand that carries the connection on its input and output")
 	}
-	if _, err := s.expand(command, false); err != nil {
+	if _, err := s.expandProxy(command); err != nil {
 		return nil, fmt.Errorf("ProxyCommand: %w", err)
 	}
 	return func(ctx context.Context, _, addr string) (net.Conn, error) {
@@ -37,7 +37,7 @@ func (s settings) proxyCommand(command string) (sshx.DialFunc, error) {
 		}
 		dialled := settings{s.hop, maps.Clone(s.values)}
 		dialled.values["port"] = []string{to.port}
-		line, _ := dialled.expand(command, false) // checked above
+		line, _ := dialled.expandProxy(command) // checked above
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -97,8 +97,8 @@ var _ transport.ProgramConn = (*proxyConn)(nil)
 
 // Diagnostics is what sshx adds to the error of a connection that failed.
 func (c *proxyConn) Diagnostics() string {
-	if said := text.Printable(c.stderr.String()); said != "" {
-		return "the ProxyCommand said: " + said
+	if message := text.Printable(c.stderr.String()); message != "" {
+		return "the ProxyCommand said: " + message
 	}
 	return "the connection is a ProxyCommand's, which said nothing"
 }

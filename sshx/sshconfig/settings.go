@@ -27,20 +27,32 @@ var (
 	userName = regexp.MustCompile(`^[\w][\w.+@-]{0,254}$`)
 )
 
-func parseHop(given string) (h hop, _ error) {
-	given = strings.TrimSpace(given)
-	at := strings.LastIndexByte(given, '@')
-	h.user, h.host = given[:max(at, 0)], given[at+1:]
-	valid := at < 0 || userName.MatchString(h.user)
+// The input stays out of the message: it may be a URL with a password.
+var errBadHost = errors.New("the host must be [user@]name[:port], of letters, digits and . _ + -, and start with a letter or digit")
+
+func parseHop(given string) (hop, error) {
+	h := hop{host: strings.TrimSpace(given)}
+	if at := strings.LastIndexByte(h.host, '@'); at >= 0 {
+		h.user = h.host[:at]
+		h.host = h.host[at+1:]
+		if !userName.MatchString(h.user) {
+			return hop{}, errBadHost
+		}
+	}
+
 	if host, port, err := net.SplitHostPort(h.host); err == nil {
 		number, err := strconv.ParseUint(port, 10, 16)
-		h.host, h.port, valid = host, strconv.FormatUint(number, 10), valid && err == nil && number > 0
+		if err != nil || number == 0 {
+			return hop{}, errBadHost
+		}
+		h.host = host
+		h.port = strconv.FormatUint(number, 10)
 	} else if strings.HasPrefix(h.host, "[") && strings.HasSuffix(h.host, "]") {
 		h.host = h.host[1 : len(h.host)-1]
 	}
-	if !valid || !hostName.MatchString(h.host) {
-		// The input stays out of the message: it may be a URL with a password.
-		return h, errors.New("the host must be [user@]name[:port], of letters, digits and . _ + -, and start with a letter or digit")
+
+	if !hostName.MatchString(h.host) {
+		return hop{}, errBadHost
 	}
 	return h, nil
 }
@@ -57,34 +69,73 @@ type settings struct {
 	values map[string][]string
 }
 
-func ask(ctx context.Context, o Options, h hop, jumps string) (settings, error) {
+// A query is one question to ssh -G.
+type query struct {
+	hop hop
+	// isBastion says that a ProxyJump names the hop, with earlierJumps before it.
+	isBastion    bool
+	earlierJumps string
+}
+
+// arguments ask about the kind of session that is to come, which Match sessiontype can test.
+func (q query) arguments(o Options) []string {
 	args := []string{"-G"}
-	for _, flag := range [][2]string{{"-F", o.File}, {"-l", h.user}, {"-p", h.port}, {"-J", jumps}} {
+	for _, flag := range [][2]string{{"-F", o.File}, {"-l", q.hop.user}, {"-p", q.hop.port}, {"-J", q.earlierJumps}} {
 		if flag[1] != "" {
 			args = append(args, flag[:]...)
 		}
 	}
-	cmd := exec.CommandContext(ctx, cmp.Or(o.Program, "ssh"), append(args, "--", h.host)...)
-	var stdout bytes.Buffer
-	var stderr tail
-	// A Match exec may leave a child behind that holds the output open.
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
-	detach(cmd)
-	cmd.Cancel = func() error { return kill(cmd.Process) }
-	if err := cmd.Start(); err != nil && ctx.Err() == nil {
-		return settings{}, fmt.Errorf("ssh_config is read by the ssh program, which cannot be run; install OpenSSH's client or set Options.Program: %w", err)
+
+	if q.isBastion {
+		return append(args, "-N", "--", q.hop.host)
 	}
-	switch err := cmd.Wait(); {
-	case ctx.Err() != nil:
-		return settings{}, ctx.Err()
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		return settings{}, fmt.Errorf("ssh -G: %w: %s", err, text.Printable(stderr.String()))
+	return append(args, "--", q.hop.host, "true")
+}
+
+func (q query) ask(ctx context.Context, o Options) (settings, error) {
+	args := q.arguments(o)
+	printed, err := runSSH(ctx, o, args)
+
+	// ssh refuses a command beside a RemoteCommand. Releases before 7.6 refuse the option that drops that.
+	if _, exited := errors.AsType[*exec.ExitError](err); exited {
+		if retried, retryErr := runSSH(ctx, o, append([]string{"-oRemoteCommand=none"}, args...)); retryErr == nil {
+			printed = retried
+			err = nil
+		}
 	}
-	s := parseSettings(h, stdout.String())
+	if err != nil {
+		return settings{}, err
+	}
+
+	s := parseSettings(q.hop, printed)
 	if s.one("hostname") == "" || s.one("port") == "" {
-		return s, errors.New("ssh -G printed no settings; it must be OpenSSH 6.8 or later")
+		return settings{}, errors.New("ssh -G printed no settings; it must be OpenSSH 6.8 or later")
 	}
 	return s, nil
+}
+
+func runSSH(ctx context.Context, o Options, args []string) (string, error) {
+	var stdout bytes.Buffer
+	var stderr tail
+	cmd := exec.CommandContext(ctx, cmp.Or(o.Program, "ssh"), args...)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second // a Match exec may leave a child behind that holds the output open
+	cmd.Cancel = func() error { return kill(cmd.Process) }
+	detach(cmd)
+
+	if err := cmd.Start(); err != nil && ctx.Err() == nil {
+		return "", fmt.Errorf("ssh_config is read by the ssh program, which cannot be run; install OpenSSH's client or set Options.Program: %w", err)
+	}
+
+	err := cmd.Wait()
+	if ctx.Err() != nil {
+		return "", ctx.Err()
+	}
+	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return "", fmt.Errorf("ssh -G: %w: %s", err, text.Printable(stderr.String()))
+	}
+	return stdout.String(), nil
 }
 
 func parseSettings(h hop, printed string) settings {
@@ -99,23 +150,40 @@ func parseSettings(h hop, printed string) settings {
 // one returns a setting, where "none" is as good as unset.
 func (s settings) one(name string) string {
 	values := s.values[name]
-	if len(values) == 0 || values[0] == "none" && name != "user" && name != "hostname" && name != "identityagent" {
+	if len(values) == 0 {
+		return ""
+	}
+
+	noneIsAValue := name == "user" || name == "hostname" || name == "identityagent"
+	if values[0] == "none" && !noneIsAValue {
 		return ""
 	}
 	return values[0]
 }
 
-func (s settings) is(name string) bool { return s.one(name) == "yes" || s.one(name) == "true" }
+func (s settings) isOn(name string) bool {
+	return s.one(name) == "yes" || s.one(name) == "true"
+}
+
+// isOff is false of a setting that ssh did not print.
+func (s settings) isOff(name string) bool {
+	return s.one(name) == "no" || s.one(name) == "false" || s.one(name) == "off"
+}
+
+func (s settings) number(name string) int {
+	n, _ := strconv.Atoi(s.one(name)) // unset is zero
+	return n
+}
 
 func (s settings) seconds(name string) time.Duration {
-	n, _ := strconv.Atoi(s.one(name)) // unset is zero
-	return time.Duration(n) * time.Second
+	return time.Duration(s.number(name)) * time.Second
 }
 
 // resolve is the Config's Resolve.
 func (s settings) resolve(addr string) (connect, knownAs string, _ error) {
 	dialled, err := parseHop(addr)
-	if err != nil || !sameHost(dialled.host, s.hop.host) || dialled.user != "" && dialled.user != s.hop.user {
+	otherUser := dialled.user != "" && dialled.user != s.hop.user
+	if err != nil || !sameHost(dialled.host, s.hop.host) || otherUser {
 		return "", "", fmt.Errorf("sshconfig: this Config serves %s alone; call Load for each host", s.hop.host)
 	}
 	if !hostName.MatchString(s.one("hostname")) {

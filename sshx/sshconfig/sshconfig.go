@@ -7,14 +7,41 @@
 //
 // # Settings
 //
-// These are followed: HostName, Port, User, IdentityFile, CertificateFile,
-// IdentitiesOnly, IdentityAgent, PubkeyAuthentication, UserKnownHostsFile,
-// GlobalKnownHostsFile, RevokedHostKeys, HashKnownHosts, HostKeyAlias,
-// StrictHostKeyChecking, ProxyJump, ProxyCommand, ConnectTimeout and
-// ServerAliveInterval.
+// Every setting that restricts or redirects a login is followed, or is an error. No setting
+// widens the policy of sshx.
 //
-// No setting widens the policy of sshx. The algorithm lists are ignored, and
-// StrictHostKeyChecking no is taken as accept-new, so a changed key is refused.
+// These are followed as by ssh:
+//
+//   - HostName, Port, User, HostKeyAlias, AddressFamily, BindAddress and ConnectTimeout.
+//   - IdentityFile and CertificateFile, with ~, % tokens and ${NAME}. A missing or unusable
+//     file is skipped, and a key file's permissions are not checked.
+//   - IdentitiesOnly and IdentityAgent.
+//   - KexAlgorithms, Ciphers, MACs, HostKeyAlgorithms, PubkeyAcceptedAlgorithms and
+//     CASignatureAlgorithms, as far as sshx has those algorithms, and in its own order.
+//   - RequiredRSASize and CheckHostIP.
+//   - PubkeyAuthentication, PasswordAuthentication, KbdInteractiveAuthentication,
+//     NumberOfPasswordPrompts 0, and the methods that PreferredAuthentications leaves out.
+//   - Match sessiontype, which sees exec for the host and none for a bastion.
+//
+// These are followed with a difference:
+//
+//   - UserKnownHostsFile and GlobalKnownHostsFile are read as one file, so a line number in an
+//     error counts through all of them. A file that exists and cannot be read is an error, and
+//     so are files that have only unusable lines.
+//   - StrictHostKeyChecking no and accept-new admit a new host and append its key, hashed under
+//     HashKnownHosts. If that fails, as with UserKnownHostsFile none, the host is refused.
+//     The value ask refuses a new host. A changed key is always refused.
+//   - RevokedHostKeys may list public keys. A binary revocation list is an error.
+//   - ProxyJump gives each hop its own settings. A loop is an error.
+//   - ProxyCommand ends with its connection, and its stderr reaches the error. It has no
+//     terminal to ask on.
+//   - ServerAliveInterval sets Config.KeepAlive. Zero keeps the default of 15 seconds.
+//
+// These are errors: KnownHostsCommand, BindInterface and ProxyUseFdpass.
+//
+// The rest are ignored, since they add to a login or shape the session: ControlMaster,
+// forwardings, SendEnv, SetEnv, RemoteCommand, LocalCommand, BatchMode, UpdateHostKeys,
+// VerifyHostKeyDNS, NoHostAuthenticationForLocalhost, ServerAliveCountMax, GSSAPI and PKCS#11.
 //
 // # Limits
 //
@@ -43,8 +70,8 @@ type Options struct {
 	File string
 	// Program is the ssh to ask. Empty means the one on PATH.
 	Program string
-	// Passphrase returns that of an encrypted key file. Where the file's public
-	// key is known, it is called only once a server accepts that key. Without
+	// Passphrase returns that of an encrypted key file. It is called once a server
+	// accepts that key, or at once for a PEM key without a .pub file. Without
 	// it, such a key gives [sshx.ErrPassphrase] if no other key logs in.
 	Passphrase func(keyFile string) ([]byte, error) `json:"-"`
 	// Logger becomes the Logger of every hop.
@@ -54,7 +81,10 @@ type Options struct {
 // Load returns the Config with which sshx.Dial(ctx, host, c), or a Git URL that
 // names host, reaches what "ssh host" reaches. The host may be written user@host,
 // and host:port for ssh's -p. Dialling another name with the Config is an error.
-// Dialling the name with a port other than 22 overrides Port.
+// Dialling the name with a port other than 22 overrides Port; for 22, load host:22.
+//
+// A host's name may hold only letters, digits and . _ + -, or be an IPv6 address, and cannot
+// start with -. So it cannot be taken for an option, or change what a ProxyCommand does.
 //
 // Load connects to nothing. Passwords are left for the caller to add.
 func Load(ctx context.Context, host string, o Options) (sshx.Config, error) {
@@ -62,14 +92,15 @@ func Load(ctx context.Context, host string, o Options) (sshx.Config, error) {
 }
 
 // A Loader is [Load] for many hosts. Those behind the same ProxyJump share one
-// login to it, and each key's passphrase is asked for once. It is safe for
-// concurrent use.
+// login to it, and each key's passphrase is asked for once. Hosts also share
+// the parsed known_hosts. It is safe for concurrent use.
 type Loader struct {
 	options Options
 
-	mu    sync.Mutex
-	jumps map[string]sshx.DialFunc // by ProxyJump
-	keys  map[string]*keyFile      // by path
+	mu     sync.Mutex
+	jumps  map[string]sshx.DialFunc    // by ProxyJump
+	keys   map[string]*keyFile         // by path
+	parsed map[string]parsedKnownHosts // by the names of the files
 }
 
 // NewLoader returns a Loader, which reads a bastion's settings and a key file
@@ -82,49 +113,62 @@ func (l *Loader) Load(ctx context.Context, host string) (sshx.Config, error) {
 	if err != nil {
 		return sshx.Config{}, fmt.Errorf("sshconfig: %w", err)
 	}
-	c, err := l.load(ctx, h, "", nil)
+	c, err := l.load(ctx, query{hop: h}, nil)
 	if err != nil {
 		return sshx.Config{}, fmt.Errorf("sshconfig: %s: %w", h.host, err)
 	}
 	return c, nil
 }
 
-// load takes the jumps before h if the ProxyJump that names h lists any, and the
-// ProxyJump values that led here.
-func (l *Loader) load(ctx context.Context, h hop, before string, trail []string) (sshx.Config, error) {
-	s, err := ask(ctx, l.options, h, before)
+// load takes the ProxyJump values that led to this hop as trail.
+func (l *Loader) load(ctx context.Context, q query, trail []string) (sshx.Config, error) {
+	s, err := q.ask(ctx, l.options)
 	if err != nil {
 		return sshx.Config{}, err
 	}
+	if err := s.checkSupported(); err != nil {
+		return sshx.Config{}, err
+	}
+	if _, _, err := s.resolve(q.hop.host); err != nil {
+		return sshx.Config{}, err
+	}
+
 	c := sshx.Config{
-		User: s.one("user"), Resolve: s.resolve, Logger: l.options.Logger,
-		ConnectTimeout: s.seconds("connecttimeout"), KeepAlive: s.seconds("serveraliveinterval"),
+		User:           s.one("user"),
+		Resolve:        s.resolve,
+		Restrictions:   s.restrictions(),
+		ConnectTimeout: s.seconds("connecttimeout"),
+		KeepAlive:      s.seconds("serveraliveinterval"),
+		Logger:         l.options.Logger,
 	}
-	if _, _, err := s.resolve(h.host); err != nil {
-		return c, err
+	c.KnownHosts, err = l.knownHosts(s)
+	if err != nil {
+		return sshx.Config{}, err
 	}
-	if c.KnownHosts, err = s.knownHosts(); err != nil {
-		return c, err
+	c.Signers, err = l.signers(ctx, s)
+	if err != nil {
+		return sshx.Config{}, err
 	}
-	if c.Signers, err = l.signers(ctx, s); err != nil {
-		return c, err
-	}
+
 	route := "direct"
-	switch jumps, command := s.one("proxyjump"), s.one("proxycommand"); {
-	case jumps != "":
-		route = "ProxyJump " + jumps
-		c.DialContext, err = l.jump(ctx, s, jumps, trail)
-	case command != "":
+	switch {
+	case s.one("proxyjump") != "":
+		route = "ProxyJump " + s.one("proxyjump")
+		c.DialContext, err = l.jump(ctx, s, s.one("proxyjump"), trail)
+	case s.one("proxycommand") != "":
 		route = "ProxyCommand"
-		c.DialContext, err = s.proxyCommand(command)
+		c.DialContext, err = s.proxyCommand(s.one("proxycommand"))
+	default:
+		c.DialContext = s.directDialer()
 	}
-	logs.Or(l.options.Logger).DebugContext(ctx, "sshconfig: loaded", "host", h.host, "hostname", s.one("hostname"),
+
+	logs.Or(l.options.Logger).DebugContext(ctx, "sshconfig: loaded", "host", q.hop.host, "hostname", s.one("hostname"),
 		"port", s.one("port"), "user", c.User, "route", route)
 	return c, err
 }
 
 func (l *Loader) jump(ctx context.Context, s settings, jumps string, trail []string) (sshx.DialFunc, error) {
-	jumps, err := s.expand(jumps, false)
+	jumps, err := s.expandProxy(jumps)
 	if err != nil {
 		return nil, fmt.Errorf("ProxyJump: %w", err)
 	}
@@ -143,7 +187,7 @@ func (l *Loader) jump(ctx context.Context, s settings, jumps string, trail []str
 	if err != nil {
 		return nil, fmt.Errorf("ProxyJump: %w", err)
 	}
-	c, err := l.load(ctx, h, jumps[:max(comma, 0)], append(trail, jumps))
+	c, err := l.load(ctx, query{hop: h, isBastion: true, earlierJumps: jumps[:max(comma, 0)]}, append(trail, jumps))
 	if err != nil {
 		return nil, fmt.Errorf("ProxyJump %s: %w", h.host, err)
 	}

@@ -120,7 +120,7 @@ func TestConfigServesItsHostAlone(t *testing.T) {
 	s := u.host("node", "identityfile missing", "serveraliveinterval 7", "connecttimeout 30")
 	u.File = "my config"
 	c := must(sshconfig.Load(t.Context(), "test@node", u.Options))
-	if c.KeepAlive != 7*time.Second || c.ConnectTimeout != 30*time.Second || u.read("asked") != "-G -F my config -l test -- node\n" {
+	if c.KeepAlive != 7*time.Second || c.ConnectTimeout != 30*time.Second || u.read("asked") != "-G -F my config -l test -- node true\n" {
 		t.Errorf("KeepAlive %v, ConnectTimeout %v, asked %q", c.KeepAlive, c.ConnectTimeout, u.read("asked"))
 	}
 	for _, addr := range []string{"node", "NODE:22", "test@node"} {
@@ -187,6 +187,30 @@ func TestKnownHostsFiles(t *testing.T) {
 	for _, lineEnd := range []string{"\n", "\r\n", "\r"} {
 		u.describe("node", s.Addr, "identityfile node.key", "revokedhostkeys "+u.write("revoked", "# keys"+lineEnd+key))
 		u.want(u.try("node"), sshx.ErrHostKeyRevoked)
+	}
+}
+
+func TestLoaderParsesKnownHostsOnce(t *testing.T) {
+	u := newUser(t)
+	u.host("node")
+	loader := sshconfig.NewLoader(u.Options)
+	first, second := must(loader.Load(u.Context(), "node")), must(loader.Load(u.Context(), "node"))
+	if first.KnownHosts != second.KnownHosts {
+		t.Error("an unchanged file was parsed again")
+	}
+
+	u.write("node.known", "")
+	u.want(u.dial("node", must(loader.Load(u.Context(), "node"))), sshx.ErrUnknownHost)
+}
+
+func TestRestrictionsThatAreErrors(t *testing.T) {
+	u := newUser(t)
+	for setting, words := range map[string]string{
+		"knownhostscommand /bin/keys %h": "KnownHostsCommand", "bindinterface eth1": "BindInterface",
+		"kexalgorithms sntrup761x25519-sha512": "ssh_config", "ciphers aes192-cbc": "ssh_config", "hostkeyalgorithms rsa-sha2-512": "ssh_config",
+	} {
+		u.host("node", setting)
+		u.want(u.try("node"), nil, words)
 	}
 }
 

@@ -26,23 +26,32 @@ func localUser() *user.User {
 	return &user.User{HomeDir: home}
 }
 
-// tokens are those of ssh_config(5). A path has more of them than a proxy.
-func (s settings) tokens(isPath bool) map[string]string {
-	t := map[string]string{
-		"%%": "%", "%h": s.one("hostname"), "%n": s.hop.host, "%p": s.one("port"), "%r": s.one("user"),
+// proxyTokens are those that ssh_config(5) gives ProxyCommand and ProxyJump.
+func (s settings) proxyTokens() map[string]string {
+	return map[string]string{
+		"%%": "%",
+		"%h": s.one("hostname"),
+		"%n": s.hop.host,
+		"%p": s.one("port"),
+		"%r": s.one("user"),
 		"%k": cmp.Or(s.one("hostkeyalias"), s.hop.host),
 	}
-	if !isPath {
-		return t
-	}
+}
+
+// pathTokens are those that ssh_config(5) gives the names of files.
+func (s settings) pathTokens() map[string]string {
+	t := s.proxyTokens()
 	me := localUser()
-	t["%d"], t["%i"], t["%u"], t["%j"] = me.HomeDir, me.Uid, me.Username, ""
-	if jumps := s.one("proxyjump"); jumps != "" {
-		last, _ := parseHop(jumps[strings.LastIndexByte(jumps, ',')+1:]) // a bad one fails as a jump
-		t["%j"] = last.host
-	}
+	t["%d"] = me.HomeDir
+	t["%i"] = me.Uid
+	t["%u"] = me.Username
 	t["%l"], _ = os.Hostname()
 	t["%L"], _, _ = strings.Cut(t["%l"], ".")
+
+	jumps := s.one("proxyjump")
+	lastJump, _ := parseHop(jumps[strings.LastIndexByte(jumps, ',')+1:]) // a bad one fails as a jump
+	t["%j"] = lastJump.host
+
 	// SHA-1 only names a file here.
 	fips140.WithoutEnforcement(func() {
 		sum := sha1.Sum([]byte(t["%l"] + t["%h"] + t["%p"] + t["%r"] + t["%j"]))
@@ -51,24 +60,31 @@ func (s settings) tokens(isPath bool) map[string]string {
 	return t
 }
 
-// expand does what ssh -G leaves undone. A path may also have ~ and ${NAME}.
-func (s settings) expand(value string, isPath bool) (_ string, err error) {
-	tokens, pattern, home := s.tokens(isPath), token, ""
-	if isPath {
-		pattern = tokenOrVariable
-		home, value = cutTilde(value)
-	}
-	value = pattern.ReplaceAllStringFunc(value, func(name string) string {
-		replacement, ok := tokens[name]
+// expandProxy does to a ProxyCommand or ProxyJump what ssh -G leaves undone.
+func (s settings) expandProxy(value string) (string, error) {
+	return expand(value, token, s.proxyTokens())
+}
+
+// expandPath does the same to a file's name, which may also have ~ and ${NAME}.
+func (s settings) expandPath(value string) (string, error) {
+	home, rest := cutTilde(value)
+	rest, err := expand(rest, tokenOrVariable, s.pathTokens())
+	return home + rest, err
+}
+
+func expand(value string, pattern *regexp.Regexp, tokens map[string]string) (string, error) {
+	var err error
+	expanded := pattern.ReplaceAllStringFunc(value, func(name string) string {
+		replacement, known := tokens[name]
 		if name[0] == '$' {
-			replacement, ok = os.LookupEnv(name[2 : len(name)-1])
+			replacement, known = os.LookupEnv(name[len("${") : len(name)-len("}")])
 		}
-		if !ok {
+		if !known {
 			err = fmt.Errorf("%q is unknown or not set", name)
 		}
 		return replacement
 	})
-	return home + value, err
+	return expanded, err
 }
 
 // cutTilde returns the folder that path starts with, if it does with ~ or ~user.

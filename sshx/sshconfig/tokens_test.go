@@ -19,14 +19,14 @@ func TestTokens(t *testing.T) {
 		"%h %p %r %n %k %j %%h": "real 2 me alias alias b %h", "${SET}/~": "%h/~", "%u %i %l": me.Username + " " + me.Uid + " " + machine,
 		"~/a": me.HomeDir + "/a", "%d/a": me.HomeDir + "/a", "~" + me.Username + "/a": me.HomeDir + "/a", "~nobody-here/a": "~nobody-here/a",
 	} {
-		if got, err := s.expand(value, true); got != want || err != nil {
+		if got, err := s.expandPath(value); got != want || err != nil {
 			t.Errorf("%s gives %q, %v; want %q", value, got, err, want)
 		}
 	}
-	if got, _ := s.expand("%C", true); !regexp.MustCompile(`^[0-9a-f]{40}$`).MatchString(got) {
+	if got, _ := s.expandPath("%C"); !regexp.MustCompile(`^[0-9a-f]{40}$`).MatchString(got) {
 		t.Errorf("%%C gives %q", got)
 	}
-	if got, err := s.expand("~/${SET} %h", false); got != "~/${SET} real" || err != nil {
+	if got, err := s.expandProxy("~/${SET} %h"); got != "~/${SET} real" || err != nil {
 		t.Errorf("a command gives %q, %v", got, err)
 	}
 }

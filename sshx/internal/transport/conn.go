@@ -1,5 +1,5 @@
 // Package transport is the connection below sshx's commands: the bytes on the wire,
-// the server's greeting, channels, keepalives and tunnels.
+// the server's greeting, channels, keepalives, tunnels and proxies.
 //
 // A [Conn] watches a network connection from its first byte. A [Link] is that
 // connection after the login.
@@ -105,6 +105,14 @@ func (c *Conn) Greeting() Greeting {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return parseGreeting(c.head)
+}
+
+// HostProof returns the host's key and its signature of the first key exchange, or nil for both.
+func (c *Conn) HostProof() (key, signature []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, _, packets := splitGreeting(c.head)
+	return findHostProof(packets)
 }
 
 // Via returns the address of the bastion that the connection goes through, if any.

@@ -23,14 +23,19 @@ type Greeting struct {
 	Offered  ssh.Algorithms
 }
 
-func parseGreeting(head []byte) Greeting {
+// splitGreeting returns the text before the version line, that line, and the packets after it.
+func splitGreeting(head []byte) (preamble, version, packets []byte) {
 	rest := head
 	for len(rest) > 0 && !bytes.HasPrefix(rest, []byte("SSH-")) {
 		_, rest, _ = bytes.Cut(rest, []byte("\n"))
 	}
-	preamble := head[:len(head)-len(rest)]
-	version, packet, _ := bytes.Cut(rest, []byte("\n"))
 
+	version, packets, _ = bytes.Cut(rest, []byte("\n"))
+	return head[:len(head)-len(rest)], version, packets
+}
+
+func parseGreeting(head []byte) Greeting {
+	preamble, version, packet := splitGreeting(head)
 	return Greeting{
 		Preamble: text.Printable(string(preamble[:min(len(preamble), maxPreamble)])),
 		Version:  text.Printable(string(version[:min(len(version), maxVersion)])),
@@ -74,4 +79,28 @@ func AlgorithmNames(list []string) []string {
 		}
 	}
 	return names
+}
+
+// findHostProof looks for the reply that ends a key exchange. In every exchange it holds
+// the host's key, the server's share and the signature.
+func findHostProof(packets []byte) (key, signature []byte) {
+	const lengthSize = 4
+	for len(packets) > packetHeader {
+		length := uint64(binary.BigEndian.Uint32(packets))
+		padding := uint64(packets[lengthSize])
+		if length > uint64(len(packets)-lengthSize) || padding+1 >= length {
+			break
+		}
+		payload := packets[packetHeader : lengthSize+length-padding]
+		packets = packets[lengthSize+length:]
+
+		var reply struct {
+			Key              []byte `sshtype:"31|33"`
+			Share, Signature []byte
+		}
+		if ssh.Unmarshal(payload, &reply) == nil {
+			return reply.Key, reply.Signature
+		}
+	}
+	return nil, nil
 }

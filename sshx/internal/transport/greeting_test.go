@@ -20,6 +20,10 @@ func FuzzGreeting(f *testing.F) {
 	f.Add([]byte(sampleGreeting))
 	f.Fuzz(func(t *testing.T, head []byte) {
 		g := parseGreeting(head)
+		if key, signature := findHostProof(head); len(key)+len(signature) > len(head) {
+			t.Errorf("a proof of %d and %d bytes", len(key), len(signature))
+		}
+
 		shown := g.Preamble + g.Version + strings.Join(g.Offered.HostKeys, "")
 		if strings.ContainsAny(shown, "\x1b\r\x00") {
 			t.Errorf("control characters in %q", shown)

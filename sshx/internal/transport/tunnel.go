@@ -18,7 +18,7 @@ import (
 	"github.com/latchkey/latchkey/internal/text"
 )
 
-// ErrForbidden marks a tunnel that asking again will not open.
+// ErrForbidden marks a tunnel, through a bastion or a proxy, that asking again will not open.
 var ErrForbidden = errors.New("the tunnel is forbidden")
 
 // Up to 7.4, OpenSSH calls a tunnel prohibited also when it merely failed.

@@ -1,4 +1,4 @@
-package sshx
+package auth
 
 import (
 	"bytes"
@@ -14,54 +14,54 @@ import (
 	"github.com/youmark/pkcs8"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/latchkey/latchkey/internal/errs"
 	"github.com/latchkey/latchkey/internal/keyfile"
 )
 
+const (
+	maxPBKDF2Rounds = 10_000_000
+	maxScryptBytes  = 256 << 20
+)
+
+// ErrPassphrase means that a key's passphrase is missing or wrong.
+var ErrPassphrase = errors.New("missing or wrong passphrase")
+
 var (
-	errNoPassphrase    = because(ErrPassphrase, "the key is encrypted and no passphrase was given")
-	errWrongPassphrase = because(ErrPassphrase, "wrong passphrase for the key")
+	errNoPassphrase    = errs.Newf(ErrPassphrase, "the key is encrypted and no passphrase was given")
+	errWrongPassphrase = errs.Newf(ErrPassphrase, "wrong passphrase for the key")
 	errDamagedKey      = errors.New("the key is damaged or cut off; copy the file again")
 
 	algorithmName = regexp.MustCompile(`^[a-z0-9@.-]{1,64}$`)
 )
 
-// ParseSigner reads an RSA, ECDSA or Ed25519 private key from the contents of an
-// OpenSSH, PKCS#1, SEC1 or PKCS#8 file, also when pasting has changed its line
-// breaks, indentation or encoding. An empty passphrase means none, and one that
-// is not needed is ignored. A missing or wrong one gives [ErrPassphrase].
+// ParseSigner reads a private key file, as sshx.ParseSigner describes.
 func ParseSigner(key, passphrase []byte) (*Signer, error) {
 	block, err := keyfile.Private(key)
 	if err != nil {
-		return nil, prefixed(err)
+		return nil, err
 	}
 	signer, err := openBlock(block, passphrase)
 	if err != nil {
-		return nil, prefixed(err)
+		return nil, err
 	}
 	return Pin(signer)
 }
 
 func openBlock(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
-	der := block.Bytes
 	switch {
 	case block.Type == "OPENSSH PRIVATE KEY":
 		return openOpenSSH(block, passphrase)
 	case !keyfile.Encrypted(block):
+		return openDER(block.Bytes)
 	case len(passphrase) == 0:
 		return nil, errNoPassphrase
 	case block.Type == "ENCRYPTED PRIVATE KEY":
-		return openPKCS8(der, passphrase)
-	default:
-		var err error
-		der, err = x509.DecryptPEMBlock(block, passphrase) //nolint:staticcheck // weak, but users hold such files
-		if err != nil && !errors.Is(err, x509.IncorrectPasswordError) {
-			return nil, unsupportedEncryption("this PEM cipher")
-		}
-		// The padding check alone lets one wrong passphrase in 256 through.
-		if rest, err := asn1.Unmarshal(der, new(asn1.RawValue)); err != nil || len(rest) > 0 {
-			return nil, errWrongPassphrase
-		}
+		return openPKCS8(block.Bytes, passphrase)
 	}
+	return openEncryptedPEM(block, passphrase)
+}
+
+func openDER(der []byte) (ssh.Signer, error) {
 	key, err := keyfile.ParseDER(der)
 	if err != nil {
 		return nil, err
@@ -69,24 +69,71 @@ func openBlock(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
 	return ssh.NewSignerFromSigner(key)
 }
 
+func openEncryptedPEM(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
+	der, err := x509.DecryptPEMBlock(block, passphrase) //nolint:staticcheck // weak, but users hold such files
+	if err != nil && !errors.Is(err, x509.IncorrectPasswordError) {
+		return nil, unsupportedEncryption("this PEM cipher")
+	}
+
+	// The padding check alone lets one wrong passphrase in 256 through.
+	rest, err := asn1.Unmarshal(der, new(asn1.RawValue))
+	if err != nil || len(rest) > 0 {
+		return nil, errWrongPassphrase
+	}
+	return openDER(der)
+}
+
 func unsupportedEncryption(what string) error {
 	return fmt.Errorf("the key is damaged or encrypted with %s, which is not supported; encrypt it again with `ssh-keygen -p -Z aes256-ctr -f KEY`", what)
 }
 
-func openOpenSSH(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
-	var file struct {
-		Cipher, KDF, KDFOptions string
-		Count                   uint32
-		Public, Private         []byte
-		Tag                     []byte `ssh:"rest"`
+// An openSSHFile is the clear part of a key file in OpenSSH's format.
+type openSSHFile struct {
+	Cipher, KDF, KDFOptions string
+	Count                   uint32
+	Public, Private         []byte
+	Tag                     []byte `ssh:"rest"`
+}
+
+func parseOpenSSH(block *pem.Block) (openSSHFile, error) {
+	var file openSSHFile
+	body, hasMagic := bytes.CutPrefix(block.Bytes, []byte("openssh-key-v1\x00"))
+	if !hasMagic || ssh.Unmarshal(body, &file) != nil || !algorithmName.MatchString(file.Cipher) {
+		return openSSHFile{}, errDamagedKey
 	}
+	return file, nil
+}
+
+// PublicKeyOfPrivate returns the public key that a file in OpenSSH's format shows without
+// its passphrase. It returns nil for any other file.
+func PublicKeyOfPrivate(key []byte) ssh.PublicKey {
+	block, err := keyfile.Private(key)
+	if err != nil {
+		return nil
+	}
+	file, err := parseOpenSSH(block)
+	if err != nil {
+		return nil
+	}
+
+	public, err := ssh.ParsePublicKey(file.Public)
+	if err != nil {
+		return nil
+	}
+	return public
+}
+
+func openOpenSSH(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
+	file, err := parseOpenSSH(block)
+	if err != nil {
+		return nil, err
+	}
+
 	var public struct {
 		Type string
 		Rest []byte `ssh:"rest"`
 	}
-	body, ok := bytes.CutPrefix(block.Bytes, []byte("openssh-key-v1\x00"))
-	if !ok || ssh.Unmarshal(body, &file) != nil || ssh.Unmarshal(file.Public, &public) != nil ||
-		!algorithmName.MatchString(file.Cipher) || !algorithmName.MatchString(public.Type) {
+	if ssh.Unmarshal(file.Public, &public) != nil || !algorithmName.MatchString(public.Type) {
 		return nil, errDamagedKey
 	}
 	switch {
@@ -100,8 +147,8 @@ func openOpenSSH(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
 	}
 
 	var signer ssh.Signer
-	var err error
-	switch clean := pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes}); {
+	clean := pem.EncodeToMemory(&pem.Block{Type: block.Type, Bytes: block.Bytes})
+	switch {
 	case file.Cipher == "none":
 		signer, err = ssh.ParsePrivateKey(clean)
 	case file.Cipher != "aes256-ctr" && file.Cipher != "aes256-cbc":
@@ -137,7 +184,7 @@ func openPKCS8(der, passphrase []byte) (signer ssh.Signer, err error) {
 	case err == nil:
 		return ssh.NewSignerFromKey(key)
 	case strings.Contains(err.Error(), "incorrect password"):
-		return nil, fmt.Errorf("%w, or it is a DSA key or an EC key that spells out its curve, which look the same from here", errWrongPassphrase)
+		return nil, fmt.Errorf("%w, or it is a DSA key or an EC key that has explicit curve parameters, which look the same from here", errWrongPassphrase)
 	}
 	return nil, unsupportedEncryption("this PKCS#8 cipher or hash")
 }
@@ -161,7 +208,9 @@ func checkPKCS8Cost(der []byte) error {
 	if _, err := asn1.Unmarshal(pbes2.KDF.Parameters.FullBytes, &cost); err != nil {
 		return errDamagedKey
 	}
-	if cost.N > 10_000_000 || 128*float64(cost.N)*float64(cost.R)*float64(cost.P) > 256<<20 {
+
+	scryptBytes := 128 * float64(cost.N) * float64(cost.R) * float64(cost.P)
+	if cost.N > maxPBKDF2Rounds || scryptBytes > maxScryptBytes {
 		return unsupportedEncryption("more than 10 million PBKDF2 rounds or 256 MiB of scrypt work")
 	}
 	return nil

@@ -1,7 +1,6 @@
-package sshx
+package auth
 
 import (
-	"context"
 	"io"
 
 	"golang.org/x/crypto/ssh"
@@ -17,34 +16,25 @@ import (
 // This leans on x/crypto asking for the key twice: first to send it and check
 // the server's echo, where the true type admits servers that echo ssh-rsa, and
 // then to pick the algorithm. Tests hold that order. Were it to change, logins
-// would fail and not fall back, because signChecked refuses SHA-1.
+// would fail and not fall back, because a Signer refuses SHA-1.
 type keyOffer struct {
-	ctx       context.Context
 	signer    *Signer
 	algorithm string
 	forced    bool
+	// sign is called once the server has accepted the key.
+	sign func(SignRequest) (*ssh.Signature, error)
+	// onSent, if set, is called when the offer goes out.
+	onSent func()
 
-	asked   int
-	sent    func()      // optional
-	signing func(error) // optional: the server accepted the key, and this is how signing went
+	timesAsked int
 }
 
 func (o *keyOffer) PublicKey() ssh.PublicKey {
-	o.asked++
-	if o.forced && o.asked > 1 {
-		return offeredKey{PublicKey: o.signer.public, name: o.wireName()}
+	o.timesAsked++
+	if o.forced && o.timesAsked > 1 {
+		return offeredKey{PublicKey: o.signer.public, name: o.signer.wireName(o.algorithm)}
 	}
-	return offeredKey{o.signer.public, o.signer.public.Type(), o.sent}
-}
-
-func (o *keyOffer) wireName() string {
-	switch {
-	case !o.signer.isRSA():
-		return o.signer.public.Type()
-	case isCertAlgorithm(o.signer.public.Type()):
-		return o.algorithm + certSuffix
-	}
-	return o.algorithm
+	return offeredKey{PublicKey: o.signer.public, name: o.signer.public.Type(), onSent: o.onSent}
 }
 
 func (o *keyOffer) Algorithms() []string { return []string{o.algorithm} }
@@ -54,25 +44,21 @@ func (o *keyOffer) Sign(rand io.Reader, data []byte) (*ssh.Signature, error) {
 }
 
 func (o *keyOffer) SignWithAlgorithm(rand io.Reader, data []byte, algorithm string) (*ssh.Signature, error) {
-	signature, err := o.signer.signChecked(o.ctx, rand, data, algorithm)
-	if o.signing != nil {
-		o.signing(err)
-	}
-	return signature, err
+	return o.sign(SignRequest{Rand: rand, Data: data, Algorithm: algorithm})
 }
 
 type offeredKey struct {
 	ssh.PublicKey
-	name string
-	sent func()
+	name   string
+	onSent func()
 }
 
 func (k offeredKey) Type() string { return k.name }
 
 // Marshal is called only for an offer that goes out.
 func (k offeredKey) Marshal() []byte {
-	if k.sent != nil {
-		k.sent()
+	if k.onSent != nil {
+		k.onSent()
 	}
 	return k.PublicKey.Marshal()
 }
