@@ -118,5 +118,6 @@ func (c *Client) DialContext(ctx context.Context, network, addr string) (net.Con
 	if bastionGone && ctx.Err() == nil {
 		return nil, errs.Mark(errPermanent, err)
 	}
+
 	return conn, exported(err)
 }

@@ -67,6 +67,7 @@ func (c Command) WithEnv(env map[string]string) Command {
 	if c.env != nil {
 		maps.Copy(all, c.env())
 	}
+
 	maps.Copy(all, env)
 
 	c.env = func() map[string]string { return all }
@@ -108,6 +109,7 @@ func (e *ExitError) Error() string {
 	if e.cause != nil {
 		message += "; " + e.cause.Error()
 	}
+
 	return message
 }
 
@@ -135,6 +137,7 @@ func (c *Client) Run(ctx context.Context, cmd Command) error {
 	if err != nil {
 		return err
 	}
+
 	return p.Wait()
 }
 

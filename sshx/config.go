@@ -147,6 +147,7 @@ func (c Config) newRoute(addr string) (*hop, error) {
 	if err != nil {
 		return nil, packageError(err)
 	}
+
 	h.knownAs, err = hostkeys.ParseAddress(knownAs)
 	if err != nil {
 		return nil, packageError(err)
@@ -156,6 +157,7 @@ func (c Config) newRoute(addr string) (*hop, error) {
 	if err != nil {
 		return nil, h.configError(err)
 	}
+
 	return h, nil
 }
 
@@ -174,10 +176,12 @@ func (c Config) newHop(addr string) (*hop, error) {
 	if err := h.setTrust(c.KnownHosts.database().Lookup(h.knownAs)); err != nil {
 		return nil, err
 	}
+
 	h.credentials, err = c.credentials()
 	if err != nil {
 		return nil, h.configError(err)
 	}
+
 	return h, nil
 }
 
@@ -205,6 +209,7 @@ func (c Config) credentials() (auth.Credentials, error) {
 		if err == nil {
 			signer, err = signer.Restrict(policy.Restrictions(c.Restrictions))
 		}
+
 		if err != nil {
 			creds.Skipped = append(creds.Skipped, err)
 			continue
@@ -223,6 +228,7 @@ func (c Config) credentials() (auth.Credentials, error) {
 	case len(creds.Skipped) > 0:
 		return creds, errors.Join(creds.Skipped...)
 	}
+
 	return creds, errs.Newf(ErrAuth, "Config has no Signers, Password or KeyboardInteractive")
 }
 
@@ -238,5 +244,6 @@ func (h *hop) verifyHostKey(remote net.Addr, key ssh.PublicKey) error {
 			return err
 		}
 	}
+
 	return db.Verify(h.knownAs, key)
 }

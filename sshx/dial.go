@@ -53,6 +53,7 @@ func Dial(ctx context.Context, addr string, c Config) (*Client, error) {
 		firstErr = cmp.Or(firstErr, err)
 		algorithms = h.otherHostKeys()
 	}
+
 	return nil, firstErr
 }
 
@@ -93,6 +94,7 @@ func (h *handshake) run(ctx context.Context) (*ssh.Client, error) {
 		var cancel context.CancelCauseFunc
 		ctx, cancel = context.WithCancelCause(ctx)
 		defer cancel(nil)
+
 		connectTimer := time.AfterFunc(h.config.ConnectTimeout, func() {
 			if h.hostKey.Load() == nil {
 				cancel(errConnectTimeout)
@@ -111,14 +113,17 @@ func (h *handshake) connect(ctx context.Context) (*ssh.Client, error) {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext
 	}
+
 	raw, err := dial(ctx, "tcp", h.addr.String())
 	if err != nil {
 		return nil, h.connectError(ctx, err)
 	}
+
 	h.conn = transport.Watch(raw)
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
+
 	if _, hasDeadline := ctx.Deadline(); !hasDeadline {
 		timeout := max(transport.HandshakeTimeout, h.config.ConnectTimeout)
 		h.timer = transport.NewPausableTimer(timeout, func() { cancel(errHandshakeTimeout) })
@@ -160,6 +165,7 @@ func (h *handshake) logIn() (*ssh.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	return ssh.NewClient(conn, channels, requests), nil
 }
 
@@ -237,5 +243,6 @@ func (h *handshake) logEnd(ctx context.Context, took time.Duration, err error) {
 	if err != nil && !errors.Is(err, errScanned) {
 		attrs = append(attrs, "error", err.Error())
 	}
+
 	h.log().DebugContext(ctx, "sshx: handshake ended", attrs...)
 }

@@ -69,6 +69,7 @@ func (e *DialError) Error() string {
 	if e.bastionFor != "" {
 		hop += ", on the way to " + e.bastionFor
 	}
+
 	return fmt.Sprintf("sshx: %s: %s: %v", hop, e.Stage, e.Err)
 }
 
@@ -82,6 +83,7 @@ func (h *handshake) connectError(ctx context.Context, err error) error {
 
 	netErr, isNetErr := errors.AsType[net.Error](err)
 	timedOut := ctx.Err() != nil || isNetErr && netErr.Timeout()
+
 	// The refusal may be the system's, a proxy's or a bastion's, so only its text is common.
 	portClosed := strings.Contains(err.Error(), "refused") && !errors.Is(exported(err), errPermanent)
 	switch {
@@ -97,6 +99,7 @@ func (h *handshake) connectError(ctx context.Context, err error) error {
 	if tunnel, ok := errors.AsType[*transport.TunnelError](err); ok {
 		e.Via = tunnel.Bastion
 	}
+
 	return e
 }
 
@@ -119,6 +122,7 @@ func (h *handshake) diagnose(ctx context.Context, err error) error {
 	for _, offer := range h.login.Offers() {
 		e.Offers = append(e.Offers, Offer(offer))
 	}
+
 	return e
 }
 
@@ -133,6 +137,7 @@ func (h *handshake) findCause(ctx context.Context, err error) (Stage, error) {
 
 	greeting := h.conn.Greeting()
 	negotiation, noCommonAlgorithm := errors.AsType[*ssh.AlgorithmNegotiationError](err)
+
 	// x/crypto has no type for the server's disconnect message.
 	serverDisconnected := strings.Contains(err.Error(), "ssh: disconnect")
 	switch {
@@ -152,10 +157,12 @@ func (h *handshake) findCause(ctx context.Context, err error) (Stage, error) {
 	if offers := h.login.Offers(); len(offers) > 0 {
 		ended += " after the offer of " + auth.JoinOffers(offers)
 	}
+
 	err = fmt.Errorf("%s: %w", ended, err)
 	if h.conn.Failed() {
 		err = errs.Mark(ErrConnectionLost, err)
 	}
+
 	return stage, err
 }
 
@@ -176,6 +183,7 @@ func (h *handshake) explainNegotiation(e *ssh.AlgorithmNegotiationError, greetin
 	case stage == StageHostKey:
 		return stage, h.trust.ExplainMismatch(greeting.Offered.HostKeys)
 	}
+
 	return stage, policy.ExplainMismatch(e.What, offered)
 }
 
@@ -187,5 +195,6 @@ func explainNoGreeting(preamble string, err error) error {
 	case preamble != "":
 		return fmt.Errorf("the server sent %q and no SSH greeting; check that this is an SSH port", preamble)
 	}
+
 	return errs.Newf(ErrServerBusy, "the server hung up before its greeting (%w); it may be starting, have too many logins under way (MaxStartups) or be penalising this source (PerSourcePenalties)", err)
 }

@@ -87,13 +87,16 @@ func loggable(err error) string {
 	if failed, ok := errors.AsType[*DialError](err); ok {
 		return failed.Error()
 	}
+
 	for _, known := range []error{ErrSudoPassword, ErrConnectionLost, context.Canceled, context.DeadlineExceeded, errors.ErrUnsupported} {
 		if errors.Is(err, known) {
 			return known.Error()
 		}
 	}
+
 	if exit, ok := errors.AsType[*ExitError](err); ok {
 		return (&ExitError{Addr: exit.Addr, Status: exit.Status, Signal: exit.Signal}).Error()
 	}
+
 	return fmt.Sprintf("an error of type %T, which the caller gets", err)
 }

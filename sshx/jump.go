@@ -64,6 +64,7 @@ func (j *jump) dial(ctx context.Context, network, addr string) (net.Conn, error)
 	if lost {
 		conn, _, err = j.openTunnel(ctx, bastion, network, addr)
 	}
+
 	return conn, err
 }
 
@@ -80,6 +81,7 @@ func (j *jump) openTunnel(ctx context.Context, bastion *hop, network, addr strin
 		j.giveUp(login)
 		return nil, false, gaveUpOnBastion(ctx, bastion, addr)
 	}
+
 	if login.err != nil {
 		j.leave(login)
 		return nil, false, asBastionError(login.err, addr)
@@ -88,6 +90,7 @@ func (j *jump) openTunnel(ctx context.Context, bastion *hop, network, addr strin
 	if keeper := keeperIn(ctx); keeper != nil {
 		keeper.keep(j, login)
 	}
+
 	conn, err := login.client.link.Tunnel(ctx, network, addr, func() { j.leave(login) })
 	if err == nil {
 		return conn, false, nil
@@ -97,6 +100,7 @@ func (j *jump) openTunnel(ctx context.Context, bastion *hop, network, addr strin
 	if lost {
 		j.retire(login)
 	}
+
 	j.leave(login)
 	return nil, lost, exported(err)
 }
@@ -125,6 +129,7 @@ func asBastionError(err error, target string) error {
 func (j *jump) join(ctx context.Context) *bastionLogin {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+
 	if j.current != nil && j.canShare(ctx, j.current) {
 		j.current.users++
 		return j.current
@@ -143,6 +148,7 @@ func (j *jump) canShare(ctx context.Context, login *bastionLogin) bool {
 		logs.Or(j.config.Logger).InfoContext(ctx, "sshx: logging in to the bastion again", "addr", link.Addr(), "cause", link.Err())
 		return false
 	}
+
 	if login.err == nil {
 		return true
 	}
@@ -154,6 +160,7 @@ func (j *jump) canShare(ctx context.Context, login *bastionLogin) bool {
 
 func (j *jump) logIn(ctx context.Context, login *bastionLogin) {
 	defer close(login.done)
+
 	client, err := Dial(ctx, j.addr, j.config)
 
 	j.mu.Lock()
@@ -162,6 +169,7 @@ func (j *jump) logIn(ctx context.Context, login *bastionLogin) {
 	if err != nil && isTemporary(err) {
 		login.retryAt = time.Now().Add(penalty(err))
 	}
+
 	unused := login.users == 0
 	j.mu.Unlock()
 
@@ -200,11 +208,13 @@ func (j *jump) leave(login *bastionLogin) {
 	if wasLast && j.current == login && login.err == nil {
 		j.current = nil
 	}
+
 	j.mu.Unlock()
 
 	if !wasLast {
 		return
 	}
+
 	login.cancel()
 	if client != nil {
 		client.Close()
@@ -238,6 +248,7 @@ func keeperIn(ctx context.Context) *loginKeeper {
 func (k *loginKeeper) keep(j *jump, login *bastionLogin) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+
 	if k.logins == nil {
 		return
 	}
@@ -249,6 +260,7 @@ func (k *loginKeeper) keep(j *jump, login *bastionLogin) {
 	if previous := k.logins[j]; previous != nil {
 		j.leave(previous)
 	}
+
 	k.logins[j] = login
 }
 

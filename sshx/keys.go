@@ -66,6 +66,7 @@ func pin(s ssh.Signer) (*auth.Signer, error) {
 	case !pinned.hasKey():
 		return nil, auth.ErrNoKey
 	}
+
 	return &pinned.key, nil
 }
 
@@ -89,6 +90,7 @@ func AgentSigners(ctx context.Context, socket, only string) ([]ssh.Signer, error
 	for i, key := range keys {
 		signers[i] = &Signer{key: *key}
 	}
+
 	return signers, nil
 }
 
@@ -153,6 +155,7 @@ func GenerateKey(t KeyType) (signer *Signer, privateKey []byte, err error) {
 	default:
 		err = errors.New("unknown key type; use ed25519, ecdsa or rsa")
 	}
+
 	if err != nil {
 		return nil, nil, packageError(err)
 	}

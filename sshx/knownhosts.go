@@ -95,5 +95,6 @@ func KnownHostsLine(addr string, key ssh.PublicKey) (string, error) {
 	if key == nil {
 		return "", errors.New("sshx: the host key is nil")
 	}
+
 	return a.Line(key), nil
 }

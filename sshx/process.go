@@ -77,6 +77,7 @@ func (c Command) toSession() session.Command {
 	if c.env != nil {
 		cmd.Env = c.env()
 	}
+
 	return cmd
 }
 
@@ -89,6 +90,7 @@ func (c *Client) commandError(err error) error {
 	if exited {
 		return &ExitError{Addr: c.link.Addr(), Status: exit.Status, Signal: exit.Signal, Stderr: exit.Stderr, cause: exported(exit.Cause)}
 	}
+
 	return fmt.Errorf("sshx: the command on %s: %w", c.link.Addr(), exported(err))
 }
 

@@ -52,6 +52,7 @@ func Scan(ctx context.Context, addr string, c Config) (Host, error) {
 			host.ServerVersion = greeting.Version
 			host.Offered = greeting.Offered
 		}
+
 		if !errors.Is(err, errScanned) {
 			return host, err
 		}
@@ -61,5 +62,6 @@ func Scan(ctx context.Context, addr string, c Config) (Host, error) {
 		host.KnownHosts = append(host.KnownHosts, route.knownAs.Line(key)+"\n"...)
 		algorithms = h.otherHostKeys()
 	}
+
 	return host, nil
 }

@@ -56,6 +56,7 @@ func Wait(ctx context.Context, addr string, c Config, o WaitOptions) (*Client, e
 	if err != nil {
 		return nil, err
 	}
+
 	ctx, release := keepBastionLogins(ctx)
 	defer release()
 
@@ -79,6 +80,7 @@ func Wait(ctx context.Context, addr string, c Config, o WaitOptions) (*Client, e
 				o.Progress(err)
 			}
 		}
+
 		if err := backoff.Sleep(ctx, pause); err != nil {
 			return nil, fmt.Errorf("%w (gave up waiting: %w)", lastErr, err)
 		}
@@ -88,6 +90,7 @@ func Wait(ctx context.Context, addr string, c Config, o WaitOptions) (*Client, e
 func (o WaitOptions) attempt(ctx context.Context, addr string, c Config) (_ *Client, retry bool, _ error) {
 	dialCtx, cancel := context.WithTimeout(ctx, cmp.Or(o.AttemptTimeout, defaultAttemptTimeout))
 	defer cancel()
+
 	client, err := Dial(dialCtx, addr, c)
 	if err != nil {
 		return nil, isTemporary(err), err
@@ -100,6 +103,7 @@ func (o WaitOptions) attempt(ctx context.Context, addr string, c Config) (_ *Cli
 	if err == nil {
 		return client, false, nil
 	}
+
 	client.Close()
 
 	// A new login would try the same sudo password again, which can lock the account.
@@ -133,6 +137,7 @@ func penalty(err error) time.Duration {
 	if failed.Stage == StageAuth {
 		return earlier + pauseAfterLogin
 	}
+
 	return earlier + pauseAfterHandshake
 }
 

@@ -66,12 +66,15 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		flags.Usage()
 		return 2
 	}
+
 	ctx, cancel := context.WithTimeout(ctx, o.timeout)
 	defer cancel()
+
 	if err := examine(ctx, flags.Arg(0), o, stdout, stderr); err != nil {
 		fmt.Fprintln(stderr, err)
 		return 1
 	}
+
 	return 0
 }
 
@@ -79,21 +82,27 @@ func examine(ctx context.Context, target string, o options, out, stderr io.Write
 	user, addr := split(target)
 	var c sshx.Config
 	if user != "" || o.jumps != "" {
-		if c, err = credentials(ctx, o, stderr); err != nil {
+		c, err = credentials(ctx, o, stderr)
+		if err != nil {
 			return err
 		}
 	}
+
 	if o.verbose {
 		c.Logger = slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
+
 	if o.proxy != "" {
-		if c.DialContext, err = sshx.Proxy(o.proxy, nil); err != nil {
+		c.DialContext, err = sshx.Proxy(o.proxy, nil)
+		if err != nil {
 			return err
 		}
 	}
+
 	for _, jump := range strings.FieldsFunc(o.jumps, func(r rune) bool { return r == ',' }) {
 		jumpUser, jumpAddr := split(jump)
-		if c.User = cmp.Or(jumpUser, user); c.User == "" {
+		c.User = cmp.Or(jumpUser, user)
+		if c.User == "" {
 			return errors.New("write each bastion as USER@HOST")
 		}
 		c.DialContext = sshx.Jump(jumpAddr, c)
@@ -107,9 +116,11 @@ func examine(ctx context.Context, target string, o options, out, stderr io.Write
 		show(out, "ciphers", host.Offered.Ciphers...)
 		show(out, "MACs", host.Offered.MACs...)
 	}
+
 	for _, key := range host.Keys {
 		show(out, "host key", key.Type(), ssh.FingerprintSHA256(key))
 	}
+
 	if err != nil || user == "" {
 		return err
 	}
@@ -120,6 +131,7 @@ func examine(ctx context.Context, target string, o options, out, stderr io.Write
 		return err
 	}
 	defer client.Close()
+
 	n := client.Negotiated()
 	show(out, "negotiated", n.KeyExchange, n.HostKeyAlgorithm, n.Cipher, n.MAC)
 	show(out, "login", "works with", n.Login.String())
@@ -142,9 +154,12 @@ func credentials(ctx context.Context, o options, stderr io.Writer) (c sshx.Confi
 	if err != nil && (o.knownHosts != "" || !errors.Is(err, os.ErrNotExist)) {
 		return c, err
 	}
-	if c.KnownHosts, err = sshx.ParseKnownHosts(lines); err != nil {
+
+	c.KnownHosts, err = sshx.ParseKnownHosts(lines)
+	if err != nil {
 		return c, err
 	}
+
 	if o.keyFile != "" {
 		c.Signers, err = readKey(o.keyFile)
 		return c, err
@@ -154,13 +169,16 @@ func credentials(ctx context.Context, o options, stderr io.Writer) (c sshx.Confi
 	c.Signers, err = sshx.AgentSigners(ctx, os.Getenv("SSH_AUTH_SOCK"), "")
 	for _, name := range []string{"id_rsa", "id_ecdsa", "id_ed25519"} {
 		signers, err := readKey(filepath.Join(home, ".ssh", name))
-		if c.Signers = append(c.Signers, signers...); err != nil && !errors.Is(err, os.ErrNotExist) {
-			fmt.Fprintln(stderr, "passed over", err)
+		c.Signers = append(c.Signers, signers...)
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			fmt.Fprintln(stderr, "skipped", err)
 		}
 	}
+
 	if len(c.Signers) == 0 {
 		return c, fmt.Errorf("no -i was given, ~/.ssh has no usable key, and: %w", err)
 	}
+
 	return c, nil
 }
 
@@ -170,17 +188,21 @@ func readKey(file string) ([]ssh.Signer, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	signer, err := sshx.ParseSigner(key, []byte(os.Getenv("SSH_PASSPHRASE")))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
+
 	cert, err := os.ReadFile(file + "-cert.pub")
 	if err != nil {
 		return []ssh.Signer{signer}, nil
 	}
+
 	certified, err := signer.WithCertificate(cert)
 	if err != nil {
 		return nil, fmt.Errorf("%s-cert.pub: %w", file, err)
 	}
+
 	return []ssh.Signer{certified, signer}, nil
 }

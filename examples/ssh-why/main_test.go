@@ -53,9 +53,9 @@ func TestRun(t *testing.T) {
 		{"me@" + open.Addr, 1, "", "SSH_AUTH_SOCK"},
 		{open.Addr + " -i key", 2, "", "flags go before the host; move -i"},
 		{"-v " + login + "me@" + open.Addr, 0, "works with", "server_offers.kex="},
-		{"-known-hosts hosts me@" + open.Addr, 0, "works with " + key.String(), "passed over"},
+		{"-known-hosts hosts me@" + open.Addr, 0, "works with " + key.String(), "skipped"},
 	} {
-		if tc.stderr == "passed over" {
+		if tc.stderr == "skipped" {
 			check(errors.Join(os.Mkdir(".ssh", 0o700), os.WriteFile(".ssh/id_rsa", []byte("junk"), 0o600), os.WriteFile(".ssh/id_ed25519", keyFile, 0o600)))
 		}
 		var stdout, stderr strings.Builder

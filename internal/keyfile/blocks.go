@@ -29,6 +29,7 @@ func Blocks(data []byte) ([]*pem.Block, error) {
 	if len(data) > maxSize {
 		return nil, errors.New("the input is larger than 1 MiB, which no key or certificate is")
 	}
+
 	rest := unwrap(data)
 	var blocks []*pem.Block
 	for {
@@ -36,20 +37,26 @@ func Blocks(data []byte) ([]*pem.Block, error) {
 		if at == nil {
 			return blocks, nil
 		}
+
 		label := rest[at[2]:at[3]]
 		body, after, ok := strings.Cut(rest[at[1]:], "-----END "+label+"-----")
 		if !ok {
 			return nil, fmt.Errorf("the %s block is cut off before its END line; copy the whole file", label)
 		}
+
 		block := &pem.Block{Type: label, Headers: map[string]string{}}
 		body = strings.Join(strings.Fields(escape.ReplaceAllString(body, " ")), " ")
 		for _, h := range header.FindAllStringSubmatch(body, -1) {
 			block.Headers[h[1]] = h[2]
 		}
-		if block.Bytes, ok = decodeBase64(header.ReplaceAllString(body, "")); !ok {
+
+		block.Bytes, ok = decodeBase64(header.ReplaceAllString(body, ""))
+		if !ok {
 			return nil, fmt.Errorf("the %s block is damaged: its body is not base64; copy the file again", label)
 		}
-		blocks, rest = append(blocks, block), after
+
+		blocks = append(blocks, block)
+		rest = after
 	}
 }
 

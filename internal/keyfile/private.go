@@ -27,6 +27,7 @@ func Private(data []byte) (*pem.Block, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	var found *pem.Block
 	for _, b := range blocks {
 		if !strings.HasSuffix(b.Type, "PRIVATE KEY") {
@@ -37,6 +38,7 @@ func Private(data []byte) (*pem.Block, error) {
 		}
 		found = b
 	}
+
 	switch {
 	case found != nil && found.Type == "DSA PRIVATE KEY":
 		return nil, errDSA
@@ -45,10 +47,12 @@ func Private(data []byte) (*pem.Block, error) {
 	case len(blocks) > 0:
 		return nil, notPrivate(blocks[0].Type)
 	}
+
 	content := unwrap(data)
 	if _, err := ParseDER([]byte(content)); err == nil {
 		return &pem.Block{Type: "PRIVATE KEY", Bytes: []byte(content)}, nil
 	}
+
 	return nil, notPEM(trim(string(text.Decode(data))), content)
 }
 
@@ -102,15 +106,18 @@ func ParseDER(der []byte) (crypto.Signer, error) {
 	if key, err := x509.ParseECPrivateKey(der); err == nil {
 		return key, nil
 	}
+
 	key, _ := x509.ParsePKCS8PrivateKey(der)
 	if signer, ok := key.(crypto.Signer); ok {
 		return signer, nil
 	}
+
 	switch {
 	case bytes.Contains(der, []byte(oidDSA)):
 		return nil, errDSA
 	case bytes.Contains(der, []byte(oidPrimeField)):
 		return nil, errors.New("this EC key spells out its curve; name it with `openssl ec -in KEY -param_enc named_curve`")
 	}
+
 	return nil, errors.New("the key is damaged or cut off, or is not RSA, ECDSA on a NIST curve or Ed25519; copy the file again or make a new key")
 }

@@ -28,16 +28,19 @@ func (l *Loader) signers(ctx context.Context, s settings) ([]ssh.Signer, error) 
 	if s.isOff("pubkeyauthentication") {
 		return nil, nil
 	}
+
 	keyPaths, keyErr := s.paths("identityfile")
 	certPaths, certErr := s.paths("certificatefile")
 	if err := errors.Join(keyErr, certErr); err != nil {
 		return nil, err
 	}
+
 	if len(certPaths) == 0 {
 		for _, path := range keyPaths {
 			certPaths = append(certPaths, path+"-cert.pub")
 		}
 	}
+
 	inAgent, err := sshx.AgentSigners(ctx, s.agentSocket(), "")
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
@@ -55,15 +58,18 @@ func (l *Loader) signers(ctx context.Context, s settings) ([]ssh.Signer, error) 
 			files = append(files, signer)
 		}
 	}
+
 	var certified []ssh.Signer
 	for _, path := range certPaths {
 		if signer := certify(path, slices.Concat(inAgent, files)); signer != nil {
 			certified = append(certified, signer)
 		}
 	}
+
 	if s.isOn("identitiesonly") {
 		inAgent = nil
 	}
+
 	return slices.Concat(certified, named, inAgent, files), nil
 }
 
@@ -111,10 +117,12 @@ func certify(path string, keys []ssh.Signer) ssh.Signer {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
+
 	held := signersFor(keys, publicKey(data))
 	if err == nil && len(held) == 0 {
 		err = errors.New("it is no certificate for a key that is at hand")
 	}
+
 	var signer *sshx.Signer
 	if err == nil {
 		signer, err = sshx.Pin(held[0])
@@ -125,6 +133,7 @@ func certify(path string, keys []ssh.Signer) ssh.Signer {
 	if err != nil {
 		return auth.Unusable{Reason: fmt.Errorf("%s: %w", path, err)}
 	}
+
 	return signer
 }
 
@@ -181,6 +190,7 @@ func unlock(path string, data []byte, askPassphrase func(keyFile string) ([]byte
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
+
 	return signer, nil
 }
 
@@ -192,6 +202,7 @@ func publicHalf(path string, data []byte) ssh.PublicKey {
 	if key := publicKey(data); key != nil {
 		return key
 	}
+
 	beside, _ := readFile(path+".pub", maxKey)
 	return publicKey(beside)
 }
@@ -204,10 +215,12 @@ func (f *keyFile) signer() ssh.Signer {
 	case f.locked && f.public != nil:
 		return f
 	}
+
 	signer, err := f.open()
 	if err != nil {
 		return auth.Unusable{Reason: err}
 	}
+
 	return signer
 }
 

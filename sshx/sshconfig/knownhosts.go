@@ -52,6 +52,7 @@ func splitPaths(joined string, exists func(string) bool) []string {
 			paths = append(paths, word)
 		}
 	}
+
 	return paths
 }
 
@@ -67,6 +68,7 @@ func (l *Loader) knownHosts(s settings) (*sshx.KnownHosts, error) {
 	if err != nil {
 		return nil, fmt.Errorf("RevokedHostKeys: %w", err)
 	}
+
 	names := strings.Join(files, ", ")
 	hosts, err := l.parseKnownHosts(names+", "+s.one("revokedhostkeys"), append(lines, revoked...))
 	if err != nil {
@@ -78,6 +80,7 @@ func (l *Loader) knownHosts(s settings) (*sshx.KnownHosts, error) {
 	if len(userFiles) == 0 || !acceptsNew {
 		return hosts, nil
 	}
+
 	return hosts.AcceptNew(func(line string) error {
 		return hostkeys.Append(userFiles[0], line, s.isOn("hashknownhosts"))
 	}), nil
@@ -97,6 +100,7 @@ func concatenate(files []string) ([]byte, error) {
 			lines = append(lines, '\n')
 		}
 	}
+
 	return lines, nil
 }
 
@@ -111,6 +115,7 @@ func (l *Loader) parseKnownHosts(names string, content []byte) (*sshx.KnownHosts
 	sum := sha256.Sum256(content)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	if parsed, ok := l.parsed[names]; ok && parsed.sum == sum {
 		return parsed.hosts, nil
 	}
@@ -122,6 +127,7 @@ func (l *Loader) parseKnownHosts(names string, content []byte) (*sshx.KnownHosts
 	if l.parsed == nil {
 		l.parsed = map[string]parsedKnownHosts{}
 	}
+
 	l.parsed[names] = parsedKnownHosts{sum: sum, hosts: hosts}
 	return hosts, nil
 }
@@ -143,6 +149,7 @@ func (s settings) revokedLines() ([]byte, error) {
 			}
 		}
 	}
+
 	return lines, nil
 }
 
@@ -163,5 +170,6 @@ func (s settings) readRevoked(path string) ([]byte, error) {
 	if bytes.HasPrefix(data, []byte("SSHKRL")) {
 		return nil, fmt.Errorf("%s is a binary revocation list, which is not supported; list the public keys, one on a line", path)
 	}
+
 	return data, nil
 }

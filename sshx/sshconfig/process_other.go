@@ -17,9 +17,11 @@ func shellCommand(line string) *exec.Cmd {
 	for i := range words {
 		words[i] = strings.ReplaceAll(words[i], `"`, "")
 	}
+
 	if len(words) == 0 {
 		return exec.Command(line)
 	}
+
 	return exec.Command(words[0], words[1:]...)
 }
 

@@ -29,18 +29,21 @@ func (s settings) proxyCommand(command string) (sshx.DialFunc, error) {
 	if _, err := s.expandProxy(command); err != nil {
 		return nil, fmt.Errorf("ProxyCommand: %w", err)
 	}
+
 	return func(ctx context.Context, _, addr string) (net.Conn, error) {
 		// Only the port comes from addr, so nothing that a caller passes reaches the shell.
 		to, err := parseHop(addr)
 		if err != nil || to.port == "" || !sameHost(to.host, s.one("hostname")) {
 			return nil, fmt.Errorf("sshconfig: this ProxyCommand serves %s alone", s.hop.host)
 		}
+
 		dialled := settings{s.hop, maps.Clone(s.values)}
 		dialled.values["port"] = []string{to.port}
 		line, _ := dialled.expandProxy(command) // checked above
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
+
 		return startProxy(line, addr)
 	}, nil
 }
@@ -60,20 +63,26 @@ func startProxy(line, target string) (net.Conn, error) {
 		return nil, err
 	}
 	defer stdin.Close()
+
 	in, stdout, err := os.Pipe()
 	if err != nil {
 		out.Close()
 		return nil, err
 	}
 	defer stdout.Close()
+
 	c := &proxyConn{in: in, out: out, target: target, cmd: shellCommand(line)}
-	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr, c.cmd.WaitDelay = stdin, stdout, &c.stderr, exitGrace
+	c.cmd.Stdin = stdin
+	c.cmd.Stdout = stdout
+	c.cmd.Stderr = &c.stderr
+	c.cmd.WaitDelay = exitGrace
 	detach(c.cmd)
 	if err := c.cmd.Start(); err != nil {
 		in.Close()
 		out.Close()
 		return nil, fmt.Errorf("ProxyCommand: %w", err)
 	}
+
 	return c, nil
 }
 

@@ -80,6 +80,7 @@ func (s settings) methods() []string {
 	if len(methods) == len(disabled) {
 		return nil
 	}
+
 	return methods
 }
 
@@ -101,6 +102,7 @@ func (s settings) directDialer() sshx.DialFunc {
 			}
 			dialer.LocalAddr = local
 		}
+
 		return dialer.DialContext(ctx, network, addr)
 	}
 }

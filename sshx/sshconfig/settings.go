@@ -54,6 +54,7 @@ func parseHop(given string) (hop, error) {
 	if !hostName.MatchString(h.host) {
 		return hop{}, errBadHost
 	}
+
 	return h, nil
 }
 
@@ -89,6 +90,7 @@ func (q query) arguments(o Options) []string {
 	if q.isBastion {
 		return append(args, "-N", "--", q.hop.host)
 	}
+
 	return append(args, "--", q.hop.host, "true")
 }
 
@@ -103,6 +105,7 @@ func (q query) ask(ctx context.Context, o Options) (settings, error) {
 			err = nil
 		}
 	}
+
 	if err != nil {
 		return settings{}, err
 	}
@@ -111,6 +114,7 @@ func (q query) ask(ctx context.Context, o Options) (settings, error) {
 	if s.one("hostname") == "" || s.one("port") == "" {
 		return settings{}, errors.New("ssh -G printed no settings; it must be OpenSSH 6.8 or later")
 	}
+
 	return s, nil
 }
 
@@ -135,6 +139,7 @@ func runSSH(ctx context.Context, o Options, args []string) (string, error) {
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return "", fmt.Errorf("ssh -G: %w: %s", err, text.Printable(stderr.String()))
 	}
+
 	return stdout.String(), nil
 }
 
@@ -158,6 +163,7 @@ func (s settings) one(name string) string {
 	if values[0] == "none" && !noneIsAValue {
 		return ""
 	}
+
 	return values[0]
 }
 
@@ -189,11 +195,13 @@ func (s settings) resolve(addr string) (connect, knownAs string, _ error) {
 	if !hostName.MatchString(s.one("hostname")) {
 		return "", "", fmt.Errorf("the HostName %q is no host's name or address", s.one("hostname"))
 	}
+
 	port := s.one("port")
 	// A Git URL without a port arrives with 22, so that cannot override Port.
 	if dialled.port != "" && dialled.port != "22" {
 		port = dialled.port
 	}
+
 	connect = net.JoinHostPort(s.one("hostname"), port)
 	return connect, cmp.Or(s.one("hostkeyalias"), connect), nil
 }

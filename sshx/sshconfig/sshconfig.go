@@ -113,10 +113,12 @@ func (l *Loader) Load(ctx context.Context, host string) (sshx.Config, error) {
 	if err != nil {
 		return sshx.Config{}, fmt.Errorf("sshconfig: %w", err)
 	}
+
 	c, err := l.load(ctx, query{hop: h}, nil)
 	if err != nil {
 		return sshx.Config{}, fmt.Errorf("sshconfig: %s: %w", h.host, err)
 	}
+
 	return c, nil
 }
 
@@ -145,6 +147,7 @@ func (l *Loader) load(ctx context.Context, q query, trail []string) (sshx.Config
 	if err != nil {
 		return sshx.Config{}, err
 	}
+
 	c.Signers, err = l.signers(ctx, s)
 	if err != nil {
 		return sshx.Config{}, err
@@ -175,22 +178,26 @@ func (l *Loader) jump(ctx context.Context, s settings, jumps string, trail []str
 	if slices.Contains(trail, jumps) || len(trail) == maxJumps {
 		return nil, errors.New("the jumps form a loop, or are more than 16; give the bastion ProxyJump none")
 	}
+
 	l.mu.Lock()
 	dial := l.jumps[jumps]
 	l.mu.Unlock()
 	if dial != nil {
 		return dial, nil
 	}
+
 	// As in ssh, the last bastion is reached through the others.
 	comma := strings.LastIndexByte(jumps, ',')
 	h, err := parseHop(strings.TrimPrefix(jumps[comma+1:], "ssh://"))
 	if err != nil {
 		return nil, fmt.Errorf("ProxyJump: %w", err)
 	}
+
 	c, err := l.load(ctx, query{hop: h, isBastion: true, earlierJumps: jumps[:max(comma, 0)]}, append(trail, jumps))
 	if err != nil {
 		return nil, fmt.Errorf("ProxyJump %s: %w", h.host, err)
 	}
+
 	return remember(&l.mu, &l.jumps, jumps, sshx.Jump(h.host, c)), nil
 }
 
@@ -198,12 +205,14 @@ func (l *Loader) jump(ctx context.Context, s settings, jumps string, trail []str
 func remember[T any](mu *sync.Mutex, m *map[string]T, key string, value T) T {
 	mu.Lock()
 	defer mu.Unlock()
+
 	if first, ok := (*m)[key]; ok {
 		return first
 	}
 	if *m == nil {
 		*m = map[string]T{}
 	}
+
 	(*m)[key] = value
 	return value
 }

@@ -82,6 +82,7 @@ func expand(value string, pattern *regexp.Regexp, tokens map[string]string) (str
 		if !known {
 			err = fmt.Errorf("%q is unknown or not set", name)
 		}
+
 		return replacement
 	})
 	return expanded, err
@@ -93,10 +94,12 @@ func cutTilde(path string) (home, rest string) {
 	if first == "~" {
 		return localUser().HomeDir, path[1:]
 	}
+
 	if name, ok := strings.CutPrefix(first, "~"); ok {
 		if u, err := user.Lookup(name); err == nil {
 			return u.HomeDir, path[len(first):]
 		}
 	}
+
 	return "", path
 }

@@ -49,9 +49,11 @@ func newDisk(o Options) (*disk, error) {
 	if o.User == root {
 		d.home = "/root"
 	}
+
 	for _, p := range o.RootOnly {
 		d.rootOnly = append(d.rootOnly, d.abs(p))
 	}
+
 	for _, p := range o.BindMounts {
 		d.mounts = append(d.mounts, d.abs(p))
 	}
@@ -62,6 +64,7 @@ func newDisk(o Options) (*disk, error) {
 			err = errors.Join(err, fmt.Errorf("Options.Files: %q: %w", name, seedErr))
 		}
 	}
+
 	return d, err
 }
 
@@ -81,6 +84,7 @@ func (d *disk) seed(p string, f File, user string) error {
 	} else {
 		err = errors.Join(d.makeAll(path.Dir(p), user), d.create(p, f.Mode, user))
 	}
+
 	if err != nil {
 		return err
 	}
@@ -150,8 +154,10 @@ func (d *disk) resolve(p string, followLast, asSudo bool) (string, error) {
 		if path.IsAbs(f.Link) {
 			resolved = "/"
 		}
+
 		rest = append(strings.Split(f.Link, "/"), rest...)
 	}
+
 	return resolved, nil
 }
 
@@ -195,6 +201,7 @@ func (d *disk) create(p string, mode fs.FileMode, user string) error {
 	case d.nodes[p] != nil:
 		return fs.ErrExist
 	}
+
 	d.nodes[p] = &File{Mode: mode, Owner: own(user)}
 	return nil
 }
@@ -205,9 +212,11 @@ func (d *disk) makeAll(p, user string) error {
 	} else if f != nil {
 		return errNotFolder
 	}
+
 	if err := d.makeAll(path.Dir(p), user); err != nil {
 		return err
 	}
+
 	return d.create(p, fs.ModeDir|0o755, user)
 }
 
@@ -215,10 +224,12 @@ func (d *disk) write(f *File, data []byte, offset int64) error {
 	if offset < 0 || offset-int64(len(f.Content)) > d.free-int64(len(data)) {
 		return errFull
 	}
+
 	if more := offset + int64(len(data)) - int64(len(f.Content)); more > 0 {
 		d.free -= more
 		f.Content = append(f.Content, make([]byte, more)...)
 	}
+
 	copy(f.Content[offset:], data)
 	return nil
 }
@@ -231,6 +242,7 @@ func (d *disk) remove(p string) error {
 	case f.Mode.IsDir():
 		return errIsFolder
 	}
+
 	d.free += int64(len(f.Content))
 	delete(d.nodes, p)
 	return nil
@@ -248,9 +260,11 @@ func (d *disk) rename(from, to string) error {
 	case slices.Contains(d.mounts, to):
 		return errBusy
 	}
+
 	if err := d.remove(to); errors.Is(err, errIsFolder) {
 		return err
 	}
+
 	delete(d.nodes, from)
 	d.nodes[to] = f
 	return nil
@@ -294,18 +308,21 @@ func (d *disk) file(p string) (File, bool) {
 func (d *disk) files() map[string]File {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+
 	all := map[string]File{}
 	for p, f := range d.nodes {
 		if !f.Mode.IsDir() {
 			all[p] = f.clone()
 		}
 	}
+
 	return all
 }
 
 func (d *disk) writeFile(p string, content []byte, user string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+
 	p, err := d.resolve(p, true, false)
 	if err != nil {
 		return err
@@ -317,5 +334,6 @@ func (d *disk) writeFile(p string, content []byte, user string) error {
 	if err := d.truncate(p, user); err != nil {
 		return err
 	}
+
 	return d.write(d.nodes[p], content, 0)
 }

@@ -13,10 +13,12 @@ import (
 
 // exec plays the login shell, sudo and sh.
 func (s *Server) exec(session *sshtest.Session) int {
-	stdin, stderr := bufio.NewReader(session.Stdin), session.Stderr
+	stdin := bufio.NewReader(session.Stdin)
+	stderr := session.Stderr
 	if session.Terminal {
 		stderr = session.Stdout
 	}
+
 	spec, ok := parseCommand(session.Command)
 	if !ok {
 		spec = launch.Spec{Line: session.Command, Mode: launch.AsLogin}
@@ -36,7 +38,11 @@ func (s *Server) exec(session *sshtest.Session) int {
 		fmt.Fprintln(stderr, "sshxtest: command not found; set Options.Run to answer commands")
 		return 127
 	}
-	c.Env, c.Stdin, c.Stdout, c.Stderr = maps.Clone(c.Env), stdin, session.Stdout, stderr
+
+	c.Env = maps.Clone(c.Env)
+	c.Stdin = stdin
+	c.Stdout = session.Stdout
+	c.Stderr = stderr
 	return s.options.Run(session.Context, &c)
 }
 
@@ -63,6 +69,7 @@ func (s *Server) sudo(spec launch.Spec, stdin *bufio.Reader, stderr io.Writer) b
 		fmt.Fprintln(stderr, "sudo: a password is required")
 		return false
 	}
+
 	for range 3 {
 		fmt.Fprint(stderr, spec.Nonce, launch.MarkPrompt)
 		answer, err := stdin.ReadString('\n')
@@ -70,11 +77,14 @@ func (s *Server) sudo(spec launch.Spec, stdin *bufio.Reader, stderr io.Writer) b
 			fmt.Fprintln(stderr, "sudo: no password was provided")
 			return false
 		}
+
 		if answer == s.options.SudoPassword+"\n" {
 			return true
 		}
+
 		s.wrongSudo.Add(1)
 		fmt.Fprintln(stderr, "Sorry, try again.")
 	}
+
 	return false
 }

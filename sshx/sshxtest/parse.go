@@ -53,6 +53,7 @@ func readHeader(spec *launch.Spec, stdin *bufio.Reader) error {
 	if spec.Header() != header {
 		return errors.New("the input does not start with a header")
 	}
+
 	return nil
 }
 
@@ -91,6 +92,7 @@ func splitWords(text string) []string {
 			text = text[1:]
 		}
 	}
+
 	return append(words, word.String())
 }
 
@@ -100,6 +102,7 @@ func readRequest(stdin *bufio.Reader, marker string) (*request, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	fields := strings.Fields(line)
 	if len(fields) != 8 || fields[0] != marker {
 		return nil, errors.New("this is no request")
@@ -132,6 +135,7 @@ func readRequest(stdin *bufio.Reader, marker string) (*request, error) {
 		r.data = make([]byte, r.Size)
 		_, err = io.ReadFull(stdin, r.data)
 	}
+
 	return r, err
 }
 
@@ -144,6 +148,7 @@ func readLines(from *bufio.Reader, count int) ([]byte, error) {
 		}
 		lines = append(lines, line...)
 	}
+
 	return lines, nil
 }
 
@@ -177,5 +182,6 @@ func formatMode(mode fs.FileMode) string {
 			*execute = "SST"[i]
 		}
 	}
+
 	return string(text)
 }

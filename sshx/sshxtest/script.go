@@ -96,6 +96,7 @@ func replyFor(err error) fileshell.Reply {
 	if errors.Is(err, errBusy) {
 		return fileshell.Reply{Status: fileshell.NoRename, Detail: message}
 	}
+
 	return fileshell.Reply{Status: fileshell.Failed, Detail: message}
 }
 
@@ -135,6 +136,7 @@ func (s *script) serve(r *request) (fileshell.Reply, error) {
 		}
 		return replyOK, s.remove(r.Path)
 	}
+
 	return replyOK, errors.ErrUnsupported
 }
 
@@ -171,6 +173,7 @@ func (s *script) stat(r *request) {
 		user, group, _ := strings.Cut(f.Owner, ":")
 		fmt.Fprintln(&lines, formatMode(f.Mode), s.id(user), s.id(group), len(f.Content), f.Owner)
 	}
+
 	r.answer.Write(lines.Bytes())
 }
 
@@ -200,6 +203,7 @@ func (s *script) list(r *request) error {
 		relative := strings.TrimPrefix(p[len(r.Path):], "/")
 		r.answer.WriteString(formatMode(s.nodes[p].Mode) + "./" + relative + "\x00")
 	}
+
 	return nil
 }
 
@@ -212,6 +216,7 @@ func (r *request) written() string {
 	case r.has(fileshell.Old):
 		return temp + ".old"
 	}
+
 	return temp
 }
 
@@ -232,6 +237,7 @@ func (s *script) makeParents(p, owner string) error {
 	if owner != "" && userOf(around) == userOf(owner) {
 		s.nodes[dir].Owner = chown(around, owner)
 	}
+
 	return nil
 }
 
@@ -245,6 +251,7 @@ func (s *script) checkTarget(r *request) error {
 	if f := s.nodes[target]; f != nil && f.Mode.IsDir() {
 		return errIsFolder
 	}
+
 	return nil
 }
 
@@ -264,6 +271,7 @@ func (s *script) begin(r *request) error {
 	if err := s.create(r.written(), 0o600, s.user); err != nil {
 		return err
 	}
+
 	return s.appendData(r)
 }
 
@@ -299,6 +307,7 @@ func (s *script) commit(r *request) (fileshell.Reply, error) {
 	if err := s.set(f, r); err != nil {
 		return replyOK, err
 	}
+
 	return replyOK, s.rename(r.written(), r.Path)
 }
 
@@ -324,6 +333,7 @@ func (s *script) folder(r *request) (fileshell.Reply, error) {
 	if err := errors.Join(s.makeParents(r.Path, r.Owner), s.makeAll(r.Path, s.user)); err != nil {
 		return replyOK, err
 	}
+
 	return replyOK, s.set(s.nodes[r.Path], r)
 }
 

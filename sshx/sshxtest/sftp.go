@@ -24,6 +24,7 @@ func (s *Server) serveSFTP(session *sshtest.Session) int {
 	if err := server.Serve(); err != nil && !errors.Is(err, io.EOF) {
 		return 1
 	}
+
 	return 0
 }
 
@@ -53,6 +54,7 @@ func (h handlers) on(p string, followLast bool, work func(p string) error) error
 	case errors.Is(err, errors.ErrUnsupported):
 		return sftp.ErrSSHFxOpUnsupported
 	}
+
 	return sftp.ErrSSHFxFailure
 }
 
@@ -135,12 +137,14 @@ func (h handlers) setAttributes(p string, r *sftp.Request) error {
 	if r.AttrFlags().Permissions {
 		f.Mode = f.Mode&fs.ModeDir | fromChmodBits(r.Attributes().Mode)
 	}
+
 	if r.AttrFlags().UidGid {
 		if h.user != root {
 			return fs.ErrPermission
 		}
 		f.Owner = h.name(r.Attributes().UID) + ":" + h.name(r.Attributes().GID)
 	}
+
 	return nil
 }
 
@@ -153,6 +157,7 @@ func (h handlers) Readlink(link string) (target string, err error) {
 		if f.Link == "" {
 			return fs.ErrInvalid
 		}
+
 		target = f.Link
 		return nil
 	})
@@ -169,6 +174,7 @@ func (h handlers) describe(r *sftp.Request, followLast bool) (sftp.ListerAt, err
 		if _, err := h.find(p); err != nil {
 			return err
 		}
+
 		if r.Method != "List" {
 			list = listing{h.stat(p)}
 			return nil
@@ -179,6 +185,7 @@ func (h handlers) describe(r *sftp.Request, followLast bool) (sftp.ListerAt, err
 				list = append(list, h.stat(child))
 			}
 		}
+
 		return nil
 	})
 	return list, err

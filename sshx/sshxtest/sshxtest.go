@@ -101,6 +101,7 @@ func Start(o Options) (*Server, error) {
 	if err := errors.Join(hostErr, keyErr, diskErr); err != nil {
 		return nil, fmt.Errorf("sshxtest: %w", err)
 	}
+
 	s := &Server{options: o, disk: files, key: key, keyFile: func() []byte { return keyFile }}
 	inner := sshtest.Options{
 		HostKeys: []ssh.Signer{hostKey}, Authorized: append(slices.Clip(o.Authorized), key.PublicKey()),
@@ -110,10 +111,13 @@ func Start(o Options) (*Server, error) {
 	if !o.NoSFTP {
 		inner.SFTP = s.serveSFTP
 	}
+
 	var err error
-	if s.server, err = sshtest.Start(inner); err != nil {
+	s.server, err = sshtest.Start(inner)
+	if err != nil {
 		return nil, fmt.Errorf("sshxtest: %w", err)
 	}
+
 	s.Addr = s.server.Addr
 	return s, nil
 }
@@ -122,6 +126,7 @@ func (s *Server) configure(c *ssh.ServerConfig) {
 	if s.options.SHA1Only {
 		c.KeyExchanges = []string{ssh.InsecureKeyExchangeDH14SHA1}
 	}
+
 	authorized := c.PublicKeyCallback
 	c.PublicKeyCallback = func(conn ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
 		if conn.User() != s.options.User || s.refusing.Load() {

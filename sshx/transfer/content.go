@@ -82,16 +82,20 @@ func (s *source) stream(ctx context.Context, wrap func(io.Writer) io.Writer) io.
 	copyTo := s.copyTo
 	go func() {
 		defer stop()
+
 		err := copyTo(wrap(feed))
 		if errors.Is(err, io.EOF) {
 			// pkg/sftp would take a wrapped EOF for the end of the content.
 			err = errors.New(err.Error())
 		}
+
 		if err != nil {
 			err = fmt.Errorf("reading its content: %w", err)
 		}
+
 		feed.CloseWithError(err)
 	}()
+
 	return content
 }
 
@@ -118,6 +122,7 @@ func (s *source) equals(ctx context.Context, old fileState) (bool, error) {
 		defer content.Close()
 		return copyAll(w, io.MultiReader(&head, content))
 	}
+
 	return false, nil
 }
 
@@ -146,6 +151,7 @@ func useOf(r io.Reader) *readerUse {
 	if !known {
 		runtime.AddCleanup(address, func(key weak.Pointer[byte]) { readerUses.Delete(key) }, key)
 	}
+
 	return use.(*readerUse)
 }
 
@@ -196,6 +202,7 @@ func (u *readerUse) copyOnce(w io.Writer, r io.Reader) error {
 	if drained && n == 0 {
 		return errSpent
 	}
+
 	return nil
 }
 
@@ -226,6 +233,7 @@ func (u *readerUse) copySeeking(w io.Writer, r io.ReadSeeker) error {
 		if _, err := chunk.WriteTo(w); err != nil || last {
 			return err
 		}
+
 		offset += advanced
 	}
 }
@@ -239,6 +247,7 @@ func (u *readerUse) readChunk(into *bytes.Buffer, r io.ReadSeeker, offset int64)
 	if err != nil {
 		return 0, 0, err
 	}
+
 	start = from - offset
 
 	_, readErr := into.ReadFrom(io.LimitReader(r, seekChunk))

@@ -61,6 +61,7 @@ func Download(ctx context.Context, c *sshx.Client, path, dir string, o Options) 
 			return fmt.Errorf("transfer: %w", err)
 		}
 		defer d.root.Close()
+
 		return d.fetchAll(ctx, entries)
 	})
 }
@@ -82,11 +83,13 @@ func (d *download) list(ctx context.Context) ([]entry, error) {
 		entries = []entry{{path: path.Base(d.remote), mode: entries[0].mode}}
 		d.remote = parent(d.remote)
 	}
+
 	for _, e := range entries {
 		if !filepath.IsLocal(e.path) {
 			return nil, fmt.Errorf("the host sent the name %q, which is not valid here or leads outside the destination", e.path)
 		}
 	}
+
 	return entries, nil
 }
 
@@ -105,6 +108,7 @@ func (d *download) fetchAll(ctx context.Context, entries []entry) error {
 		if !e.mode.IsRegular() {
 			continue
 		}
+
 		files = append(files, e.path)
 
 		info, err := d.root.Lstat(e.path)
@@ -117,6 +121,7 @@ func (d *download) fetchAll(ctx context.Context, entries []entry) error {
 	if err := d.makeFolders(entries); err != nil {
 		return fmt.Errorf("transfer: %w", err)
 	}
+
 	for _, dir := range folders(files) {
 		sweepLocal(d.root, dir)
 	}
@@ -125,6 +130,7 @@ func (d *download) fetchAll(ctx context.Context, entries []entry) error {
 	if err != nil {
 		return err
 	}
+
 	return d.each(ctx, files, func(i int) (outcome, error) {
 		state := states[files[i]]
 		if state.hasChecksum && d.hasLocally(files[i], state.Mode.Perm(), state.SHA256[:]) {
@@ -139,6 +145,7 @@ func (d *download) makeFolders(entries []entry) error {
 		if e.mode.IsRegular() {
 			continue
 		}
+
 		if !e.mode.IsDir() {
 			d.report.Ignored = append(d.report.Ignored, e.path)
 			continue
@@ -178,6 +185,7 @@ func (d *download) checksums(ctx context.Context, names []string) (map[string]fi
 	for i, state := range states {
 		byName[names[i]] = state
 	}
+
 	return byName, err
 }
 
@@ -205,6 +213,7 @@ func (d *download) fetch(ctx context.Context, name string) (outcome, error) {
 	if err := d.root.Rename(temp, name); err != nil {
 		return untouched, err
 	}
+
 	return changed, nil
 }
 

@@ -107,6 +107,7 @@ func (j *job) editOnce(ctx context.Context, path string, edit func([]byte) ([]by
 		e.mode = defaultFileMode
 		e.owner = j.Owner
 	}
+
 	return j.host.commitEdit(ctx, e)
 }
 
@@ -123,6 +124,7 @@ func readWhole(ctx context.Context, h host, path string) ([]byte, fs.FileMode, e
 	if err != nil || !exists {
 		return nil, 0, err
 	}
+
 	return content, mode, nil
 }
 
@@ -137,5 +139,6 @@ func checkUnchanged(ctx context.Context, h host, e fileEdit) error {
 	if !samePresence || !bytes.Equal(current, e.old) {
 		return errConflict
 	}
+
 	return nil
 }

@@ -61,6 +61,7 @@ func (j *job) run(ctx context.Context, prefer preference, work func() error) (Re
 	for _, list := range [][]string{j.report.Changed, j.report.Unconfirmed, j.report.Unchanged, j.report.Ignored} {
 		slices.Sort(list)
 	}
+
 	return j.report, err
 }
 
@@ -120,6 +121,7 @@ func (j *job) open(ctx context.Context, prefer preference) error {
 	if err != nil {
 		return fmt.Errorf("transfer: %w", withCause(err, ctx.Err()))
 	}
+
 	return nil
 }
 
@@ -202,11 +204,13 @@ func (j *job) statInShell(ctx context.Context, paths []string, isFile func(i int
 	if err != nil {
 		return nil, err
 	}
+
 	for i, state := range states {
 		if isFile(i) && !state.isFile() {
 			return nil, j.open(ctx, preferSFTP)
 		}
 	}
+
 	return states, nil
 }
 
@@ -229,9 +233,11 @@ func (j *job) each(ctx context.Context, paths []string, work func(i int) (outcom
 				notReached.Store(&p)
 				return nil // the path that held this one up gives the error
 			}
+
 			if err != nil {
 				return pathError(j.op, p, err)
 			}
+
 			return nil
 		})
 	}
@@ -240,12 +246,14 @@ func (j *job) each(ctx context.Context, paths []string, work func(i int) (outcom
 	if p := notReached.Load(); err == nil && p != nil {
 		return pathError(j.op, *p, fileshell.ErrNotReached)
 	}
+
 	return err
 }
 
 func (j *job) record(path string, result outcome, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+
 	switch {
 	case result == unconfirmed:
 		j.report.Unconfirmed = append(j.report.Unconfirmed, path)

@@ -83,6 +83,7 @@ func startSFTP(ctx context.Context, c *sshx.Client) (*sftpHost, error) {
 		h.process.Close()
 		return nil, err
 	}
+
 	return h, nil
 }
 
@@ -111,6 +112,7 @@ func (h *sftpHost) close() error {
 	if errors.Is(err, sshx.ErrConnectionLost) || errors.Is(err, net.ErrClosed) {
 		return err
 	}
+
 	return nil
 }
 
@@ -132,6 +134,7 @@ func (h *sftpHost) stat(paths []string, _ bool) ([]fileState, error) {
 			return nil
 		})
 	}
+
 	return states, all.Wait()
 }
 
@@ -151,7 +154,9 @@ func (h *sftpHost) lstat(path string) fileState {
 	if !state.isLink() && h.openSSH {
 		return state
 	}
+
 	target, err := h.ReadLink(path)
+
 	// Some servers answer for a plain file too, with its own name.
 	ownName := target == path || target == path[strings.LastIndexByte(path, '/')+1:]
 	if err == nil && (state.isLink() || !ownName) {
@@ -159,6 +164,7 @@ func (h *sftpHost) lstat(path string) fileState {
 		state.Mode = fs.ModeSymlink | state.Mode.Perm()
 		state.Link = h.linkText(path, target)
 	}
+
 	return state
 }
 
@@ -172,6 +178,7 @@ func (h *sftpHost) linkText(link, target string) string {
 	if err != nil {
 		return target
 	}
+
 	return filepath.ToSlash(relative)
 }
 
@@ -229,6 +236,7 @@ func (r wholeReads) ReadAt(p []byte, offset int64) (int, error) {
 			return total, err
 		}
 	}
+
 	return total, nil
 }
 
@@ -256,9 +264,11 @@ func (h *sftpHost) list(ctx context.Context, root string) ([]entry, error) {
 		if err != nil {
 			return nil, err
 		}
+
 		for _, child := range children {
 			entries = append(entries, entry{path: strings.TrimPrefix(dir.path+"/"+child.Name(), "./"), mode: child.Mode()})
 		}
 	}
+
 	return entries, nil
 }

@@ -50,6 +50,7 @@ func (h *sftpHost) commitEdit(ctx context.Context, e fileEdit) (outcome, error) 
 
 	h.temporaries.Add(1)
 	defer h.temporaries.Add(-1)
+
 	lock := parent(target) + fileshell.LockName
 	locked := false
 	defer func() {
@@ -108,6 +109,7 @@ func (h *sftpHost) takeLock(ctx context.Context, lock string) error {
 			made = info.ModTime()
 			firstSeen = time.Now()
 		}
+
 		if time.Since(firstSeen) > staleLock {
 			if err := h.RemoveAll(lock); err != nil {
 				return fmt.Errorf("another edit left %s: %w", lock, err)

@@ -23,10 +23,12 @@ func (w *requestWriter) Write(p []byte) (int, error) {
 	if len(w.request) < 5 || len(w.request) < 4+int(binary.BigEndian.Uint32(w.request)) {
 		return len(p), nil
 	}
+
 	request, err := createPrivately(w.request)
 	if err == nil {
 		_, err = w.WriteCloser.Write(request)
 	}
+
 	w.request = w.request[:0]
 	return len(p), err
 }
@@ -36,7 +38,9 @@ func (w *requestWriter) Write(p []byte) (int, error) {
 // meantime keeps the right to read it.
 func createPrivately(request []byte) ([]byte, error) {
 	const typeOpen, flagCreate, attrPermissions = 3, 0x08, 0x04
-	order, size := binary.BigEndian, len(request)
+	order := binary.BigEndian
+	size := len(request)
+
 	// An open request ends with its flags and an empty set of attributes.
 	switch {
 	case request[4] != typeOpen:
@@ -46,6 +50,7 @@ func createPrivately(request []byte) ([]byte, error) {
 	case order.Uint32(request[size-8:])&flagCreate == 0:
 		return request, nil
 	}
+
 	order.PutUint32(request, order.Uint32(request)+4)
 	order.PutUint32(request[size-4:], attrPermissions)
 	return order.AppendUint32(request, 0o600), nil

@@ -53,6 +53,7 @@ func (h *sftpHost) put(ctx context.Context, w write) (outcome, error) {
 	if w.inPlace {
 		return h.putInPlace(w)
 	}
+
 	return h.putAtomically(ctx, w, false, nil)
 }
 
@@ -60,6 +61,7 @@ func (h *sftpHost) put(ctx context.Context, w write) (outcome, error) {
 func (h *sftpHost) putAtomically(ctx context.Context, w write, mustKeepOwner bool, beforeRename func() error) (outcome, error) {
 	h.temporaries.Add(1)
 	defer h.temporaries.Add(-1)
+
 	if ctx.Err() != nil {
 		return untouched, ctx.Err()
 	}
@@ -94,6 +96,7 @@ func (h *sftpHost) putAtomically(ctx context.Context, w write, mustKeepOwner boo
 		err = h.rename(temp, w.Path)
 		result = outcomeOf(err)
 	}
+
 	return result, err
 }
 
@@ -108,6 +111,7 @@ func (h *sftpHost) create(path string) (*sftp.File, error) {
 	if err := h.makeFolder(parent(path)); err != nil {
 		return nil, err
 	}
+
 	return h.OpenFile(path, flags)
 }
 
@@ -130,6 +134,7 @@ func (h *sftpHost) fill(file *sftp.File, w write, mustKeepOwner bool) error {
 	if _, err := file.ReadFromWithConcurrency(w.content, inFlight); err != nil {
 		return explainFailure(err)
 	}
+
 	if w.old.isFile() {
 		if err := keepOwner(file, w, mustKeepOwner); err != nil {
 			return err
@@ -141,6 +146,7 @@ func (h *sftpHost) fill(file *sftp.File, w write, mustKeepOwner bool) error {
 	if mode, known := <-created; !known || mode != w.Mode {
 		both.Go(func() error { return h.setMode(file.Name(), w.Mode) })
 	}
+
 	return both.Wait()
 }
 
@@ -151,17 +157,20 @@ func keepOwner(file *sftp.File, w write, required bool) error {
 	if file.Chown(old.UID, old.GID) == nil {
 		return nil
 	}
+
 	_ = file.Chown(-1, old.GID) // what came of it is read back
 
 	info, err := file.Stat()
 	if err != nil {
 		return err
 	}
+
 	now := sftpOwner(info)
 	groupLost := now.GID != old.GID && groupMatters(w.Mode)
 	if groupLost || required && now != old {
 		return errNoOwner
 	}
+
 	return nil
 }
 
@@ -197,6 +206,7 @@ func (h *sftpHost) setMode(path string, mode fs.FileMode) error {
 	case wider:
 		return errs.Newf(errors.ErrUnsupported, "the server took the mode %04o and gave the wider %04o, as one on Windows may; ask for that mode if it will do", mode.Perm(), actual.Perm())
 	}
+
 	return nil
 }
 
@@ -211,6 +221,7 @@ func (h *sftpHost) rename(from, to string) error {
 	if isRefusal(err) {
 		return fmt.Errorf("nothing can be renamed onto it (%w), as with a bind mount or an SFTP server that forbids renames; %s", err, useInPlace)
 	}
+
 	return err
 }
 
@@ -238,6 +249,7 @@ func (h *sftpHost) renameOverLink(temp string, w write) (outcome, error) {
 	if result == untouched {
 		return untouched, err
 	}
+
 	return unconfirmed, err
 }
 
@@ -266,6 +278,7 @@ func (h *sftpHost) putInPlace(w write) (outcome, error) {
 	} else {
 		file, err = h.create(w.Path)
 	}
+
 	if err != nil {
 		return unconfirmed, explainFailure(err)
 	}

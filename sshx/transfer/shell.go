@@ -45,6 +45,7 @@ func startShell(ctx context.Context, c *sshx.Client, sudo bool) (*shellHost, err
 	if banner := c.Negotiated().Banner; banner != "" {
 		err = fmt.Errorf("%w; its banner says: %s", err, banner)
 	}
+
 	return nil, err
 }
 
@@ -93,6 +94,7 @@ func scriptError(err error) error {
 	case fileshell.NoRename:
 		return fmt.Errorf("nothing can be renamed onto it, as with a bind mount: %w; %s", utilityError(detail), useInPlace)
 	}
+
 	return utilityError(detail)
 }
 
@@ -126,6 +128,7 @@ func (h *shellHost) change(r fileshell.Request) (outcome, error) {
 	case reply.Status == fileshell.Same:
 		return untouched, nil
 	}
+
 	return changed, nil
 }
 
@@ -152,6 +155,7 @@ func (h *shellHost) statWith(paths []string, flags ...fileshell.Flag) ([]fileSta
 			states[i].err = scriptError(e.Problem)
 		}
 	}
+
 	return states, nil
 }
 
@@ -230,6 +234,7 @@ func (h *shellHost) put(_ context.Context, w write) (outcome, error) {
 	// A reader that blocks must not hide that the script has failed.
 	stop := context.AfterFunc(h.script.Running(), func() { w.content.Close() })
 	defer stop()
+
 	return h.store(r, w.content, w.isSame)
 }
 
@@ -249,6 +254,7 @@ func (h *shellHost) store(r fileshell.Request, content io.Reader, isSame func() 
 	if err != nil && begun && slices.Contains(r.Flags, fileshell.InPlace) {
 		return unconfirmed, err
 	}
+
 	return result, err
 }
 
@@ -271,6 +277,7 @@ func (h *shellHost) sendContent(r fileshell.Request, content io.Reader) (begun b
 		if r.Size < size {
 			return true, nil
 		}
+
 		begun = true
 		r.Op = fileshell.Append
 	}
@@ -294,6 +301,7 @@ func (h *shellHost) commitEdit(ctx context.Context, e fileEdit) (outcome, error)
 		}
 		r.Flags = []fileshell.Flag{fileshell.Follow, fileshell.Edit}
 	}
+
 	return h.store(r, bytes.NewReader(e.content), nil)
 }
 

@@ -70,6 +70,7 @@ func Stat(ctx context.Context, c *sshx.Client, paths []string, o Options) (map[s
 			infos[paths[i]] = state.Info
 		}
 	}
+
 	return infos, nil
 }
 
@@ -88,6 +89,7 @@ func (j *job) addChecksum(ctx context.Context, path string, state *fileState) er
 	if _, err := j.host.get(ctx, path, hash); err != nil {
 		return err
 	}
+
 	state.SHA256 = [sha256.Size]byte(hash.Sum(nil))
 	state.hasChecksum = true
 	return nil

@@ -49,14 +49,18 @@ func (h *sftpHost) sweep(ctx context.Context, dirs []string) {
 func (h *sftpHost) sweepFolder(ctx context.Context, dir string) error {
 	ctx, cancel := context.WithTimeout(ctx, sweepTime)
 	defer cancel()
+
 	found, _ := h.ReadDirContext(ctx, dir) // a part of the folder will do
-	if found = slices.DeleteFunc(found, func(info fs.FileInfo) bool { return !isLeftover(info, time.Now()) }); len(found) == 0 {
+	found = slices.DeleteFunc(found, func(info fs.FileInfo) bool { return !isLeftover(info, time.Now()) })
+	if len(found) == 0 {
 		return nil
 	}
+
 	now, err := h.clock(dir)
 	if err != nil {
 		return err
 	}
+
 	var all errgroup.Group
 	all.SetLimit(inFlight)
 	for _, info := range found {
@@ -64,6 +68,7 @@ func (h *sftpHost) sweepFolder(ctx context.Context, dir string) error {
 			all.Go(func() error { return h.Remove(dir + info.Name()) })
 		}
 	}
+
 	return all.Wait()
 }
 
@@ -71,16 +76,19 @@ func (h *sftpHost) sweepFolder(ctx context.Context, dir string) error {
 func (h *sftpHost) clock(dir string) (time.Time, error) {
 	h.temporaries.Add(1)
 	defer h.temporaries.Add(-1)
+
 	file, err := h.OpenFile(dir+fileshell.TempName(), os.O_WRONLY|os.O_CREATE|os.O_EXCL)
 	if err != nil {
 		return time.Time{}, err
 	}
 	defer h.Remove(file.Name()) //nolint:errcheck // a later sweep gets it
 	defer file.Close()
+
 	info, err := file.Stat()
 	if err != nil {
 		return time.Time{}, err
 	}
+
 	return info.ModTime(), nil
 }
 
@@ -90,6 +98,7 @@ func sweepLocal(root *os.Root, dir string) {
 		return
 	}
 	defer folder.Close()
+
 	for began := time.Now(); err == nil && time.Since(began) < sweepTime; {
 		var names []string
 		names, err = folder.Readdirnames(1000)

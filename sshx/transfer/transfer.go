@@ -109,6 +109,7 @@ func remotePath(given string) (string, error) {
 	if slices.Contains(strings.Split(given, "/"), "..") {
 		return given, nil
 	}
+
 	return path.Clean(given), nil
 }
 
@@ -121,6 +122,7 @@ func remotePaths(op operation, given []string) ([]string, error) {
 			return nil, pathError(op, p, err)
 		}
 	}
+
 	return remote, nil
 }
 

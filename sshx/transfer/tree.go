@@ -17,6 +17,7 @@ func Tree(fsys fs.FS, dir string) ([]File, error) {
 		if err != nil || name == "." {
 			return err
 		}
+
 		info, err := d.Info()
 		if err != nil {
 			return err
@@ -32,12 +33,14 @@ func Tree(fsys fs.FS, dir string) ([]File, error) {
 		default:
 			return fmt.Errorf("%q is a link or a special file", name)
 		}
+
 		files = append(files, f)
 		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("transfer: %w", err)
 	}
+
 	return files, nil
 }
 

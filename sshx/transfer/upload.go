@@ -74,6 +74,7 @@ func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Repor
 	for _, item := range items {
 		o.Owner = cmp.Or(o.Owner, item.Owner)
 	}
+
 	prefer := preferSFTP
 	if o.SkipUnchanged {
 		prefer = preferShell
@@ -135,6 +136,7 @@ func planUpload(files []File, o Options) ([]*uploadItem, error) {
 			}
 		}
 	}
+
 	return items, nil
 }
 
@@ -173,6 +175,7 @@ func (f File) withDefaults(o Options) (File, error) {
 	} else {
 		f.Mode = cmp.Or(f.Mode, defaultFileMode)
 	}
+
 	return f, nil
 }
 
@@ -195,6 +198,7 @@ func (u *upload) inspect(ctx context.Context) error {
 			return pathError(opUpload, item.given, err)
 		}
 	}
+
 	return nil
 }
 
@@ -225,6 +229,7 @@ func (u *upload) statOnBestHost(ctx context.Context) ([]fileState, error) {
 		}
 		return u.stat(paths, u.SkipUnchanged)
 	}
+
 	return states, nil
 }
 
@@ -245,6 +250,7 @@ func (u *upload) checkTarget(item *uploadItem) error {
 	case !wantsFolder && !old.isFile():
 		return errNotFile
 	}
+
 	return nil
 }
 
@@ -277,6 +283,7 @@ func (u *upload) putFolders(ctx context.Context) error {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -314,6 +321,7 @@ func (u *upload) putFile(ctx context.Context, item *uploadItem, sweep func()) (o
 	if !u.InPlace {
 		sweep()
 	}
+
 	w.content = source.stream(ctx, func(pipe io.Writer) io.Writer {
 		if w.isSame != nil {
 			pipe = io.MultiWriter(sent, pipe)
@@ -321,6 +329,7 @@ func (u *upload) putFile(ctx context.Context, item *uploadItem, sweep func()) (o
 		return u.withProgress(item.given, pipe)
 	})
 	defer w.content.Close()
+
 	return u.host.put(ctx, w)
 }
 

@@ -16,6 +16,7 @@ func Proxy(tb testing.TB, addr string, roundTrip time.Duration) string {
 	if err != nil {
 		tb.Fatal(err)
 	}
+
 	tb.Cleanup(func() { listener.Close() })
 	go func() {
 		for {
@@ -26,17 +27,20 @@ func Proxy(tb testing.TB, addr string, roundTrip time.Duration) string {
 			go relay(client, addr, roundTrip)
 		}
 	}()
+
 	return listener.Addr().String()
 }
 
 func relay(client net.Conn, addr string, roundTrip time.Duration) {
 	defer client.Close()
+
 	time.Sleep(roundTrip) // TCP's own handshake
 	server, err := net.Dial("tcp", addr)
 	if err != nil {
 		return
 	}
 	defer server.Close()
+
 	var both sync.WaitGroup
 	both.Go(func() { delay(server.(*net.TCPConn), client, roundTrip/2) })
 	both.Go(func() { delay(client.(*net.TCPConn), server, roundTrip/2) })
@@ -51,6 +55,7 @@ func delay(to *net.TCPConn, from net.Conn, by time.Duration) {
 	queue := make(chan chunk, 4096)
 	go func() {
 		defer close(queue)
+
 		buf := make([]byte, 256<<10)
 		for {
 			n, err := from.Read(buf)
@@ -60,11 +65,13 @@ func delay(to *net.TCPConn, from net.Conn, by time.Duration) {
 			queue <- chunk{append([]byte(nil), buf[:n]...), time.Now().Add(by)}
 		}
 	}()
+
 	for c := range queue {
 		time.Sleep(time.Until(c.due))
 		if _, err := to.Write(c.data); err != nil {
 			from.Close()
 		}
 	}
+
 	_ = to.CloseWrite() // the other end may be gone already
 }

@@ -28,6 +28,7 @@ func (s *Server) RequireNoSHA1() {
 	if len(used) == 0 {
 		s.tb.Errorf("the log names no algorithm:\n%s", s.Log())
 	}
+
 	for _, match := range used {
 		if strings.Contains(match[1], "sha1") || strings.HasPrefix(match[1], "ssh-rsa") {
 			s.tb.Errorf("the server's log shows SHA-1: %s", match[0])

@@ -12,6 +12,7 @@ func (s *Server) configureProFTPD(o Options) {
 		s.write("key.pub", line, 0o600)
 		keys += Run(s.tb, "ssh-keygen", "-e", "-f", filepath.Join(s.Dir, "key.pub"))
 	}
+
 	s.write("authorized", keys, 0o644)
 	lines := append([]string{
 		"ModulePath /usr/lib/proftpd", "LoadModule mod_sftp.c", "ServerType standalone", "ServerName test", "User sshd", "Group tty",
@@ -23,6 +24,7 @@ func (s *Server) configureProFTPD(o Options) {
 	for _, kind := range o.HostKeys {
 		lines = append(lines, "SFTPHostKey "+s.HostKeyFile(kind))
 	}
+
 	s.write("proftpd.conf", strings.Join(lines, "\n")+"\n", 0o644)
 	s.args = []string{"/usr/sbin/proftpd", "--nodaemon", "--config", filepath.Join(s.Dir, "proftpd.conf")}
 }

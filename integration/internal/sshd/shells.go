@@ -17,6 +17,7 @@ func (s *Server) installShell(name string) string {
 	if name == "" {
 		return "/bin/sh"
 	}
+
 	program, err := exec.LookPath(name)
 	check(s.tb, err)
 	bin := filepath.Join(s.Dir, "bin")
@@ -30,5 +31,6 @@ func (s *Server) installShell(name string) string {
 		}
 		return bin + "/sh"
 	}
+
 	return program
 }

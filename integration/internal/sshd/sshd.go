@@ -110,14 +110,17 @@ func Start(tb testing.TB, o Options) *Server {
 	if o.HostKeys == nil {
 		o.HostKeys = []string{"rsa", "ecdsa", "ed25519"}
 	}
+
 	for _, kind := range o.HostKeys {
 		bits := map[string]string{"rsa": "2048", "ecdsa": "256", "ed25519": "256"}[kind]
 		Run(tb, "ssh-keygen", "-q", "-t", kind, "-b", bits, "-N", "", "-C", "", "-f", s.HostKeyFile(kind))
 		s.KnownHosts += s.KnownHost(kind)
 	}
+
 	if o.Prepare != nil {
 		o.Config = append(o.Prepare(s), o.Config...)
 	}
+
 	switch o.Flavor {
 	case Dropbear:
 		s.configureDropbear(o)
@@ -126,6 +129,7 @@ func Start(tb testing.TB, o Options) *Server {
 	default:
 		s.configureOpenSSH(o)
 	}
+
 	s.Boot()
 	return s
 }
@@ -133,7 +137,9 @@ func Start(tb testing.TB, o Options) *Server {
 func (s *Server) writeAccounts(o Options) {
 	shell := s.installShell(o.Shell)
 	hash := strings.TrimSpace(Run(s.tb, "openssl", "passwd", "-6", s.Password))
-	passwd, group, shadow := "sshd:x:61100:61100::/run/sshd:/usr/sbin/nologin\n", "tty:x:5:\n", ""
+	passwd := "sshd:x:61100:61100::/run/sshd:/usr/sbin/nologin\n"
+	group := "tty:x:5:\n"
+	shadow := ""
 	for i, name := range strings.Fields(accounts) {
 		id := []int{0, UserID, GuestID}[i]
 		passwd += fmt.Sprintf("%s:x:%d:%d::%s:%s\n", name, id, id, s.Home(name), shell)
@@ -142,10 +148,12 @@ func (s *Server) writeAccounts(o Options) {
 		s.write(name+"/.ssh/authorized_keys", o.Authorized+"\n", 0o600)
 		Run(s.tb, "chown", "-R", fmt.Sprintf("%d:%d", id, id), s.Home(name))
 	}
+
 	s.write("etc/passwd", passwd, 0o644)
 	s.write("etc/group", group, 0o644)
 	s.write("etc/shadow", shadow, 0o600)
 	s.write("etc/sudoers", "Defaults !fqdn, lecture_status_dir=/run/lectured, secure_path="+s.path()+"\n"+cmp.Or(o.Sudoers, User+" ALL=(ALL) NOPASSWD: ALL")+"\n", 0o440)
+
 	// Without authsucc, a success does not reset the count.
 	faillock := "pam_faillock.so nodelay dir=" + filepath.Join(s.Dir, "faillock")
 	s.write("etc/pam.d/sudo", "auth requisite "+faillock+" preauth\nauth sufficient pam_unix.so nodelay\nauth [default=die] "+faillock+" authfail\n"+
@@ -153,6 +161,7 @@ func (s *Server) writeAccounts(o Options) {
 	if o.Doas != "" {
 		s.write("doas/doas.conf", o.Doas+"\n", 0o400)
 	}
+
 	s.write("etc/pam.d/other", "auth required pam_unix.so nodelay\naccount required pam_unix.so\nsession required pam_permit.so\n", 0o644)
 }
 
@@ -167,15 +176,18 @@ func (s *Server) configureOpenSSH(o Options) {
 			lines = append(lines, "PerSourcePenalties no")
 		}
 	}
+
 	if o.Shell != "" {
 		lines = append(lines, "SetEnv PATH="+s.path())
 	}
 	if !o.NoSFTP {
 		lines = append(lines, "Subsystem sftp internal-sftp")
 	}
+
 	for _, kind := range o.HostKeys {
 		lines = append(lines, "HostKey "+s.HostKeyFile(kind))
 	}
+
 	s.write("sshd_config", strings.Join(append(lines, o.Match...), "\n")+"\n", 0o644)
 	s.args = []string{program, "-D", "-f", filepath.Join(s.Dir, "sshd_config"), "-E", filepath.Join(s.Dir, "log")}
 }
@@ -186,6 +198,7 @@ func (s *Server) configureDropbear(o Options) {
 		Run(s.tb, "dropbearconvert", "openssh", "dropbear", s.HostKeyFile(kind), s.HostKeyFile(kind)+".db")
 		s.args = append(s.args, "-r", s.HostKeyFile(kind)+".db")
 	}
+
 	if o.NoSFTP {
 		s.write("no-sftp", "", 0o644)
 	}
@@ -207,11 +220,13 @@ func (s *Server) Boot() {
 	log, err := os.OpenFile(filepath.Join(s.Dir, "log"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
 	check(s.tb, err)
 	defer log.Close()
+
 	before := len(s.Log())
 	s.process = exec.Command("unshare", append([]string{"--mount", "--pid", "--mount-proc", "--kill-child", "sh", "-c", enter, "sh", s.Dir}, s.args...)...)
 	s.process.Stderr = log
 	s.process.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	check(s.tb, s.process.Start())
+
 	// A probe would count against PerSourcePenalties, so read the log instead.
 	s.await(before, "Server listening on", "Not backgrounding", "standalone mode STARTUP")
 }
@@ -221,6 +236,7 @@ func (s *Server) Stop() {
 	if s.process == nil {
 		return
 	}
+
 	// Once the namespace's first process is reaped, all the others are gone too.
 	children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", s.process.Process.Pid))
 	pid := s.process.Process.Pid
@@ -251,6 +267,7 @@ func (s *Server) await(from int, anyOf ...string) {
 			}
 		}
 	}
+
 	s.tb.Fatalf("the server never logged %q:\n%s", anyOf, s.Log())
 }
 

@@ -75,6 +75,7 @@ func Start(o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	s := &Server{Addr: listener.Addr().String(), options: o, listener: listener, conns: map[net.Conn]bool{}}
 	s.config = &ssh.ServerConfig{
 		PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
@@ -95,9 +96,11 @@ func Start(o Options) (*Server, error) {
 	for _, key := range o.HostKeys {
 		s.config.AddHostKey(key)
 	}
+
 	if o.Configure != nil {
 		o.Configure(s.config)
 	}
+
 	listening.Store(s.Addr, s)
 	s.running.Go(func() {
 		for {
@@ -105,8 +108,10 @@ func Start(o Options) (*Server, error) {
 			if err != nil {
 				return
 			}
+
 			s.locked(func() {
-				if s.conns[conn] = true; s.closed {
+				s.conns[conn] = true
+				if s.closed {
 					conn.Close()
 				}
 			})
@@ -172,21 +177,26 @@ func (s *Server) Close() {
 func (s *Server) serve(raw net.Conn) {
 	defer s.locked(func() { delete(s.conns, raw) })
 	defer raw.Close()
+
 	conn, channels, requests, err := ssh.NewServerConn(raw, s.config)
 	if err != nil {
 		return
 	}
+
 	algorithms := conn.Conn.(ssh.AlgorithmsConnMetadata).Algorithms()
 	login := Login{User: conn.User(), HostAlgorithm: algorithms.HostKey, KeyExchange: algorithms.KeyExchange}
 	if conn.Permissions != nil {
 		login.UserAlgorithm = conn.Permissions.Extensions["algorithm"]
 	}
+
 	s.locked(func() { s.logins = append(s.logins, login) })
 	s.running.Go(func() { ssh.DiscardRequests(requests) })
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	sessions, spent := 0, false
+
+	sessions := 0
+	spent := false
 	for offer := range channels {
 		full := false
 		s.locked(func() { full = s.options.MaxSessions > 0 && sessions >= s.options.MaxSessions })
@@ -219,22 +229,26 @@ func (s *Server) forward(offer ssh.NewChannel) {
 		_ = offer.Reject(ssh.Prohibited, "only loopback addresses")
 		return
 	}
+
 	addr := &net.TCPAddr{IP: net.ParseIP(to.Host), Port: int(to.Port)}
 	if s.options.Reachable != nil && !s.options.Reachable(addr.String()) {
 		_ = offer.Reject(ssh.ConnectionFailed, "Connection refused")
 		return
 	}
+
 	target, err := net.DialTCP("tcp", nil, addr)
 	if err != nil {
 		_ = offer.Reject(ssh.ConnectionFailed, "Connection refused")
 		return
 	}
 	defer target.Close()
+
 	ch, requests, err := offer.Accept()
 	if err != nil {
 		return
 	}
 	defer ch.Close()
+
 	s.running.Go(func() {
 		_, _ = io.Copy(target, ch)
 		_ = target.CloseWrite()

@@ -29,8 +29,10 @@ func (s *Server) session(ctx context.Context, offer ssh.NewChannel, login Login,
 		return
 	}
 	defer ch.Close()
+
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+
 	session := &Session{Login: login, Context: ctx, Env: map[string]string{}, Stdin: ch, Stdout: ch, Stderr: ch.Stderr(), HangUp: func() { raw.Close() }}
 
 	for request := range requests {
@@ -39,7 +41,8 @@ func (s *Server) session(ctx context.Context, offer ssh.NewChannel, login Login,
 		var run func(*Session) int
 		switch {
 		case request.Type == "exec":
-			session.Command, run = payload.Text, s.options.Exec
+			session.Command = payload.Text
+			run = s.options.Exec
 		case request.Type == "subsystem" && s.options.SFTP != nil:
 			run = s.options.SFTP
 		case request.Type == "subsystem" && payload.Text == "sftp" && s.options.Dir != "":
@@ -60,12 +63,14 @@ func (s *Server) session(ctx context.Context, offer ssh.NewChannel, login Login,
 		if run == nil {
 			continue
 		}
+
 		s.running.Go(func() {
 			status := run(session)
 			_, _ = ch.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(status)}))
 			ch.Close()
 		})
 	}
+
 	// The client has answered our close, so it has everything that we sent.
 	if s.options.OneCommand {
 		raw.Close()
@@ -81,5 +86,6 @@ func (s *Server) serveSFTP(session *Session) int {
 	if err != nil || server.Serve() != nil {
 		return 1
 	}
+
 	return 0
 }

@@ -79,6 +79,7 @@ func (f fixture) want(path, content string, mode fs.FileMode) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(f.local, path)
 	}
+
 	info, err := os.Lstat(path)
 	f.check(err)
 	if got, _ := os.ReadFile(path); string(got) != content || info.Mode() != mode {
@@ -119,6 +120,7 @@ func modesAndNames(f fixture) {
 	for _, name := range awkward {
 		files = append(files, f.file(name, name, 0o644))
 	}
+
 	progress := map[string]int64{}
 	f.o.Progress = func(p transfer.Progress) { progress[p.Path] = p.Bytes }
 	if report := f.upload(files...); len(report.Changed) != len(files) || !slices.IsSorted(report.Changed) {
@@ -127,6 +129,7 @@ func modesAndNames(f fixture) {
 	if got := progress[f.remote+"/big"]; got != int64(len(big)) {
 		f.Errorf("progress ended at %d", got)
 	}
+
 	f.want("deep/er/key", "secret", 0o600)
 	f.want("empty", "", 0o444)
 	f.want("big", big, 0o666)
@@ -139,7 +142,8 @@ func modesAndNames(f fixture) {
 
 func skip(f fixture) {
 	f.o.SkipUnchanged = true
-	big, folder := noise(32<<10+128<<10), transfer.File{Path: f.remote, Mode: fs.ModeDir | 0o750}
+	big := noise(32<<10 + 128<<10)
+	folder := transfer.File{Path: f.remote, Mode: fs.ModeDir | 0o750}
 	f.upload(folder)
 	for _, step := range []struct {
 		content string
@@ -148,6 +152,7 @@ func skip(f fixture) {
 		if report := f.upload(f.file("f", step.content, step.mode)); len(report.Changed) != 1 {
 			f.Errorf("%d bytes, %s: report = %q", len(step.content), step.mode, report)
 		}
+
 		f.want("f", step.content, step.mode)
 		before, _ := os.Stat(filepath.Join(f.local, "f"))
 		report := f.upload(folder, f.file("f", step.content, step.mode))
@@ -156,6 +161,7 @@ func skip(f fixture) {
 			f.Errorf("%d bytes again: report = %q", len(step.content), report)
 		}
 	}
+
 	f.eventually("no temporary file is left", func() bool { return len(f.temporaries()) == 0 })
 }
 
@@ -172,14 +178,17 @@ func interrupted(f fixture) {
 
 	ctx, cancel := context.WithCancel(f.Context())
 	defer cancel()
+
 	stalled, feed := io.Pipe()
 	defer feed.Close()
+
 	ended := make(chan error, 1)
 	go func() {
 		file := transfer.File{Path: f.remote + "/f", Mode: 0o644, Content: io.MultiReader(strings.NewReader(noise(100_000)), stalled)}
 		_, err := transfer.Upload(ctx, f.client, []transfer.File{file}, f.o)
 		ended <- err
 	}()
+
 	f.eventually("part of the file arrives", func() bool {
 		for _, name := range f.temporaries() {
 			if info, err := os.Stat(name); err == nil && info.Mode() != 0o600 {
@@ -194,23 +203,27 @@ func interrupted(f fixture) {
 	if err := <-ended; !errors.Is(err, context.Canceled) {
 		f.Errorf("cancelled: %v", err)
 	}
+
 	f.eventually("no temporary file is left", func() bool { return len(f.temporaries()) == 0 })
 	f.want("f", "old", 0o644)
 }
 
 func reuse(f fixture) {
-	source, content := f.TempDir(), noise(100_000)
+	source := f.TempDir()
+	content := noise(100_000)
 	f.check(os.WriteFile(source+"/tree", []byte(content), 0o600))
 	files, err := transfer.Tree(os.DirFS(source), f.remote)
 	f.check(err)
 	opened, err := os.Open(source + "/tree")
 	f.check(err)
 	defer opened.Close()
+
 	for name, r := range map[string]io.Reader{
 		"strings": strings.NewReader(content), "bytes": bytes.NewReader([]byte(content)), "buffer": bytes.NewBufferString(content), "file": opened,
 	} {
 		files = append(files, transfer.File{Path: f.remote + "/" + name, Content: r})
 	}
+
 	var twice sync.WaitGroup
 	for range 2 {
 		twice.Go(func() {
@@ -219,6 +232,7 @@ func reuse(f fixture) {
 			}
 		})
 	}
+
 	twice.Wait()
 	f.upload(files...)
 	for _, file := range files {
@@ -241,12 +255,14 @@ func collisions(f fixture) {
 			f.Errorf("%v: error = %v", file, err)
 		}
 	}
+
 	f.upload(f.file("link", "new", 0))
 	f.check(os.Symlink("dir/target", filepath.Join(f.local, "gone")))
 	_, err := transfer.Remove(f.Context(), f.client, []string{f.remote + "/gone"}, f.o)
 	if _, left := os.Lstat(filepath.Join(f.local, "gone")); err != nil || left == nil {
 		f.Errorf("Remove left the link: %v", err)
 	}
+
 	f.want("link", "new", 0o600)
 	f.want("dir/target", "kept", 0o644)
 	f.eventually("no temporary file is left", func() bool { return len(f.temporaries()) == 0 })
@@ -257,6 +273,7 @@ func trees(f fixture) {
 	for _, name := range awkward {
 		tree[name] = &fstest.MapFile{Data: []byte(name), Mode: 0o755}
 	}
+
 	files, err := transfer.Tree(tree, f.remote)
 	f.check(err)
 	f.upload(files...)
@@ -271,12 +288,14 @@ func trees(f fixture) {
 			f.Errorf("run %d: report = %q", run, report)
 		}
 	}
+
 	f.want(dest, "", fs.ModeDir|0o700)
 	f.want(dest+"/sub/key", "k", 0o400)
 	f.want(dest+"/empty", "", fs.ModeDir|0o771)
 	for _, name := range awkward {
 		f.want(dest+"/"+name, name, 0o755)
 	}
+
 	f.check(os.WriteFile(dest+"/key", []byte("K"), 0o400))
 	watching := f.o
 	watching.Progress = func(transfer.Progress) {
@@ -285,11 +304,13 @@ func trees(f fixture) {
 			f.Errorf("the partial download %v is not private (%v)", partial, err)
 		}
 	}
+
 	_, err = transfer.Download(f.Context(), f.client, f.remote+"/sub/key", dest, watching)
 	f.check(err)
 	f.want(dest+"/key", "k", 0o400)
 
-	dest, outside := f.TempDir(), f.TempDir()
+	dest = f.TempDir()
+	outside := f.TempDir()
 	f.check(os.Symlink(outside, dest+"/sub"))
 	_, err = transfer.Download(f.Context(), f.client, f.remote, dest, f.o)
 	if escaped, _ := os.ReadDir(outside); err == nil || len(escaped) > 0 {
@@ -301,12 +322,14 @@ func trees(f fixture) {
 }
 
 func readAndRemove(f fixture) {
-	content, path := noise(200_000), f.remote+"/f"
+	content := noise(200_000)
+	path := f.remote + "/f"
 	f.upload(f.file("f", content, 0o750|fs.ModeSetuid))
 	var got bytes.Buffer
 	if mode, err := transfer.Read(f.Context(), f.client, path, &got, f.o); err != nil || mode != 0o750|fs.ModeSetuid || got.String() != content {
 		f.Errorf("Read = %s, %d bytes, %v", mode, got.Len(), err)
 	}
+
 	full, failing := io.Pipe()
 	full.CloseWithError(syscall.ENOSPC)
 	if _, err := transfer.Read(f.Context(), f.client, path, failing, f.o); !errors.Is(err, syscall.ENOSPC) {
@@ -315,6 +338,7 @@ func readAndRemove(f fixture) {
 	if _, err := transfer.Read(f.Context(), f.client, f.remote, &got, f.o); err == nil || !strings.Contains(err.Error(), "folder") {
 		f.Errorf("Read of a folder: %v", err)
 	}
+
 	report, err := transfer.Remove(f.Context(), f.client, []string{path, path + "2"}, f.o)
 	if err != nil || !slices.Equal(report.Changed, []string{path}) || !slices.Equal(report.Unchanged, []string{path + "2"}) {
 		f.Errorf("Remove = %q, %v", report, err)

@@ -48,6 +48,7 @@ func links(f fixture) {
 		f.refused("target", f.file("first", "x", 0), f.file("link", "new", 0))
 		f.refused("ReplaceLinks", f.file("dangling", "new", 0))
 	}
+
 	f.wantLink("link", "target")
 	if _, err := os.Stat(filepath.Join(f.local, "first")); err == nil {
 		f.Error("a file was written before the refusal")
@@ -71,6 +72,7 @@ func inPlace(f fixture) {
 			f.Errorf("report = %q", report)
 		}
 	}
+
 	f.want("sub/f", "short", 0o600)
 
 	_, err = transfer.Edit(f.Context(), f.client, f.remote+"/sub/f", f.o, appending("er"))
@@ -108,6 +110,7 @@ func spentReaders(f fixture) {
 			}
 		})
 	}
+
 	both.Wait()
 	f.want("a", content, 0o600)
 	f.want("b", content, 0o600)
@@ -120,6 +123,7 @@ func spentReaders(f fixture) {
 		f.refused("spent", once)
 		f.refused("spent", transfer.File{Path: once.Path, Content: drained})
 	}
+
 	f.want("a", "once", 0o600)
 }
 
@@ -130,15 +134,18 @@ func stat(f fixture) {
 		files = append(files, f.file(name, name, 0o640))
 		paths = append(paths, f.remote+"/"+name)
 	}
+
 	f.upload(files...)
 	f.link("ends\n", "link")
 
 	infos, err := transfer.Stat(f.Context(), f.client, paths, f.o)
 	f.check(err)
-	link, dir := infos[f.remote+"/link"], infos["~/"+f.remote+"/dir"]
+	link := infos[f.remote+"/link"]
+	dir := infos["~/"+f.remote+"/dir"]
 	if len(infos) != len(awkward)+2 || link.Link != "ends\n" || link.Mode.Type() != fs.ModeSymlink || dir.Mode != fs.ModeDir|0o750 {
 		f.Errorf("%d entries; the link is %+v, the folder %+v", len(infos), link, dir)
 	}
+
 	for _, name := range awkward {
 		got := infos[f.remote+"/"+name]
 		if got.Mode != 0o640 || got.Size != int64(len(name)) || got.SHA256 != sha256.Sum256([]byte(name)) || got.Owner != dir.Owner {
@@ -198,6 +205,7 @@ func racingEdits(f fixture) {
 			}
 		})
 	}
+
 	all.Wait()
 
 	got, _ := os.ReadFile(filepath.Join(f.local, "f"))
@@ -215,11 +223,13 @@ func cancelledReport(f fixture) {
 
 	ctx, cancel := context.WithCancel(f.Context())
 	defer cancel()
+
 	f.o.Progress = func(p transfer.Progress) {
 		if p.Path == files[70].Path {
 			cancel()
 		}
 	}
+
 	report, err := transfer.Upload(ctx, f.client, files, f.o)
 	if !errors.Is(err, context.Canceled) {
 		f.Errorf("error = %v", err)

@@ -19,13 +19,16 @@ import (
 func leftovers(f fixture) {
 	f.upload(f.file("f", "1", 0))
 	dest := f.TempDir()
-	stale, fresh, foreign := ".latchkey-"+strings.Repeat("A", 26), ".latchkey-"+strings.Repeat("B", 26), ".latchkey-notes"
+	stale := ".latchkey-" + strings.Repeat("A", 26)
+	fresh := ".latchkey-" + strings.Repeat("B", 26)
+	foreign := ".latchkey-notes"
 	for name, age := range map[string]time.Duration{stale: 62 * time.Minute, fresh: 58 * time.Minute, foreign: 24 * time.Hour} {
 		for _, dir := range []string{f.local, dest} {
 			f.check(os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 			f.check(os.Chtimes(filepath.Join(dir, name), time.Time{}, time.Now().Add(-age)))
 		}
 	}
+
 	f.upload(f.file("f", "2", 0))
 	_, err := transfer.Download(f.Context(), f.client, f.remote+"/f", dest, f.o)
 	f.check(err)
@@ -42,10 +45,12 @@ func oneOfManyFails(f fixture) {
 	for i := range 40 {
 		files = append(files, f.file(fmt.Sprint(i), noise(i*1000), 0))
 	}
+
 	report, err := transfer.Upload(f.Context(), f.client, files, f.o)
 	if failed, ok := errors.AsType[*fs.PathError](err); !ok || failed.Path != files[20].Path || !strings.Contains(err.Error(), "folder") {
 		f.Errorf("error = %v", err)
 	}
+
 	for i, file := range files {
 		if slices.Contains(report.Changed, file.Path) {
 			f.want(fmt.Sprint(i), noise(i*1000), 0o600)
@@ -53,6 +58,7 @@ func oneOfManyFails(f fixture) {
 			f.Errorf("%s was written and is not in the report", file.Path)
 		}
 	}
+
 	f.eventually("no temporary file is left", func() bool { return len(f.temporaries()) == 0 })
 }
 
@@ -66,6 +72,7 @@ func coupledReaders(f fixture) {
 		toFirst.CloseWithError(err)
 		toSecond.CloseWithError(err)
 	}()
+
 	f.upload(transfer.File{Path: f.remote + "/a", Content: first}, transfer.File{Path: f.remote + "/b", Content: second})
 	f.want("a", content, 0o600)
 	f.want("b", content, 0o600)

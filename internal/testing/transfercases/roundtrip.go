@@ -36,6 +36,7 @@ func RoundTrip(t *testing.T, client *sshx.Client, remote string, o transfer.Opti
 	if err != nil || len(report.Changed) != len(modes) {
 		t.Fatalf("Download = %q, %v", report, err)
 	}
+
 	f.want(dest+"/sub", "", fs.ModeDir|0o750)
 	for name, want := range modes {
 		f.want(dest+"/"+name, contents[name], want.Perm())
@@ -48,6 +49,7 @@ func RoundTrip(t *testing.T, client *sshx.Client, remote string, o transfer.Opti
 	if changed, err := transfer.Edit(t.Context(), client, remote+"/empty", o, appending("edited")); !changed || err != nil {
 		t.Errorf("Edit = %t, %v", changed, err)
 	}
+
 	infos, err := transfer.Stat(t.Context(), client, []string{remote + "/empty", remote + "/sub", remote + "/absent"}, o)
 	if edited := infos[remote+"/empty"]; err != nil || len(infos) != 2 || edited.Mode != 0o444 || edited.SHA256 != sha256.Sum256([]byte("edited")) {
 		t.Errorf("Stat = %+v, %v", infos, err)
@@ -59,6 +61,7 @@ func RoundTrip(t *testing.T, client *sshx.Client, remote string, o transfer.Opti
 			t.Errorf("%v: error = %v", file, err)
 		}
 	}
+
 	report, err = transfer.Remove(t.Context(), client, []string{remote + "/tool", remote + "/absent"}, o)
 	if err != nil || len(report.Changed) != 1 || len(report.Unchanged) != 1 {
 		t.Errorf("Remove = %q, %v", report, err)

@@ -25,6 +25,7 @@ func AgentSigners(ctx context.Context, socket, only string) ([]*Signer, error) {
 	if socket == "" {
 		return nil, errors.New("the agent's socket path is empty; is SSH_AUTH_SOCK set?")
 	}
+
 	wanted, err := fingerprintOf(only)
 	if err != nil {
 		return nil, fmt.Errorf("agent identity: %w", err)
@@ -47,9 +48,11 @@ func AgentSigners(ctx context.Context, socket, only string) ([]*Signer, error) {
 			refusal = err
 			continue
 		}
+
 		signer.sign = func(ctx context.Context, r SignRequest) (*ssh.Signature, error) {
 			return signWithAgent(ctx, socket, key, r)
 		}
+
 		signers = append(signers, signer)
 	}
 
@@ -61,6 +64,7 @@ func AgentSigners(ctx context.Context, socket, only string) ([]*Signer, error) {
 	case wanted != "":
 		return nil, fmt.Errorf("none of the agent's %d identities is %s; add it with ssh-add", len(keys), wanted)
 	}
+
 	return nil, errors.New("the agent holds no identities; add one with ssh-add")
 }
 
@@ -75,6 +79,7 @@ func fingerprintOf(identity string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+
 	return policy.Fingerprint(key), nil
 }
 
@@ -121,9 +126,11 @@ func askAgent[T any](ctx context.Context, socket string, ask func(agent.Extended
 
 	stop := context.AfterFunc(ctx, func() { conn.Close() })
 	defer stop()
+
 	answer, err := ask(agent.NewClient(conn))
 	if err != nil {
 		return none, fmt.Errorf("agent: %w", cmp.Or(ctx.Err(), err))
 	}
+
 	return answer, nil
 }

@@ -46,6 +46,7 @@ func (c Credentials) AuthMethods() []ssh.AuthMethod {
 	case c.Interactive != nil:
 		return append(methods, c.Interactive)
 	}
+
 	return append(methods, ssh.KeyboardInteractive(answerNothing))
 }
 
@@ -62,6 +63,7 @@ func (c Credentials) forcedOffers() ([]ssh.Signer, error) {
 			offers = append(offers, &keyOffer{signer: s, algorithm: s.algorithms[round], forced: true, sign: sign})
 		}
 	}
+
 	return offers, nil
 }
 

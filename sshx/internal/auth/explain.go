@@ -31,6 +31,7 @@ func (l *Login) Explain(err error) error {
 	for _, failure := range slices.Concat(l.failures, l.credentials.Skipped) {
 		parts = append(parts, failure.Error())
 	}
+
 	parts = append(parts, expiredCertificates(l.credentials.Signers, time.Now())...)
 
 	return errs.Newf(l.cause(), "%s", strings.Join(parts, "; "))
@@ -54,6 +55,7 @@ func (l *Login) summary() string {
 	case len(l.partial) > 0:
 		return fmt.Sprintf("tried %s; the server accepted %s and then also requires one of [%s]", offers, strings.Join(l.partial, ", "), allowed)
 	}
+
 	return fmt.Sprintf("the server takes [%s] and refused %s; %s", allowed, offers, l.remedy())
 }
 
@@ -67,6 +69,7 @@ func (l *Login) remedy() string {
 	case l.unlisted[ssh.KeyAlgoRSASHA512] && l.unlisted[ssh.KeyAlgoRSASHA256]:
 		return "check the user name and its authorized_keys; the server announced no SHA-2 for RSA keys, so it may take them with SHA-1 only, and an Ed25519 key would avoid that"
 	}
+
 	return "check the user name, that the key is in its authorized_keys, and that the server accepts the algorithm"
 }
 
@@ -90,5 +93,6 @@ func expiredCertificates(signers []*Signer, now time.Time) []string {
 		expiry := time.Unix(int64(cert.ValidBefore), 0).UTC().Format(time.RFC3339)
 		notes = append(notes, fmt.Sprintf("the certificate for %s expired at %s", policy.Fingerprint(cert), expiry))
 	}
+
 	return notes
 }

@@ -95,6 +95,7 @@ func (l *Login) Offers() []Offer {
 func (l *Login) Next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	l.started = true
 	l.allowed = state.AllowedMethods
 	l.partial = state.PartialSuccessMethods
@@ -110,13 +111,16 @@ func (l *Login) Next(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 			return ssh.PublicKeys(offer), nil
 		}
 	}
+
 	if l.credentials.Password != nil && l.mayTry(MethodPassword) {
 		l.record(MethodPassword)
 		return ssh.PasswordCallback(l.askPassword), nil
 	}
+
 	if l.mayTry(MethodInteractive) {
 		return l.interactive(), nil
 	}
+
 	return nil, errNoneLeft
 }
 
@@ -164,6 +168,7 @@ func (l *Login) promptFailed(err error) error {
 	err = errs.Mark(ErrDeclined, err)
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	l.failures = append(l.failures, err)
 	return err
 }
@@ -209,6 +214,7 @@ func (l *Login) newOffer(s *Signer, algorithm string, forced bool) *keyOffer {
 	} else {
 		l.pending = key
 	}
+
 	return key
 }
 
@@ -220,10 +226,12 @@ func (l *Login) sign(s *Signer, offer Offer, r SignRequest) (*ssh.Signature, err
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+
 	if err != nil {
 		l.failures = append(l.failures, err)
 		return nil, err
 	}
+
 	l.accepted = append(l.accepted, offer)
 	return signature, nil
 }

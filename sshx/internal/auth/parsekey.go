@@ -40,10 +40,12 @@ func ParseSigner(key, passphrase []byte) (*Signer, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	signer, err := openBlock(block, passphrase)
 	if err != nil {
 		return nil, err
 	}
+
 	return Pin(signer)
 }
 
@@ -80,6 +82,7 @@ func openEncryptedPEM(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
 	if err != nil || len(rest) > 0 {
 		return nil, errWrongPassphrase
 	}
+
 	return openDER(der)
 }
 
@@ -111,6 +114,7 @@ func PublicKeyOfPrivate(key []byte) ssh.PublicKey {
 	if err != nil {
 		return nil
 	}
+
 	file, err := parseOpenSSH(block)
 	if err != nil {
 		return nil
@@ -120,6 +124,7 @@ func PublicKeyOfPrivate(key []byte) ssh.PublicKey {
 	if err != nil {
 		return nil
 	}
+
 	return public
 }
 
@@ -136,12 +141,14 @@ func openOpenSSH(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
 	if ssh.Unmarshal(file.Public, &public) != nil || !algorithmName.MatchString(public.Type) {
 		return nil, errDamagedKey
 	}
+
 	switch {
 	case public.Type == "ssh-dss":
 		return nil, errors.New("this is a DSA key, which signs with SHA-1 only; make a new key of another type")
 	case strings.HasPrefix(public.Type, "sk-"):
 		return nil, errors.New("this is the handle of a FIDO security key; add it to ssh-agent and use AgentSigners")
 	}
+
 	if _, err := ssh.ParsePublicKey(file.Public); err != nil {
 		return nil, fmt.Errorf("this %s key is damaged, or of a type or size that is not supported; use RSA, ECDSA or Ed25519", public.Type)
 	}
@@ -158,6 +165,7 @@ func openOpenSSH(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
 	default:
 		signer, err = ssh.ParsePrivateKeyWithPassphrase(clean, passphrase)
 	}
+
 	switch {
 	case errors.Is(err, x509.IncorrectPasswordError):
 		return nil, errWrongPassphrase
@@ -166,6 +174,7 @@ func openOpenSSH(block *pem.Block, passphrase []byte) (ssh.Signer, error) {
 	case err != nil || !bytes.Equal(signer.PublicKey().Marshal(), file.Public):
 		return nil, errDamagedKey
 	}
+
 	return signer, nil
 }
 
@@ -176,9 +185,11 @@ func openPKCS8(der, passphrase []byte) (signer ssh.Signer, err error) {
 	// The library panics on an IV or a ciphertext of the wrong length.
 	defer func() {
 		if recover() != nil {
-			signer, err = nil, errDamagedKey
+			signer = nil
+			err = errDamagedKey
 		}
 	}()
+
 	key, _, err := pkcs8.ParsePrivateKey(der, passphrase)
 	switch {
 	case err == nil:
@@ -186,6 +197,7 @@ func openPKCS8(der, passphrase []byte) (signer ssh.Signer, err error) {
 	case strings.Contains(err.Error(), "incorrect password"):
 		return nil, fmt.Errorf("%w, or it is a DSA key or an EC key that has explicit curve parameters, which look the same from here", errWrongPassphrase)
 	}
+
 	return nil, unsupportedEncryption("this PKCS#8 cipher or hash")
 }
 
@@ -193,6 +205,7 @@ func openPKCS8(der, passphrase []byte) (signer ssh.Signer, err error) {
 func checkPKCS8Cost(der []byte) error {
 	var file struct{ Scheme pkix.AlgorithmIdentifier }
 	var pbes2 struct{ KDF pkix.AlgorithmIdentifier }
+
 	// PBKDF2 has its rounds and an optional key length here; scrypt has N, r and p.
 	var cost struct {
 		Salt []byte
@@ -213,5 +226,6 @@ func checkPKCS8Cost(der []byte) error {
 	if cost.N > maxPBKDF2Rounds || scryptBytes > maxScryptBytes {
 		return unsupportedEncryption("more than 10 million PBKDF2 rounds or 256 MiB of scrypt work")
 	}
+
 	return nil
 }

@@ -69,6 +69,7 @@ func Pin(s ssh.Signer) (*Signer, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	if !pinned.isRSA() {
 		pinned.sign = func(_ context.Context, r SignRequest) (*ssh.Signature, error) { return s.Sign(r.Rand, r.Data) }
 		return pinned, nil
@@ -88,6 +89,7 @@ func Pin(s ssh.Signer) (*Signer, error) {
 	pinned.sign = func(_ context.Context, r SignRequest) (*ssh.Signature, error) {
 		return chooser.SignWithAlgorithm(r.Rand, r.Data, r.Algorithm)
 	}
+
 	return pinned, nil
 }
 
@@ -102,6 +104,7 @@ func newSigner(key ssh.PublicKey) (*Signer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("signer %s: %w", policy.Describe(key), err)
 	}
+
 	cert, isCert := public.(*ssh.Certificate)
 	if isCert && policy.UsesSHA1(cert.Signature.Format) {
 		return nil, errs.Newf(policy.ErrSHA1Only, "the certificate for %s was signed with SHA-1; issue it again with `ssh-keygen -s CA -t rsa-sha2-512`", policy.Describe(cert.Key))
@@ -111,6 +114,7 @@ func newSigner(key ssh.PublicKey) (*Signer, error) {
 	if s.isRSA() {
 		s.algorithms = []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
 	}
+
 	return s, nil
 }
 
@@ -138,6 +142,7 @@ func (s *Signer) Restrict(r policy.Restrictions) (*Signer, error) {
 	if len(restricted.algorithms) == 0 {
 		return nil, fmt.Errorf("PubkeyAcceptedAlgorithms allows no algorithm of the key %v", s)
 	}
+
 	return &restricted, nil
 }
 
@@ -162,6 +167,7 @@ func (s *Signer) WithCertificate(certificate []byte) (*Signer, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	certified.algorithms = s.algorithms
 	certified.sign = s.sign
 	return certified, nil
@@ -181,6 +187,7 @@ func ParsePublicKey(line []byte) (ssh.PublicKey, error) {
 	case strings.Contains(string(line), "PRIVATE KEY"):
 		return nil, errors.New("this is a private key; pass the .pub file")
 	}
+
 	return nil, errors.New("expected the one line of a .pub file, such as `ssh-ed25519 AAAA…`")
 }
 
@@ -212,6 +219,7 @@ func (s *Signer) Sign(ctx context.Context, r SignRequest) (*ssh.Signature, error
 	if !labelled || s.isRSA() && s.public.Verify(r.Data, signature) != nil {
 		return nil, fmt.Errorf("%v did not return a valid %s signature", s, r.Algorithm)
 	}
+
 	return signature, nil
 }
 

@@ -71,6 +71,7 @@ func (c *Client) read(stdout io.Reader) error {
 	if err := c.process.Wait(); err != nil {
 		return err
 	}
+
 	return errors.New("the host's shell ended too early")
 }
 
@@ -81,6 +82,7 @@ func (c *Client) receive(data []byte) error {
 	if len(c.waiting) > 0 && c.failure == nil {
 		call = c.waiting[0]
 	}
+
 	c.mu.Unlock()
 	if call == nil || call.data == nil {
 		return nil
@@ -93,12 +95,14 @@ func (c *Client) receive(data []byte) error {
 		c.failedPath = call.path
 		c.failure = err
 	}
+
 	return err
 }
 
 func (c *Client) replied(reply Reply) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	if len(c.waiting) == 0 || c.failure != nil {
 		return
 	}
@@ -125,6 +129,7 @@ func (c *Client) Send(r Request, data []byte, w io.Writer) *Call {
 		c.loaded[code] = true
 		c.send(Request{Op: Load, Path: r.Path}, []byte(launch.Minify(code, " ")+"\n"), nil)
 	}
+
 	return c.send(r, data, w)
 }
 
@@ -140,6 +145,7 @@ func (c *Client) send(r Request, data []byte, w io.Writer) *Call {
 	if err == nil && len(data) > 0 {
 		_, _ = c.stdin.Write(data)
 	}
+
 	return call
 }
 
@@ -173,12 +179,14 @@ func (c *Client) Running() context.Context { return c.running }
 func (c *Client) Err(path string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+
 	switch {
 	case c.failure == nil:
 		return context.Cause(c.running)
 	case c.failedPath == path:
 		return c.failure
 	}
+
 	return ErrNotReached
 }
 
@@ -191,6 +199,7 @@ func (c *Client) Close() {
 	if !wrote {
 		c.process.Close()
 	}
+
 	c.awaitExit()
 }
 

@@ -26,6 +26,7 @@ func ReadListing(listing []byte, found func(path string, mode fs.FileMode) error
 		if len(rest) == 0 {
 			return nil
 		}
+
 		listing = rest
 	}
 }

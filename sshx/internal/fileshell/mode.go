@@ -56,6 +56,7 @@ func fromStatMode(bits uint32) fs.FileMode {
 			mode |= special.mode
 		}
 	}
+
 	return mode
 }
 
@@ -80,5 +81,6 @@ func ParseMode(text string) (fs.FileMode, error) {
 			mode |= specialBits[i/3].mode
 		}
 	}
+
 	return mode, nil
 }

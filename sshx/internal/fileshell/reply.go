@@ -69,17 +69,20 @@ func (s *splitter) Write(p []byte) (int, error) {
 		if !found {
 			end = max(0, len(rest)-len(marker)) // the marker may have begun
 		}
+
 		if end > 0 {
 			if err := s.onData(rest[:end]); err != nil {
 				return 0, err
 			}
 		}
+
 		rest = rest[end:]
 
 		line, after, whole := bytes.Cut(rest, []byte("\n"))
 		if !found || !whole {
 			break
 		}
+
 		status, detail, _ := strings.Cut(string(line[len(marker):]), " ")
 		s.onReply(Reply{Status: Status(status), Detail: detail})
 		rest = after
@@ -89,5 +92,6 @@ func (s *splitter) Write(p []byte) (int, error) {
 	if len(s.held) > maxReply {
 		return 0, errors.New("the host's reply does not end")
 	}
+
 	return len(p), nil
 }

@@ -54,11 +54,14 @@ func (c *Client) Stat(paths []string, flags ...Flag) ([]Entry, error) {
 		for try := 1; errors.Is(err, errStatAnswer) && try < maxStatTries; try++ {
 			entries, err = c.sendStat(batch.paths, flags).result()
 		}
+
 		if err != nil {
 			return nil, err
 		}
+
 		all = append(all, entries...)
 	}
+
 	return all, nil
 }
 
@@ -70,6 +73,7 @@ func batchSize(paths []string) int {
 			return i
 		}
 	}
+
 	return len(paths)
 }
 
@@ -133,6 +137,7 @@ func parseStat(answer string, count int) ([]Entry, error) {
 			entry.Problem = Reply{Status: Status(kind), Detail: detail}
 			continue
 		}
+
 		existing = append(existing, entry)
 	}
 
@@ -140,14 +145,17 @@ func parseStat(answer string, count int) ([]Entry, error) {
 	if len(lines) != len(existing)+len(batched)+1 {
 		return nil, errStatAnswer
 	}
+
 	for i, entry := range existing {
 		if err := entry.parseLine(lines[i]); err != nil {
 			return nil, err
 		}
 	}
+
 	for i, entry := range batched {
 		entry.SHA256 = parseSum(lines[len(existing)+i])
 	}
+
 	return entries, nil
 }
 

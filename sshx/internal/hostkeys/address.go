@@ -48,6 +48,7 @@ func ParseAddress(addr string) (Address, error) {
 		a.host = ip.String()
 		a.givenHost = host
 	}
+
 	return a, nil
 }
 
@@ -60,6 +61,7 @@ func splitHostPort(addr string) (host, port string) {
 	if strings.HasPrefix(addr, "[") && strings.HasSuffix(addr, "]") {
 		return addr[1 : len(addr)-1], defaultPort
 	}
+
 	return addr, defaultPort
 }
 

@@ -37,6 +37,7 @@ func Append(path, line string, hashName bool) error {
 		name, key, _ := strings.Cut(line, " ")
 		line = knownhosts.HashHostname(name) + " " + key
 	}
+
 	if len(old) > 0 && !bytes.HasSuffix(old, []byte("\n")) {
 		line = "\n" + line
 	}
@@ -44,10 +45,12 @@ func Append(path, line string, hashName bool) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
+
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
+
 	_, err = file.WriteString(line + "\n")
 	return errors.Join(err, file.Close())
 }
@@ -61,6 +64,7 @@ func readIfPresent(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
+
 	return io.ReadAll(io.LimitReader(file, MaxSize+1))
 }
 
@@ -70,6 +74,7 @@ func verifyLine(file []byte, line string) error {
 	if e.key == nil {
 		return e.err()
 	}
+
 	a, err := ParseAddress(e.hosts)
 	if err != nil {
 		return err
@@ -79,5 +84,6 @@ func verifyLine(file []byte, line string) error {
 	if err != nil {
 		return ErrUnknown // a file without a usable line knows no host
 	}
+
 	return db.Verify(a, e.key)
 }

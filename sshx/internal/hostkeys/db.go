@@ -46,6 +46,7 @@ func PinFingerprints(fingerprints []string) (*DB, error) {
 		}
 		db.fingerprints = append(db.fingerprints, fingerprint)
 	}
+
 	return db, nil
 }
 

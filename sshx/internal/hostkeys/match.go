@@ -39,8 +39,10 @@ func matchHosts(hosts, name string) match {
 		if negative {
 			return negated
 		}
+
 		result = named
 	}
+
 	return result
 }
 
@@ -62,6 +64,7 @@ func matchHashed(hashed, name string) match {
 	if base64.StdEncoding.EncodeToString(sum) != want {
 		return unrelated
 	}
+
 	return named
 }
 
@@ -88,5 +91,6 @@ func matchWildcard(pattern, name string) bool {
 			return false
 		}
 	}
+
 	return strings.Trim(pattern[p:], "*") == ""
 }

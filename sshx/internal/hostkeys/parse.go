@@ -59,6 +59,7 @@ func Parse(data []byte) (*DB, error) {
 	if !p.anyUsable && p.firstProblem != nil {
 		return nil, p.firstProblem
 	}
+
 	return &DB{entries: p.entries}, nil
 }
 
@@ -85,6 +86,7 @@ func (p *parser) add(line string, number int) error {
 	if e.hosts != "" {
 		p.entries = append(p.entries, e)
 	}
+
 	if e.key != nil {
 		p.anyUsable = true
 		return nil
@@ -97,10 +99,12 @@ func (p *parser) add(line string, number int) error {
 	if p.firstProblem == nil {
 		p.firstProblem = e.err()
 	}
+
 	p.unusable[line] = true
 	if len(p.unusable) > maxUnusable {
 		return fmt.Errorf("%w, and over 100,000 more lines are unusable", p.firstProblem)
 	}
+
 	return nil
 }
 
@@ -149,6 +153,7 @@ func parseEntry(line string) entry {
 	default:
 		e.key, e.problem = parseKey(policy.KeyType(fields[1]), fields[2])
 	}
+
 	return e
 }
 
@@ -165,5 +170,6 @@ func parseKey(keyType, encoded string) (key ssh.PublicKey, problem string) {
 	if err == nil || supported {
 		return nil, "has a damaged, cut-off or mislabelled key"
 	}
+
 	return nil, problemKeyType
 }

@@ -45,6 +45,7 @@ func (db *DB) Lookup(a Address) Trust {
 	if len(exact) > 0 {
 		portless = slices.DeleteFunc(portless, func(e entry) bool { return !e.authority })
 	}
+
 	t := Trust{
 		fingerprints:    db.fingerprints,
 		entries:         append(exact, portless...),
@@ -55,6 +56,7 @@ func (db *DB) Lookup(a Address) Trust {
 		t.entries = append(t.entries, entry{key: db.fallback})
 		t.fromDefaultPort = false
 	}
+
 	return t
 }
 
@@ -103,6 +105,7 @@ func (t Trust) Algorithms() []string {
 	if len(list) == 0 || t.isNew() {
 		list = append(list, others...)
 	}
+
 	return list
 }
 
@@ -110,6 +113,7 @@ func (t Trust) Algorithms() []string {
 func (t Trust) ExplainMismatch(offered []string) error {
 	supported := policy.HostKeyAlgorithms()
 	anySupported := slices.ContainsFunc(offered, func(a string) bool { return slices.Contains(supported, a) })
+
 	// Any other name of a known key's type would have matched.
 	knownOnlyBySHA1 := t.hasKey(func(key ssh.PublicKey) bool { return slices.Contains(offered, key.Type()) }) ||
 		t.hasAuthority(anyKey) && slices.Contains(offered, ssh.CertAlgoRSAv01)
@@ -123,6 +127,7 @@ func (t Trust) ExplainMismatch(offered []string) error {
 	case len(t.entries) == 0:
 		return errs.Newf(ErrUnknown, "the server offers only certificates (%s); add its authority to known_hosts", list)
 	}
+
 	return errs.Newf(ErrMismatch, "the host offers only %s, but %s; %s", list, t.expected(), adviceOnMismatch)
 }
 
@@ -132,9 +137,11 @@ func (t Trust) expected() string {
 	for _, fingerprint := range t.fingerprints {
 		parts = append(parts, fingerprint+" is pinned")
 	}
+
 	for _, e := range t.entries[:min(len(t.entries), maxListed)] {
 		parts = append(parts, e.describe())
 	}
+
 	return strings.Join(parts, " and ")
 }
 

@@ -30,6 +30,7 @@ func (db *DB) Verify(a Address, key ssh.PublicKey) error {
 		db.accepting.Lock()
 		defer db.accepting.Unlock()
 	}
+
 	if err := db.checkRevocations(key); err != nil {
 		return err
 	}
@@ -38,6 +39,7 @@ func (db *DB) Verify(a Address, key ssh.PublicKey) error {
 	if slices.Contains(t.fingerprints, policy.Fingerprint(key)) || t.hasKey(sameAs(key)) {
 		return nil
 	}
+
 	cert, isCert := key.(*ssh.Certificate)
 	if isCert && t.hasAuthority(sameAs(cert.SignatureKey)) {
 		return checkCertificate(a, cert)
@@ -56,6 +58,7 @@ func (db *DB) Verify(a Address, key ssh.PublicKey) error {
 	if db.store == nil || underAuthority {
 		return errs.Newf(ErrUnknown, "%s is not in known_hosts; it presented %s, so check that fingerprint and add the line from ssh-keyscan", a.knownHostsName(), policy.Describe(key))
 	}
+
 	return db.accept(a, key)
 }
 
@@ -69,6 +72,7 @@ func (db *DB) checkRevocations(key ssh.PublicKey) error {
 			return errs.Newf(errors.Join(ErrMismatch, ErrRevoked), "the host's key %s, or its authority, is revoked by known_hosts line %d", policy.Describe(key), e.line)
 		}
 	}
+
 	return nil
 }
 
@@ -79,6 +83,7 @@ func (db *DB) accept(a Address, key ssh.PublicKey) error {
 
 	db.mu.Lock()
 	defer db.mu.Unlock()
+
 	db.accepted = append(db.accepted, entry{hosts: a.knownHostsName(), key: policy.PlainKey(key)})
 	return nil
 }
@@ -100,9 +105,11 @@ func checkCertificate(a Address, cert *ssh.Certificate) error {
 			principal = pattern
 		}
 	}
+
 	if err := new(ssh.CertChecker).CheckCert(principal, cert); err != nil {
 		return errs.Newf(invalid, "the host's certificate is not valid: %w", err)
 	}
+
 	return nil
 }
 
@@ -122,5 +129,6 @@ func (db *DB) VerifyIP(ip netip.AddrPort, key ssh.PublicKey) error {
 	if t.isNew() || t.hasKey(sameAs(key)) || !t.hasKey(ofType(key.Type())) {
 		return nil
 	}
+
 	return errs.Newf(ErrMismatch, "the host presented %s, but for its address %s, which CheckHostIP looks up, %s; %s", policy.Describe(key), a.knownHostsName(), t.expected(), adviceOnMismatch)
 }

@@ -34,6 +34,7 @@ func Octal(s, also string) string {
 			format.WriteByte(c)
 		}
 	}
+
 	return format.String()
 }
 
@@ -47,5 +48,6 @@ func Minify(script, separator string) string {
 			lines = append(lines, line)
 		}
 	}
+
 	return strings.Join(lines, separator)
 }

@@ -59,12 +59,14 @@ func (r Restrictions) Transport() (ssh.Config, error) {
 		c.MACs = narrow(supported.MACs, nil)
 		c.Ciphers = Filter(c.Ciphers, needsNoMAC)
 	}
+
 	if len(c.KeyExchanges) == 0 {
 		return ssh.Config{}, NoneLeft("key exchange")
 	}
 	if len(c.Ciphers) == 0 {
 		return ssh.Config{}, NoneLeft("cipher with its MAC")
 	}
+
 	return c, nil
 }
 
@@ -92,6 +94,7 @@ func (r Restrictions) CheckSize(key ssh.PublicKey) error {
 	if isRSA && rsaKey.N.BitLen() < r.MinRSABits {
 		return fmt.Errorf("the key %s has %d bits, and RequiredRSASize is %d", Describe(key), rsaKey.N.BitLen(), r.MinRSABits)
 	}
+
 	return nil
 }
 

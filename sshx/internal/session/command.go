@@ -71,6 +71,7 @@ func (cmd Command) validate() error {
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -135,6 +136,7 @@ func newPlan(cmd Command, h host, withTTY bool) (plan, error) {
 	if len(p.spec.Header()) > maxHeader {
 		return plan{}, errors.New("it is larger than 1 MiB with its variables; upload it as a script, or send the data on Stdin")
 	}
+
 	return p, nil
 }
 
@@ -148,5 +150,6 @@ func launchMode(cmd Command, h host) launch.Mode {
 	case h.hasSudoPassword:
 		return launch.SudoAsking
 	}
+
 	return launch.SudoSilent
 }

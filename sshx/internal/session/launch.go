@@ -27,9 +27,11 @@ func (p *Process) launch() bool {
 		p.fail(err)
 		return false
 	}
+
 	if !isClosed(p.startup.ready) {
 		return false
 	}
+
 	p.prompt.succeeded(p.startup.report().prompts > 0)
 
 	return p.sendHeader()
@@ -51,6 +53,7 @@ func (p *Process) sendHeader() bool {
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
+
 	return p.headerSent
 }
 
@@ -108,6 +111,7 @@ func (p *Process) sendPassword() error {
 	}
 
 	p.mu.Lock()
+
 	// If sudo has given up on its prompt, the password would go to something else.
 	send := !p.stopping && !isClosed(p.startup.ready)
 	p.passwordSent = send
@@ -116,6 +120,7 @@ func (p *Process) sendPassword() error {
 	if send {
 		_, _ = io.WriteString(p.input, password+"\n") // a failure ends the output too
 	}
+
 	return nil
 }
 
@@ -142,5 +147,6 @@ func (p *Process) startupFailure(exit ExitError) error {
 			exit.Cause = fmt.Errorf("%w, and printed: %s", exit.Cause, printed)
 		}
 	}
+
 	return &exit
 }

@@ -34,6 +34,7 @@ func maskedTail(output string, env map[string]string, size int) string {
 			masked.WriteString(mask)
 		}
 	}
+
 	return masked.String()
 }
 
@@ -52,6 +53,7 @@ func hide(hidden []bool, output, secret string) {
 		if offset < 0 {
 			return
 		}
+
 		start := from + offset
 		end := start + len(secret)
 		from = end
@@ -60,6 +62,7 @@ func hide(hidden []bool, output, secret string) {
 		if len(secret) < minMaskedAnywhere && !isWord {
 			continue
 		}
+
 		for i := start; i < end; i++ {
 			hidden[i] = true
 		}

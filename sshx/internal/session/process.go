@@ -90,6 +90,7 @@ func newProcess(ctx context.Context, r *Runner, cmd Command, plan plan, slot slo
 	if plan.spec.TTY {
 		p.input = &ttyInput{channel: slot.Channel}
 	}
+
 	return p
 }
 
@@ -99,6 +100,7 @@ func (p *Process) start() error {
 		p.result = p.run()
 		close(p.ended)
 	}()
+
 	go p.watch()
 
 	select {
@@ -111,6 +113,7 @@ func (p *Process) start() error {
 	if isClosed(p.started) || p.startup != nil && isClosed(p.startup.ready) {
 		return nil
 	}
+
 	return p.err
 }
 
@@ -148,6 +151,7 @@ func (p *Process) fail(err error) {
 // run returns when the channel has closed and all output has been passed on.
 func (p *Process) run() error {
 	defer p.slot.Close()
+
 	link := p.runner.link
 
 	// The exit status can overtake the last output. So only the end of the output, or of
@@ -182,6 +186,7 @@ func (p *Process) run() error {
 	} else {
 		p.slot.Close()
 	}
+
 	reading.Wait()
 
 	return p.outcome(err, channelClosed || outputEnded)
@@ -201,6 +206,7 @@ func (p *Process) outputWriters() (stdout, stderr io.Writer) {
 			go p.input.CloseWrite() //nolint:errcheck // the host's reader of frames waits for this, unless it is gone
 		})
 	}
+
 	return stdout, stderr
 }
 
@@ -237,6 +243,7 @@ func (p *Process) outcome(requestErr error, outputWhole bool) error {
 	case !outputWhole:
 		return link.Broken("the command succeeded, but its output may be cut short")
 	}
+
 	return nil
 }
 
@@ -261,6 +268,7 @@ func (p *Process) request() error {
 	if p.cmd.Subsystem {
 		return p.ask("subsystem", "start the subsystem", command)
 	}
+
 	return p.ask("exec", "run commands", command)
 }
 
@@ -283,6 +291,7 @@ func (p *Process) ask(name, what string, payload []byte) error {
 	if !ok {
 		return errs.Newf(errors.ErrUnsupported, "the server refuses to %s", what)
 	}
+
 	return nil
 }
 
@@ -333,12 +342,14 @@ func (p *Process) feed() {
 		if _, err := p.input.Write(buffer[:n]); err != nil {
 			return // the command has ended, and its status tells how
 		}
+
 		p.streams.sent.Add(int64(n))
 
 		if readErr == io.EOF {
 			_ = p.input.CloseWrite()
 			return
 		}
+
 		if readErr != nil {
 			p.fail(fmt.Errorf("reading its input: %w", readErr))
 			return

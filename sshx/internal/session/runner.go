@@ -93,6 +93,7 @@ func (r *Runner) start(ctx context.Context, cmd Command, withTTY bool) (*Process
 	if err := p.start(); err != nil {
 		return nil, err
 	}
+
 	return p, nil
 }
 
@@ -118,5 +119,6 @@ func (r *Runner) Shutdown() {
 	for _, p := range processes {
 		all.Go(p.shutdown)
 	}
+
 	all.Wait()
 }

@@ -99,15 +99,18 @@ func (s *startup) scan(held *[]byte, data []byte, lastMarker string) (rest []byt
 	if len(text) > keptHead+keptTail {
 		text = append(text[:keptHead], text[len(text)-keptTail:]...)
 	}
+
 	*held = text
 
 	if isReady && !isClosed(s.ready) {
 		close(s.ready)
 	}
+
 	select {
 	case s.changed <- struct{}{}:
 	default:
 	}
+
 	return rest, found
 }
 

@@ -98,6 +98,7 @@ func (p *Process) abandon(reason error) error {
 	p.mu.Unlock()
 
 	p.streams.closePipes(reason)
+
 	// A command that was given up may hold its slot permanently, so nobody waits for it.
 	p.slot.release()
 
@@ -112,6 +113,7 @@ func (p *Process) abandon(reason error) error {
 	case p.plan.mayPrompt():
 		p.killSudo()
 	}
+
 	close(p.stopped)
 
 	go p.hangUp(awaitsVerdict)
@@ -166,6 +168,7 @@ func (p *Process) terminate() error {
 	case p.cmd.Terminal && errors.Is(err, errNoSignal):
 		return nil // closing the channel hangs the terminal up
 	}
+
 	return err
 }
 
@@ -221,6 +224,7 @@ func (p *Process) signal(name string) error {
 	if p.exit.Load() != nil {
 		return nil
 	}
+
 	return err
 }
 
@@ -234,6 +238,7 @@ func (p *Process) kill(signal string, toSudo bool) error {
 	case <-p.ended:
 	case <-ctx.Done():
 	}
+
 	if p.exit.Load() != nil {
 		return nil // its pids may be another process's by now
 	}
@@ -259,6 +264,7 @@ func (p *Process) kill(signal string, toSudo bool) error {
 	if p.exit.Load() != nil {
 		return nil
 	}
+
 	return errNoSignal
 }
 
@@ -282,5 +288,6 @@ func (r *Runner) runUnqueued(ctx context.Context, command string) bool {
 		}
 		_ = request.Reply(false, nil) // fails only on a closed channel
 	}
+
 	return succeeded
 }

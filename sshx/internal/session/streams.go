@@ -54,6 +54,7 @@ func newStreams(cmd Command, fail func(error)) *streams {
 		s.stdinPipe = newPipe()
 		s.stdin = s.stdinPipe.reader
 	}
+
 	if cmd.Stdout == nil {
 		s.stdoutPipe = newPipe()
 	}
@@ -63,6 +64,7 @@ func newStreams(cmd Command, fail func(error)) *streams {
 	for _, value := range cmd.Env {
 		s.tailSize = max(s.tailSize, maxStderr+len(value))
 	}
+
 	return s
 }
 
@@ -124,6 +126,7 @@ func (s *streams) writeStderr(data []byte) {
 func (s *streams) write(to *io.Writer, data []byte) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+
 	if *to == nil || len(data) == 0 {
 		return
 	}

@@ -68,6 +68,7 @@ func (g *sudoGate) enter(ctx context.Context) (*sudoPrompt, error) {
 		prompt.leave()
 		return nil, err
 	}
+
 	return prompt, nil
 }
 
@@ -97,10 +98,12 @@ func (s *sudoPrompt) takeTurn(giveUp <-chan struct{}) bool {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	if s.left {
 		<-s.gate.turn
 		return false
 	}
+
 	s.hasTurn = true
 	return true
 }
@@ -113,9 +116,11 @@ func (s *sudoPrompt) leave() {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
+
 	if s.hasTurn {
 		<-s.gate.turn
 	}
+
 	s.hasTurn = false
 	s.left = true
 }
@@ -143,10 +148,12 @@ func (s *sudoPrompt) password(giveUp <-chan struct{}, terminal bool) (string, er
 		password = strings.TrimRight(password, "\r\n")
 		err = validatePassword(password, terminal)
 	}
+
 	s.gate.callbackFailed.Store(err != nil)
 	if err != nil {
 		return "", errs.Newf(ErrSudoPassword, "Config.SudoPassword: %w", err)
 	}
+
 	return password, nil
 }
 
@@ -199,5 +206,6 @@ func explainSudo(r startupReport, passwordSent bool) error {
 	case containsAny(r.message, "doas: Authentication required", "doas: Authorization required"):
 		return errDoasPassword
 	}
+
 	return nil
 }

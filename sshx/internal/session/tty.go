@@ -24,6 +24,7 @@ type ttyInput struct {
 func (in *ttyInput) Write(data []byte) (int, error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+
 	if in.ended {
 		return 0, io.ErrClosedPipe
 	}
@@ -35,6 +36,7 @@ func (in *ttyInput) Write(data []byte) (int, error) {
 	if _, err := in.channel.Write(frame); err != nil {
 		return 0, err
 	}
+
 	return len(data), nil
 }
 
@@ -42,6 +44,7 @@ func (in *ttyInput) Write(data []byte) (int, error) {
 func (in *ttyInput) CloseWrite() error {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+
 	if in.ended {
 		return nil
 	}
@@ -72,6 +75,7 @@ func (out *ttyOutput) Write(data []byte) (int, error) {
 		if !found {
 			before = rest[:len(rest)-partialSuffix(rest, out.frameStart)]
 		}
+
 		_, _ = out.stdout.Write(before)
 		rest = rest[len(before):]
 
@@ -79,6 +83,7 @@ func (out *ttyOutput) Write(data []byte) (int, error) {
 		if !whole {
 			break
 		}
+
 		out.handle(content)
 		rest = after
 	}
@@ -87,6 +92,7 @@ func (out *ttyOutput) Write(data []byte) (int, error) {
 	if len(out.pending) > maxFrame {
 		out.flush()
 	}
+
 	return len(data), nil
 }
 

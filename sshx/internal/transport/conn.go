@@ -51,6 +51,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 		c.failed.Store(true)
 		c.awaitCommands()
 	}
+
 	if err != nil {
 		c.cut.Store(true)
 	}
@@ -61,6 +62,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 		c.head = append(c.head, p[:min(n, room)]...)
 		c.mu.Unlock()
 	}
+
 	return n, err
 }
 

@@ -78,6 +78,7 @@ func AlgorithmNames(list []string) []string {
 			names = append(names, name)
 		}
 	}
+
 	return names
 }
 
@@ -91,6 +92,7 @@ func findHostProof(packets []byte) (key, signature []byte) {
 		if length > uint64(len(packets)-lengthSize) || padding+1 >= length {
 			break
 		}
+
 		payload := packets[packetHeader : lengthSize+length-padding]
 		packets = packets[lengthSize+length:]
 
@@ -102,5 +104,6 @@ func findHostProof(packets []byte) (key, signature []byte) {
 			return reply.Key, reply.Signature
 		}
 	}
+
 	return nil, nil
 }

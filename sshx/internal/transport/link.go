@@ -55,6 +55,7 @@ func NewLink(client *ssh.Client, conn *Conn, o Options) *Link {
 	if o.KeepAlive > 0 {
 		go l.keepAlive(o.KeepAlive)
 	}
+
 	return l
 }
 
@@ -89,6 +90,7 @@ func (l *Link) keepAlive(interval time.Duration) {
 			unanswered = 0
 			continue
 		}
+
 		if unanswered == maxUnansweredProbes {
 			l.end(l.lost("no answer to keepalives"))
 			l.conn.Close()
@@ -152,6 +154,7 @@ func (l *Link) lost(symptom string) error {
 	if diagnostics := l.conn.Diagnostics(); diagnostics != "" {
 		symptom += "; " + diagnostics
 	}
+
 	return errs.Newf(l.errLost, "the connection to %s was lost (%s); the host may be rebooting", l.addr, symptom)
 }
 

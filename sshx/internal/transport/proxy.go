@@ -43,6 +43,7 @@ func ParseProxy(proxyURL string) (*Proxy, error) {
 	case "socks5", "socks5h":
 		return &Proxy{addr: addr("1080"), user: u.User, connect: connectSOCKS}, nil
 	}
+
 	return nil, errors.New("the proxy's scheme must be http, socks5 or socks5h; for a proxy behind TLS use http, with a tls.Dialer's DialContext as forward")
 }
 
@@ -66,6 +67,7 @@ func (p *Proxy) Dial(ctx context.Context, forward func(ctx context.Context, netw
 		conn.Close()
 		return nil, fmt.Errorf("proxy %s: %w", p.addr, cmp.Or(ctx.Err(), err))
 	}
+
 	return through, nil
 }
 
@@ -75,15 +77,18 @@ func connectHTTP(conn net.Conn, user *url.Userinfo, target string) (net.Conn, er
 		password, _ := user.Password()
 		request += "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)) + "\r\n"
 	}
+
 	if _, err := io.WriteString(conn, request+"\r\n"); err != nil {
 		return nil, err
 	}
+
 	buffered := bufio.NewReader(io.LimitReader(conn, maxProxyHeader))
 	reply := textproto.NewReader(buffered)
 	line, err := reply.ReadLine()
 	if err != nil {
 		return nil, err
 	}
+
 	version, status, _ := strings.Cut(line, " ")
 	status = text.Printable(status[:min(len(status), 100)])
 	switch {
@@ -96,9 +101,11 @@ func connectHTTP(conn net.Conn, user *url.Userinfo, target string) (net.Conn, er
 	case !strings.HasPrefix(status, "2"):
 		return nil, fmt.Errorf("it answered %s", status)
 	}
+
 	if _, err := reply.ReadMIMEHeader(); err != nil {
 		return nil, errors.New("its answer's header is cut off, malformed or larger than 64 KiB")
 	}
+
 	// An SSH server speaks first, so its greeting may have come with the header.
 	early := io.LimitReader(buffered, int64(buffered.Buffered()))
 	return &resumedConn{Conn: conn, rest: io.MultiReader(early, conn)}, nil
@@ -118,6 +125,7 @@ func connectSOCKS(conn net.Conn, user *url.Userinfo, target string) (net.Conn, e
 		auth = &proxy.Auth{User: user.Username()}
 		auth.Password, _ = user.Password()
 	}
+
 	dialer, err := proxy.SOCKS5("tcp", conn.RemoteAddr().String(), auth, dialed{conn})
 	if err == nil {
 		_, err = dialer.Dial("tcp", target)
@@ -131,6 +139,7 @@ func connectSOCKS(conn net.Conn, user *url.Userinfo, target string) (net.Conn, e
 	if refused {
 		err = errs.Newf(ErrForbidden, "%w; check the user and password in its URL, and its rules", err)
 	}
+
 	return conn, err
 }
 

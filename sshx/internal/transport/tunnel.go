@@ -75,6 +75,7 @@ func (l *Link) explainRefusal(err error) error {
 	case vagueRefusals.MatchString(l.version):
 		return fmt.Errorf("the target is not up, or the tunnel is forbidden (%s); an OpenSSH this old does not say which, so check AllowTcpForwarding and PermitOpen there", refusal.Reason)
 	}
+
 	return errs.Newf(ErrForbidden, "it forbids the tunnel (%s); check AllowTcpForwarding and PermitOpen there, and the key's options", refusal.Reason)
 }
 
@@ -99,11 +100,13 @@ func newTunnel(ch Channel, bastion *Link, target string, onClose func()) *tunnel
 		close(channelClosed)
 		toChannel.Close()
 	}()
+
 	go func() {
 		_, err := io.Copy(fromChannel, ch)
 		t.cut.Store(err != nil || bastion.Cut())
 		fromChannel.Close()
 	}()
+
 	go func() {
 		_, _ = io.Copy(ch, toChannel) // a failure shows in the next Write
 		toChannel.Close()
@@ -134,6 +137,7 @@ func (t *tunnel) Read(p []byte) (int, error) {
 	case errors.Is(err, io.EOF) && t.cut.Load():
 		err = t.bastion.Broken("in the middle of a tunnel")
 	}
+
 	return n, err
 }
 

@@ -19,6 +19,7 @@ func Run(s *sshtest.Session, cmd *exec.Cmd) int {
 	if err != nil {
 		return 255
 	}
+
 	go func() {
 		_, _ = io.Copy(stdin, s.Stdin) // the program need not read it all
 		stdin.Close()
