@@ -49,6 +49,7 @@ func (c *client) load(ctx context.Context, s source, n need) error {
 		if plan.dropCache {
 			c.cache = store.Snapshot{}
 		}
+
 		usedCache := !c.cache.Hash.IsZero()
 
 		err := c.loadCommit(ctx, s, plan)
@@ -114,6 +115,7 @@ func (c *client) loadCommit(ctx context.Context, s source, plan loadPlan) error 
 	if err != nil {
 		return err
 	}
+
 	c.cache = next
 
 	return nil
@@ -133,6 +135,7 @@ func (c *client) loadSelection(ctx context.Context, upload *wire.Upload, paths n
 	if err := fetchBlobs(upload, files, received); err != nil {
 		return err
 	}
+
 	c.cache = received.Snapshot
 
 	return nil

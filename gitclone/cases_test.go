@@ -37,9 +37,14 @@ func TestCases(t *testing.T) {
 					return repo.(*gittest.Repo).Pushes
 				},
 			}
+			url, overHTTPS := serveTLS(t, s)
+			env.Config.HTTP = overHTTPS.HTTP
 			if strings.HasPrefix(name, "HTTPS") {
-				env.Base, env.Config = serveTLS(t, s)
-				env.Base += "/"
+				env.Base, env.Config = url+"/", overHTTPS
+			}
+			if o.Version2 || o.OneCommand {
+				s.EnableLFS(url)
+				env.LFS = true
 			}
 			cases.Run(t, env)
 		})

@@ -40,8 +40,10 @@ type Change struct {
 	// cannot be made, and is replaced only if Modes gives its path a mode.
 	//
 	// Contents are stored as git add stores them: the text, eol and binary attributes of
-	// .gitattributes apply, also those that this change writes. A path that has a filter,
-	// ident or working-tree-encoding gives [errors.ErrUnsupported].
+	// .gitattributes apply, also those that this change writes. With filter=lfs the content
+	// is uploaded to Git LFS and its pointer is stored; a pointer is stored as it is, if
+	// the server has its content. Any other filter, ident or working-tree-encoding gives
+	// [errors.ErrUnsupported].
 	Write map[string][]byte
 	// Unfiltered stores the contents as given, whatever .gitattributes says.
 	Unfiltered bool

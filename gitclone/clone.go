@@ -14,13 +14,12 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/go-git/go-git/v5/plumbing/cache"
 	"github.com/go-git/go-git/v5/storage"
-	"github.com/go-git/go-git/v5/storage/filesystem"
 	"github.com/go-git/go-git/v5/storage/memory"
 
 	"github.com/latchkey/latchkey/gitclone/internal/names"
 	"github.com/latchkey/latchkey/gitclone/internal/store"
+	"github.com/latchkey/latchkey/gitclone/internal/wire"
 	"github.com/latchkey/latchkey/internal/errs"
 )
 
@@ -43,10 +42,13 @@ type CloneOptions struct {
 	Depth int
 	// Paths, if set, checks out only these folders or files, as a sparse checkout.
 	// Each is a path from the root, such as "clusters/a" or "./clusters/a/", and
-	// "." is everything. The objects of the other paths are still fetched.
-	// To move such a clone to another commit, use git or clone again: go-git leaves
+	// "." is everything. Move such a clone with [Remote.Checkout] or git: go-git leaves
 	// the other paths behind, and [Remote.Push] refuses a commit that would undo them.
 	Paths []string
+	// Partial fetches only the contents that are checked out, as git clone
+	// --filter=blob:none does. git and [Remote.Checkout] fetch others when they need them,
+	// and go-git cannot. A server that does not allow this gives an ordinary clone.
+	Partial bool
 	// Submodules clones them too, and theirs. One on the same scheme, host and
 	// port uses the Remote's Config. Any other gets no credentials, unless
 	// SubmoduleConfig is set to choose a Config for it. One that has
@@ -74,14 +76,14 @@ func (r *Remote) Clone(ctx context.Context, dir string, o CloneOptions) (*git.Re
 	var repo *git.Repository
 	err := r.call(ctx, func(ctx context.Context, c *client) error {
 		err := store.FillFolder(dir, func(work string) error {
-			storer := diskStorage(osfs.New(filepath.Join(work, git.GitDirName)))
+			storer := store.DiskStorage(osfs.New(filepath.Join(work, git.GitDirName)))
 			return c.clone(ctx, storer, store.DiskWorktree(work), o, 0)
 		})
 		if err != nil {
 			return err
 		}
 
-		repo, err = openClone(dir)
+		repo, err = store.OpenRepository(dir)
 
 		return err
 	})
@@ -109,41 +111,15 @@ func (r *Remote) CloneInMemory(ctx context.Context, o CloneOptions) (*git.Reposi
 
 // OpenClone opens the clone in dir, whoever made it. Use it in place of go-git's
 // PlainOpen, whose worktree rewrites the absolute targets of symbolic links: such a
-// link then looks changed, and the next commit breaks it.
+// link then looks changed, and the next commit breaks it. OpenClone also opens the clones
+// that git sparse-checkout has set up, which PlainOpen refuses.
 func OpenClone(dir string) (*git.Repository, error) {
-	repo, err := openClone(dir)
+	repo, err := store.OpenRepository(dir)
 	if err != nil {
 		return nil, fmt.Errorf("gitclone: opening %s: %w", dir, err)
 	}
 
 	return repo, nil
-}
-
-func openClone(dir string) (*git.Repository, error) {
-	dir, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-
-	// go-git cannot work in a folder that is itself a link. It reports a missing one.
-	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = resolved
-	}
-
-	repo, err := git.PlainOpenWithOptions(dir, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
-	if err != nil {
-		return nil, err
-	}
-
-	if _, err := repo.Worktree(); errors.Is(err, git.ErrIsBareRepository) {
-		return repo, nil
-	}
-
-	return git.Open(repo.Storer, store.DiskWorktree(dir))
-}
-
-func diskStorage(files billy.Filesystem) *filesystem.Storage {
-	return filesystem.NewStorage(files, cache.NewObjectLRUDefault())
 }
 
 // A cloner fills one new repository, which may be a submodule.
@@ -201,6 +177,7 @@ func (k *cloner) fill(ctx context.Context) ([]submodule, error) {
 	if err := repo.FillWorktree(k.worktree, f.commit.Tree, k.selection, traits); err != nil {
 		return nil, fmt.Errorf("checking out %s: %w", f.commit.Hash, err)
 	}
+
 	k.log().DebugContext(ctx, "gitclone: checked out", "commit", f.commit.Hash.String(), "took", time.Since(started))
 
 	var modules []submodule
@@ -239,7 +216,37 @@ func (k *cloner) download(ctx context.Context, repo *store.Repo) (*fetcher, erro
 		f.specs = []names.RefSpec{allBranches}
 	}
 
-	return f, f.receive(ctx, k.server)
+	if k.options.Partial {
+		f.filter = wire.NoBlobs
+	}
+	if err := f.receive(ctx, k.server); err != nil || f.filter == "" {
+		return f, err
+	}
+
+	err := k.downloadContents(ctx, repo, f.commit.Tree)
+	if wire.IsDeclined(err) {
+		k.log().InfoContext(ctx, "gitclone: the server gives out no single files; cloning without a filter", "cause", err.Error())
+		f.filter = ""
+
+		return f, f.receive(ctx, k.server)
+	}
+
+	repo.MarkPromisor()
+
+	return f, err
+}
+
+// downloadContents fetches the files that a partial clone checks out.
+func (k *cloner) downloadContents(ctx context.Context, repo *store.Repo, tree plumbing.Hash) error {
+	files, err := partialContents(ctx, repo, tree, k.selection)
+	if err != nil {
+		return err
+	}
+
+	upload := k.server.Upload(ctx)
+	defer upload.Close()
+
+	return fetchBlobs(upload, files, repo)
 }
 
 // requireOnBranch fails unless the commit to clone is on the branch that the options name.
@@ -249,6 +256,7 @@ func (k *cloner) requireOnBranch(ctx context.Context, repo *store.Repo) (fetched
 	if err != nil || !plumbing.IsHash(k.options.Ref) {
 		return false, errors.New("CloneOptions.OnBranch needs a branch's name or a pattern, and a commit's full hash as Ref")
 	}
+
 	specs := []names.RefSpec{spec}
 	commit := plumbing.NewHash(k.options.Ref)
 
@@ -318,6 +326,7 @@ func (k *cloner) writeConfig(f *fetcher, traits store.DiskTraits) error {
 	if singleRef := f.specs == nil && name != ""; singleRef {
 		spec = names.RefSpec{From: name.String(), To: localName(name.String())}
 	}
+
 	settings.Remotes[origin] = &config.RemoteConfig{
 		Name:  origin,
 		URLs:  []string{k.url.String()},
@@ -343,6 +352,25 @@ func (k *cloner) writeConfig(f *fetcher, traits store.DiskTraits) error {
 		core.SetOption("sparseCheckout", "true")
 		settings.Raw.Section(sparseSection).AddOption(sparseOption, path)
 	}
+
+	if err := k.storer.SetConfig(settings); err != nil || f.filter == "" {
+		return err
+	}
+
+	return k.markPartial(f.filter)
+}
+
+// markPartial is a step of its own, because go-git keeps a remote's untyped settings only
+// once it has read that remote.
+func (k *cloner) markPartial(filter string) error {
+	settings, err := k.storer.Config()
+	if err != nil {
+		return err
+	}
+
+	remote := settings.Raw.Section("remote").Subsection(origin)
+	remote.SetOption(promisorOption, "true")
+	remote.SetOption(filterOption, filter)
 
 	return k.storer.SetConfig(settings)
 }

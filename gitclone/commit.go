@@ -13,12 +13,12 @@ import (
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
 )
 
-// A Result says what [Remote.Commit] or [Remote.Edit] did.
+// A Result says what [Remote.Commit], [Remote.Edit] or [Remote.SetRef] did.
 type Result struct {
 	// Commit is the new commit, or the branch's tip if none was needed. It is
 	// zero if the branch still does not exist.
 	Commit plumbing.Hash
-	// Changed says whether the branch was moved or created.
+	// Changed says whether the ref was created, moved or deleted.
 	Changed bool
 	// Attempts is 1 unless a race or a lost connection made the call start over.
 	Attempts int
@@ -54,9 +54,10 @@ func (r *Remote) Commit(ctx context.Context, change Change) (Result, error) {
 // A writer is one call of Commit or Edit.
 type writer struct {
 	*client
-	change Change
-	editor *editor // nil for Commit
-	loop   *push.Loop
+	change  Change
+	editor  *editor // nil for Commit
+	loop    *push.Loop
+	lfsSent lfsUploads
 	// lease is the tip that Replace may drop: the one that the call first saw.
 	lease *plumbing.Hash
 	// tip is where the last attempt found the branch.
@@ -67,6 +68,7 @@ func (w *writer) run(ctx context.Context) (Result, error) {
 	defer w.compactCache(ctx)
 
 	w.loop = w.newPushLoop()
+	w.lfsSent = lfsUploads{}
 	if err := w.loop.Run(ctx, w.attempt); err != nil {
 		w.loop.Fail(w.change.Branch, err)
 	}
@@ -106,12 +108,27 @@ func (w *writer) attempt(ctx context.Context) error {
 		return err
 	}
 
-	commit, err := w.makeCommit(ctx, state)
+	deletesFromMissingBranch := state.tip.IsZero() && !state.fromBase && len(w.change.Write) == 0
+	emptyEdit := w.editor != nil && !w.change.touchesFiles()
+	if deletesFromMissingBranch || emptyEdit {
+		return nil
+	}
+
+	files, err := w.cleanContents(ctx, state.source, state.base, w.change)
+	if err != nil {
+		return w.retryIfGone(err)
+	}
+
+	upload.Close() // a connection runs one command at a time
+
+	commit, err := w.makeCommit(state, files.contents)
 	if err != nil || commit == nil {
 		return err
 	}
 
-	upload.Close() // a connection runs one command at a time
+	if err := w.lfsSent.send(ctx, w.client, w.change.Branch, files.lfsObjects); err != nil {
+		return err
+	}
 
 	return w.push(ctx, state, commit)
 }
@@ -122,6 +139,7 @@ func (w *writer) prepare(ctx context.Context, upload *wire.Upload) (branchState,
 	if err != nil {
 		return state, err
 	}
+
 	firstTip := state.tip
 
 	if w.editor != nil {
@@ -203,19 +221,8 @@ func (w *writer) loadBase(ctx context.Context, state *branchState) error {
 }
 
 // makeCommit returns nil if the change needs no commit.
-func (w *writer) makeCommit(ctx context.Context, state branchState) (*draft.Draft, error) {
+func (w *writer) makeCommit(state branchState, contents map[string][]byte) (*draft.Draft, error) {
 	change := w.change
-
-	deletesFromMissingBranch := state.tip.IsZero() && !state.fromBase && len(change.Write) == 0
-	emptyEdit := w.editor != nil && !change.touchesFiles()
-	if deletesFromMissingBranch || emptyEdit {
-		return nil, nil
-	}
-
-	contents, err := w.cleanContents(ctx, state.source, state.base, change)
-	if err != nil {
-		return nil, w.retryIfGone(err)
-	}
 
 	commit, err := draft.Apply(state.base, draft.Change{
 		Message:   change.Message,
@@ -257,14 +264,7 @@ func (w *writer) push(ctx context.Context, state branchState, commit *draft.Draf
 		Exclusive: w.editor != nil || w.change.Parent != nil,
 	}
 
-	err = w.loop.Send(ctx, func(refs *wire.Refs) (push.Request, error) {
-		// If the branch is not listed it is gone or closed to pushes, and the server will say which.
-		if tip, listed := refs.Tips[branch]; listed && tip != state.tip {
-			return push.Request{}, w.loop.Overtaken()
-		}
-
-		return request, nil
-	})
+	err = w.loop.Send(ctx, w.loop.UnlessMoved(request))
 
 	if result, settled := w.loop.Results[branch]; settled && result.Err == nil {
 		base := state.base

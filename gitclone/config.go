@@ -25,9 +25,16 @@ type Config struct {
 	HTTP          HTTPConfig
 	// IdleTimeout is how long a connection is kept after a call. Zero means 5 minutes.
 	IdleTimeout time.Duration
-	// MaxMemory bounds what a call that works in memory takes in. For Read,
-	// Describe, Commit and Edit that is the compressed objects and, apart from
-	// those, the files returned. For a clone in memory it is the unpacked
+	// KeepLFSPointers makes Read and Edit return the pointer of a file in Git LFS, and not
+	// download its content.
+	//
+	// Git LFS always uses HTTP. Beside an SSH URL it takes CABundle, SystemRoots, Proxy,
+	// DialContext and AllowCleartext from HTTP, and only the token that the server hands out.
+	// A repository whose .lfsconfig names another server gives [errors.ErrUnsupported].
+	KeepLFSPointers bool
+	// MaxMemory bounds what a call that works in memory takes in. For a call without
+	// a clone that is the compressed objects and, apart from those, the files
+	// returned, those in Git LFS included. For a clone in memory it is the unpacked
 	// objects and, apart from those, the files. Zero means 1 GiB.
 	MaxMemory int64
 	// Logger gets addresses, protocol versions, requests, bytes and times at

@@ -41,6 +41,7 @@ func (r *Remote) Describe(ctx context.Context, ref string) (Revision, error) {
 	var result Revision
 	err := r.call(ctx, func(ctx context.Context, c *client) error {
 		defer c.compactCache(ctx)
+
 		upload := c.server.Upload(ctx)
 		defer upload.Close()
 
@@ -48,12 +49,8 @@ func (r *Remote) Describe(ctx context.Context, ref string) (Revision, error) {
 		if err != nil {
 			return err
 		}
-		objects, err := c.fetchCommitOnly(ctx, s)
-		if err != nil {
-			return err
-		}
 
-		result, err = describe(objects, s.ref)
+		result, err = c.describe(ctx, s)
 
 		return err
 	})
@@ -61,7 +58,13 @@ func (r *Remote) Describe(ctx context.Context, ref string) (Revision, error) {
 	return result, err
 }
 
-func describe(objects pack.Objects, ref Ref) (Revision, error) {
+func (c *client) describe(ctx context.Context, s source) (Revision, error) {
+	objects, err := c.fetchCommitOnly(ctx, s)
+	if err != nil {
+		return Revision{}, err
+	}
+
+	ref := s.ref
 	hash, kind, tags, err := store.Peel(objects, ref.Hash)
 	if err != nil {
 		return Revision{}, err
@@ -69,6 +72,7 @@ func describe(objects pack.Objects, ref Ref) (Revision, error) {
 	if kind != plumbing.CommitObject {
 		return Revision{}, store.NotACommit(ref.Hash)
 	}
+
 	ref.Commit = hash
 
 	commit, err := readDetails(objects, hash, plumbing.CommitObject)

@@ -39,6 +39,7 @@ func (r *Remote) Edit(ctx context.Context, branch string, paths []string, edit f
 		if err != nil {
 			return err
 		}
+
 		fullName, err := fullBranch(branch)
 		if err != nil {
 			return err
@@ -121,6 +122,7 @@ func (w *writer) callEditor(ctx context.Context, state branchState) error {
 	} else {
 		err = change.expandBranches()
 	}
+
 	if err != nil {
 		return err
 	}

@@ -32,8 +32,8 @@ var (
 	// ErrInvalidPath means that a path is malformed, or collides with a file, a
 	// link or a submodule that the branch holds.
 	ErrInvalidPath error = fault.Kind("gitclone: invalid path")
-	// ErrConflict means that a ref was left alone because another writer had moved it,
-	// or because moving it would drop commits. Nothing was written to that ref.
+	// ErrConflict means that a ref was left alone because another writer had moved it, or
+	// because moving it would drop commits or local changes. Nothing was written to that ref.
 	ErrConflict error = fault.Kind("gitclone: the branch has moved")
 	// ErrUnconfirmed means that a push was sent, and may or may not have landed.
 	// Read the branch before you work out the change again.

@@ -87,7 +87,8 @@ func (r *Report) err() error {
 
 // Fetch brings a clone's refs/remotes/origin/ up to date, with the tags that
 // point into what it has. Local branches and the worktree are left alone, and so is
-// a tag that exists already, unless it was asked for by name.
+// a tag that exists already, unless it was asked for by name. A partial clone gets no contents
+// until [Remote.Checkout] needs them.
 //
 // It reads remote.origin.fetch from the clone's own config file, and follows no include.
 // It takes all of git's forms of refspec, but refuses one that writes to local branches.
@@ -183,11 +184,12 @@ func (c *client) fetchOnce(ctx context.Context, repo *git.Repository, o FetchOpt
 		}
 	}
 
-	err = f.receive(ctx, c.server)
-	if errors.Is(err, fault.ErrIncomplete) && local.IsPartial() {
-		return Report{}, errs.Newf(errors.ErrUnsupported, "the repository is a partial clone, and lacks objects that the fetch builds on; fetch with git, or clone without --filter")
-	}
+	f.filter, err = usePartialFilter(local)
 	if err != nil {
+		return Report{}, err
+	}
+
+	if err := f.receive(ctx, c.server); err != nil {
 		return Report{}, err
 	}
 
@@ -195,6 +197,7 @@ func (c *client) fetchOnce(ctx context.Context, repo *git.Repository, o FetchOpt
 	if err != nil {
 		return report, err
 	}
+
 	c.mergePacks(ctx, local)
 
 	return report, report.err()

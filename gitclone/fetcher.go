@@ -22,6 +22,8 @@ type fetcher struct {
 	specs   []names.RefSpec
 	// cloning asks for options.Ref even if that is empty and, with specs, for every tag.
 	cloning bool
+	// filter is that of a partial clone.
+	filter string
 
 	// oldRefs were read before the server listed its own. A ref is updated only from there.
 	oldRefs map[string]plumbing.Hash
@@ -50,6 +52,7 @@ func readLocalState(ctx context.Context, repo *store.Repo) (localState, error) {
 	if err != nil {
 		return localState{}, err
 	}
+
 	shallow, err := repo.Shallow()
 	if err != nil {
 		return localState{}, err
@@ -66,6 +69,7 @@ func (f *fetcher) receive(ctx context.Context, server *wire.Server) error {
 	if err != nil {
 		return err
 	}
+
 	f.local = before
 	f.oldRefs = before.refs
 
@@ -80,12 +84,18 @@ func (f *fetcher) receive(ctx context.Context, server *wire.Server) error {
 		return err
 	}
 
+	if f.cloning && !upload.Capabilities().FetchesBlobs() {
+		f.filter = ""
+	}
+
 	update, err := f.download(ctx, source{upload: upload, refs: refs, ref: f.ref})
 	if err != nil {
 		return err
 	}
 
 	files := store.NewChecker(ctx, f.repo)
+	files.NoBlobs = f.filter != ""
+	files.NoTrees = f.filter == wire.NoTrees
 	err = f.verify(files, refs, update)
 
 	// git gc may have dropped objects that we had told the server of.
@@ -131,6 +141,7 @@ func (f *fetcher) makePlan(upload *wire.Upload, refs *wire.Refs) error {
 	if f.ref.Name != "" {
 		f.plan.targets[localName(f.ref.Name.String())] = f.ref.Hash
 	}
+
 	if f.cloning && f.specs != nil {
 		for _, tag := range refs.Under(names.Tags) {
 			f.plan.targets[tag] = refs.Tips[tag]
@@ -154,7 +165,37 @@ func (f *fetcher) download(ctx context.Context, s source) (wire.ShallowUpdate, e
 	if len(wants) == 0 {
 		return wire.ShallowUpdate{}, nil
 	}
+
 	f.wants = wants.Sorted()
+
+	update, err := s.fetch(f.makeRequest(s), f.repo)
+	if err != nil {
+		return update, err
+	}
+
+	if err := f.repo.Reload(); err != nil {
+		return update, err
+	}
+
+	f.local, err = readLocalState(ctx, f.repo)
+
+	return update, err
+}
+
+func (f *fetcher) makeRequest(s source) wire.Fetch {
+	// A delta may need a base that a partial clone lacks, unless the pack has only trees.
+	hasAllBases := f.filter == "" || f.filter == wire.NoBlobs && s.upload.Capabilities().Filter
+
+	request := wire.Fetch{
+		Wants:    f.wants,
+		Shallows: slices.DeleteFunc(f.local.shallow.Sorted(), func(hash plumbing.Hash) bool { return !f.repo.Has(hash) }),
+		Depth:    f.options.Depth,
+		Filter:   f.filter,
+		Thin:     hasAllBases,
+		Tags:     true,
+		Progress: f.options.Progress,
+		Last:     true,
+	}
 
 	var moving []plumbing.Hash
 	for name, hash := range f.plan.targets {
@@ -163,26 +204,22 @@ func (f *fetcher) download(ctx context.Context, s source) (wire.ShallowUpdate, e
 		}
 	}
 
-	update, err := s.fetch(wire.Fetch{
-		Wants:    f.wants,
-		Haves:    f.local.history.Haves(moving, store.ValuesOf(s.refs.Tips)),
-		Shallows: slices.DeleteFunc(f.local.shallow.Sorted(), func(hash plumbing.Hash) bool { return !f.repo.Has(hash) }),
-		Depth:    f.options.Depth,
-		Thin:     true,
-		Tags:     true,
-		Progress: f.options.Progress,
-		Last:     true,
-	}, f.repo)
-	if err != nil {
-		return update, err
+	history := f.local.history
+	shared := store.ValuesOf(s.refs.Tips)
+
+	recent, complete := history.RecentHaves(moving, shared)
+	if complete {
+		request.Haves = history.Haves(moving, shared)
+		return request
 	}
 
-	if err := f.repo.Reload(); err != nil {
-		return update, err
+	request.Haves = recent
+	request.MoreHaves = func(common []plumbing.Hash) []plumbing.Hash {
+		maps.Copy(shared, store.SetOf(common...))
+		return history.Haves(moving, shared)
 	}
-	f.local, err = readLocalState(ctx, f.repo)
 
-	return update, err
+	return request
 }
 
 // verify checks the files of every new tip and the commits behind it.
@@ -241,6 +278,7 @@ func (f *fetcher) moveShallowBoundary(refs *wire.Refs, update wire.ShallowUpdate
 		if err != nil {
 			return nil, err
 		}
+
 		delete(f.newShallow, hash)
 		uncovered = append(uncovered, commit.Parents...)
 	}
@@ -250,6 +288,7 @@ func (f *fetcher) moveShallowBoundary(refs *wire.Refs, update wire.ShallowUpdate
 	if f.options.Depth > 0 && len(added) > 0 {
 		requested = store.AtDepth(f.repo, f.wants, f.options.Depth)
 	}
+
 	for _, hash := range added {
 		if requested[hash] {
 			continue
@@ -333,6 +372,7 @@ func (f *fetcher) losesLocalCommits(ctx context.Context, name string) (bool, err
 	if err != nil {
 		return false, err
 	}
+
 	for _, spec := range specs {
 		if to, matches := spec.Map(name); matches && to == name && spec.Force {
 			return false, nil
@@ -381,7 +421,7 @@ func (f *fetcher) followTags(upload *wire.Upload, files *store.Checker, refs *wi
 	}
 
 	if len(wants) > 0 {
-		request := wire.Fetch{Wants: wants.Sorted(), Haves: haves.Sorted(), Shallows: f.newShallow.Sorted(), Thin: true, Last: true}
+		request := wire.Fetch{Wants: wants.Sorted(), Haves: haves.Sorted(), Shallows: f.newShallow.Sorted(), Filter: f.filter, Thin: f.filter == "", Last: true}
 
 		// A tag may have been removed since the list.
 		if _, err := upload.Fetch(request, f.repo); err != nil && !errors.Is(err, ErrRefNotFound) {

@@ -68,6 +68,7 @@ func fetchSpecs(repo *store.Repo) ([]names.RefSpec, error) {
 		if !spec.Pattern() {
 			spec.To = expandDestination(spec.To)
 		}
+
 		specs = append(specs, spec)
 	}
 
@@ -223,6 +224,7 @@ func updatesFor(targets, local map[string]plumbing.Hash) []store.Update {
 			updates = append(updates, store.Update{Name: plumbing.ReferenceName(name), Old: local[name], New: hash})
 		}
 	}
+
 	slices.SortFunc(updates, func(a, b store.Update) int { return cmp.Compare(a.Name, b.Name) })
 
 	return updates

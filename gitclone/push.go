@@ -13,6 +13,7 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/latchkey/latchkey/gitclone/internal/lfs"
 	"github.com/latchkey/latchkey/gitclone/internal/names"
 	"github.com/latchkey/latchkey/gitclone/internal/push"
 	"github.com/latchkey/latchkey/gitclone/internal/store"
@@ -50,6 +51,9 @@ type PushOptions struct {
 // in one of the Report's Updates, UpToDate and Failed.
 // A server that lacks atomic pushes or push options gives [errors.ErrUnsupported].
 //
+// Before any ref moves, Push uploads the Git LFS objects that the commits point to and the
+// server lacks, from where git-lfs keeps them in the clone.
+//
 // go-git can make commits that do harm, and Push refuses two kinds. One stores a file
 // under git-crypt's filter unencrypted. The other, in a clone made with
 // [CloneOptions.Paths], changes a file that is not checked out; merges may.
@@ -71,7 +75,7 @@ func (r *Remote) Push(ctx context.Context, repo *git.Repository, o PushOptions) 
 		}
 		defer local.Close()
 
-		p := &pusher{client: c, repo: local, options: o, specs: specs, onServer: store.Set{}}
+		p := &pusher{client: c, repo: local, options: o, specs: specs, onServer: store.Set{}, lfsSent: lfsUploads{}}
 		if err := p.readRepository(ctx, repo); err != nil {
 			return err
 		}
@@ -92,6 +96,7 @@ type pusher struct {
 	specs   []names.RefSpec
 	loop    *push.Loop
 	guard   *pushGuard
+	lfsSent lfsUploads
 
 	local   localRefs
 	shallow store.Set
@@ -100,6 +105,8 @@ type pusher struct {
 	// trustFetched takes the server to have what was once fetched from it. In a shallow
 	// clone whose branch has moved on, nothing else shows what the two share.
 	trustFetched bool
+	// noThin is set once the server has missed an object, which may have been the base of a delta.
+	noThin bool
 	// onServer holds commits that the server was asked about, and has.
 	onServer store.Set
 
@@ -114,6 +121,7 @@ func (p *pusher) readRepository(ctx context.Context, repo *git.Repository) error
 	if err != nil {
 		return err
 	}
+
 	p.shallow, err = p.repo.Shallow()
 	if err != nil {
 		return err
@@ -129,6 +137,7 @@ func (p *pusher) readRepository(ctx context.Context, repo *git.Repository) error
 	if err != nil {
 		return err
 	}
+
 	p.guard = newPushGuard(p.repo, sparse, store.NewHistory(ctx, p.repo, p.fetchedFrom(names.Remotes), p.shallow))
 
 	return nil
@@ -203,42 +212,45 @@ func (p *pusher) report() Report {
 	return report
 }
 
-// attempt pushes the pending refs. If the guard refuses a commit, that stands only if the
-// server does not have the commit already.
+// An lfsNeededError ends a push whose Git LFS objects have to go first.
+type lfsNeededError struct {
+	objects []*lfs.Object
+	ref     string
+}
+
+func (e *lfsNeededError) Error() string {
+	return "the server needs Git LFS objects first"
+}
+
+// attempt pushes the pending refs. A connection runs one command at a time, so whatever else
+// a push needs of the server ends it, and it starts again afterwards.
 func (p *pusher) attempt(ctx context.Context) error {
 	for {
 		err := p.loop.Send(ctx, func(refs *wire.Refs) (push.Request, error) { return p.makeRequest(ctx, refs) })
 
-		refusal, isRefusal := errors.AsType[*guardError](err)
-		if !isRefusal {
+		if needed, ok := errors.AsType[*lfsNeededError](err); ok {
+			err = p.lfsSent.send(ctx, p.client, needed.ref, needed.objects)
+		} else if refusal, ok := errors.AsType[*guardError](err); ok {
+			err = p.appeal(ctx, refusal)
+		} else {
 			return err
 		}
 
-		has, askErr := p.serverHas(ctx, refusal.commit, refusal.bases)
-		if !has {
-			return errors.Join(err, askErr)
+		if err != nil {
+			return err
 		}
-		p.onServer[refusal.commit] = true
 	}
 }
 
-// serverHas asks the server for a commit that it does not list. bases are commits behind
-// that one, which the server need not send.
-func (p *pusher) serverHas(ctx context.Context, commit plumbing.Hash, bases []plumbing.Hash) (bool, error) {
-	upload := p.server.Upload(ctx)
-	defer upload.Close()
-
-	s, err := locate(upload, commit.String())
-	if err == nil {
-		request := wire.Fetch{Wants: []plumbing.Hash{commit}, Haves: bases, Depth: 1, Filter: wire.NoTrees, Last: true}
-		_, err = s.fetch(request, store.Snapshot{}.Receiver(ctx, p.config.maxMemory()))
+// appeal lifts the refusal of a commit if the server has that commit already.
+func (p *pusher) appeal(ctx context.Context, refusal *guardError) error {
+	has, err := p.serverHas(ctx, refusal.commit, refusal.bases)
+	if !has {
+		return errors.Join(refusal, err)
 	}
+	p.onServer[refusal.commit] = true
 
-	if errors.Is(err, ErrRefNotFound) {
-		return false, nil
-	}
-
-	return err == nil, err
+	return nil
 }
 
 func (p *pusher) makeRequest(ctx context.Context, refs *wire.Refs) (push.Request, error) {
@@ -276,6 +288,7 @@ func (p *pusher) makeCommands(ctx context.Context, refs *wire.Refs) []wire.Comma
 		if p.loop.SettleIfArrived(target.name, current) {
 			continue
 		}
+
 		if current == target.hash {
 			p.upToDate[target.name] = true
 			continue
@@ -310,6 +323,7 @@ func (p *pusher) checkUpdate(ctx context.Context, target refTarget, current plum
 	isFastForward := func() bool {
 		return p.repo.Has(current) && store.NewHistory(ctx, p.repo, store.SetOf(target.hash), p.shallow).Contains(current)
 	}
+
 	err := target.conflict(current, isFastForward)
 
 	return cmp.Or(ctx.Err(), err) // a walk that was cancelled proves nothing
@@ -323,6 +337,7 @@ func (p *pusher) addPack(ctx context.Context, request *push.Request, refs *wire.
 			wants = append(wants, command.New)
 		}
 	}
+
 	if len(wants) == 0 {
 		return nil
 	}
@@ -339,21 +354,32 @@ func (p *pusher) addPack(ctx context.Context, request *push.Request, refs *wire.
 	if err != nil {
 		return err
 	}
-	if err := p.guard.check(ctx, out, store.NewHistory(ctx, p.repo, theirs, p.shallow)); err != nil {
-		return err
-	}
 
-	objects, err := p.repo.Pack(out.Objects.Sorted())
+	lfsObjects, err := p.guard.check(ctx, out, store.NewHistory(ctx, p.repo, theirs, p.shallow))
 	if err != nil {
 		return err
 	}
+	if len(p.lfsSent.pending(lfsObjects)) > 0 {
+		return &lfsNeededError{objects: lfsObjects, ref: request.Commands[0].Name}
+	}
+
+	thin := !p.noThin && !refs.NoThin && len(out.Boundary) > 0
+	objects, err := p.repo.Pack(out, thin)
+	if err != nil {
+		return err
+	}
+
 	request.Pack = objects.Reader()
 	request.Shallows = out.Shallows
 	request.Bases = out.Boundary
 
 	isUnlisted := func(hash plumbing.Hash) bool { return !listed[hash] }
-	if p.trustFetched && slices.ContainsFunc(out.Boundary, isUnlisted) {
-		request.OnMissingObjects = func() { p.trustFetched = false }
+	guessed := p.trustFetched && slices.ContainsFunc(out.Boundary, isUnlisted)
+	if guessed || thin {
+		request.OnMissingObjects = func() {
+			p.trustFetched = false
+			p.noThin = true
+		}
 	}
 
 	return nil

@@ -113,3 +113,22 @@ func TestAGatewaysAnswerIsNoVerdict(t *testing.T) {
 		}
 	}
 }
+
+func TestALostAnswerToSetRef(t *testing.T) {
+	t.Parallel()
+	for name, lose := range map[string]func(*sshtest.Session){
+		"before it was stored": func(s *sshtest.Session) {
+			s.Stdin = io.TeeReader(s.Stdin, writerFunc(func([]byte) (int, error) { s.HangUp(); return 0, io.ErrClosedPipe }))
+		},
+		"after it was stored": func(s *sshtest.Session) { s.Stdout = cutAt(s.Stdout, "unpack", s.HangUp) },
+	} {
+		s := interceptFirstPush(t, func(_ server, session *sshtest.Session, serve func() int) int {
+			lose(session)
+			return serve()
+		})
+		result, err := s.open(t).SetRef(bounded(t), gitclone.RefChange{Name: "v1", Message: "Release", Tagger: write("", "").Author})
+		if err != nil || !result.Changed || result.Commit != s.repo.Tip("main") || s.repo.Ref("refs/tags/v1").IsZero() {
+			t.Errorf("%s: %+v, %v", name, result, err)
+		}
+	}
+}

@@ -35,6 +35,7 @@ func readLocalRefs(repo *store.Repo) (localRefs, error) {
 	if err != nil {
 		return localRefs{}, err
 	}
+
 	head, err := repo.Head()
 	if err != nil {
 		return localRefs{}, err
@@ -146,6 +147,7 @@ func planPush(o PushOptions, specs []names.RefSpec, local localRefs, server map[
 		default:
 			err = plan.addExact(spec, local, server)
 		}
+
 		if err != nil {
 			return nil, err
 		}
@@ -182,6 +184,7 @@ func (p pushPlan) addExact(spec names.RefSpec, local localRefs, server map[strin
 	if err != nil {
 		return err
 	}
+
 	to, err := destination(spec, from, server)
 	if err != nil {
 		return err

@@ -30,15 +30,15 @@ type File struct {
 
 // Read returns the files at ref that are at or under paths, or all of them if
 // none is given. The ref and the paths are as in [CloneOptions]. Where the server
-// allows filters, only the contents of those files are fetched. Contents come as
-// they are stored, and a submodule inside a folder is left out.
+// allows filters, only the contents of those files are fetched. A submodule inside a
+// folder is left out.
 //
-// If a path cannot be read, Read returns the other files along with an error. That
-// joins an [*fs.PathError] for each such path, which matches:
+// Contents come as they are stored, except that a file in Git LFS comes with its real
+// content, checked against its hash. See [Config.KeepLFSPointers].
 //
-//   - [fs.ErrNotExist], if nothing is at the path;
-//   - [ErrInvalidPath], if it leads into a submodule or through a symbolic link;
-//   - [errors.ErrUnsupported], if the file is kept in Git LFS.
+// If a path gives no file, Read returns the other files along with an error. That joins an
+// [*fs.PathError] for each such path. It matches [fs.ErrNotExist] if nothing is at the
+// path, and [ErrInvalidPath] if the path leads into a submodule or through a symbolic link.
 //
 // With any other error the Snapshot is empty. To write back what was read, use [Remote.Edit].
 func (r *Remote) Read(ctx context.Context, ref string, paths ...string) (Snapshot, error) {
@@ -50,6 +50,7 @@ func (r *Remote) Read(ctx context.Context, ref string, paths ...string) (Snapsho
 		}
 
 		defer c.compactCache(ctx)
+
 		upload := c.server.Upload(ctx)
 		defer upload.Close()
 
@@ -91,13 +92,10 @@ func (c *client) readFiles(ctx context.Context, s source, selection names.Select
 		return Snapshot{}, nil, err
 	}
 
-	pointers, err := c.findLFSPointers(ctx, s, files)
-	if err != nil {
-		return Snapshot{}, nil, err
-	}
-	for _, path := range pointers {
-		delete(files, path)
-		unreadable = append(unreadable, readError(path, errors.ErrUnsupported, "it is kept in Git LFS, which gitclone does not implement"))
+	if !c.config.KeepLFSPointers {
+		if err := c.resolveLFSPointers(ctx, s, files); err != nil {
+			return Snapshot{}, nil, err
+		}
 	}
 
 	return Snapshot{Commit: c.cache.Hash, Files: files}, unreadable, nil

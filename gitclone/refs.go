@@ -10,6 +10,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/latchkey/latchkey/gitclone/internal/names"
+	"github.com/latchkey/latchkey/gitclone/internal/store"
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
 	"github.com/latchkey/latchkey/internal/errs"
 )
@@ -53,6 +54,7 @@ func (c *client) list(ctx context.Context, prefixes []string) ([]Ref, error) {
 	if len(prefixes) > 0 {
 		asked = append([]string{"HEAD"}, prefixes...) // to learn of the default branch
 	}
+
 	refs, err := upload.Poll(asked...)
 	if err != nil {
 		return nil, err
@@ -238,4 +240,23 @@ func refNotFound(refs *wire.Refs, name string) error {
 	}
 
 	return errs.Newf(ErrRefNotFound, "%s; its branches include %q", problem, branches)
+}
+
+// serverHas asks the server for a commit that it may not list. bases are commits behind
+// that one, which the server need not send.
+func (c *client) serverHas(ctx context.Context, commit plumbing.Hash, bases []plumbing.Hash) (bool, error) {
+	upload := c.server.Upload(ctx)
+	defer upload.Close()
+
+	s, err := locate(upload, commit.String())
+	if err == nil {
+		request := wire.Fetch{Wants: []plumbing.Hash{commit}, Haves: bases, Depth: 1, Filter: wire.NoTrees, Last: true}
+		_, err = s.fetch(request, store.Snapshot{}.Receiver(ctx, c.config.maxMemory()))
+	}
+
+	if errors.Is(err, ErrRefNotFound) {
+		return false, nil
+	}
+
+	return err == nil, err
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/latchkey/latchkey/gitclone/internal/lfs"
 	"github.com/latchkey/latchkey/gitclone/internal/push"
 	"github.com/latchkey/latchkey/gitclone/internal/store"
 	"github.com/latchkey/latchkey/gitclone/internal/wire"
@@ -40,6 +41,8 @@ type client struct {
 	// cache is the last commit that was read or written, so that the server need
 	// only send what has changed since.
 	cache store.Snapshot
+	// lfsCache holds the contents that were last read from Git LFS, for the next poll.
+	lfsCache map[lfs.Pointer][]byte
 	// noBlobsByHash is set once the server has refused to send files by their hashes.
 	noBlobsByHash bool
 }
@@ -90,6 +93,7 @@ func (r *Remote) Close() error {
 	if r.client == nil {
 		return nil
 	}
+
 	r.close()
 
 	r.turn <- struct{}{}
@@ -98,6 +102,7 @@ func (r *Remote) Close() error {
 	r.stopIdleTimer()
 	r.client().server.Close()
 	r.client().cache = store.Snapshot{}
+	r.client().lfsCache = nil
 
 	return nil
 }
@@ -136,6 +141,7 @@ func (r *Remote) call(parent context.Context, f func(context.Context, *client) e
 
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
+
 	stop := context.AfterFunc(r.closed, cancel)
 	defer stop()
 

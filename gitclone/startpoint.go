@@ -83,6 +83,7 @@ func (s startPoint) check(c Change, lease *plumbing.Hash) error {
 	if c.Parent == nil {
 		return nil
 	}
+
 	expected := *c.Parent
 
 	switch {

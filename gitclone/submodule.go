@@ -158,6 +158,7 @@ func (c *client) cloneSubmodule(ctx context.Context, parent storage.Storer, work
 	if err != nil {
 		return err
 	}
+
 	storer, err := submoduleStorage(parent, m.Name)
 	if err != nil {
 		return err
@@ -200,7 +201,7 @@ func submoduleStorage(parent storage.Storer, name string) (storage.Storer, error
 		return nil, err
 	}
 
-	return diskStorage(gitDir), nil
+	return store.DiskStorage(gitDir), nil
 }
 
 // submoduleConfig keeps the route and the trusted certificates for another host, but no credential.

@@ -1,7 +1,6 @@
 package flux
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,18 +37,27 @@ func (c *client) switchTo(ctx context.Context, name plumbing.ReferenceName) erro
 		return err
 	}
 
-	tip = cmp.Or(tip, head.Hash())
-	if tip != head.Hash() {
-		if err := c.checkOut(tip); err != nil {
-			return err
-		}
+	if isNew := tip.IsZero(); isNew {
+		err = c.repo.Storer.SetReference(plumbing.NewHashReference(name, head.Hash()))
+	} else if tip != head.Hash() {
+		err = c.requireClean()
 	}
 
-	if err := c.repo.Storer.SetReference(plumbing.NewHashReference(name, tip)); err != nil {
+	if err != nil {
 		return err
 	}
 
-	return c.repo.Storer.SetReference(plumbing.NewSymbolicReference(plumbing.HEAD, name))
+	return c.remote.Checkout(ctx, c.repo, name.String())
+}
+
+// requireClean fails as go-git does, where gitclone would carry the changes along.
+func (c *client) requireClean() error {
+	clean, err := c.IsClean()
+	if err == nil && !clean {
+		return gogit.ErrUnstagedChanges
+	}
+
+	return err
 }
 
 // tipOf returns where a branch goes on from, or zero for a new branch.
@@ -94,26 +102,4 @@ func (c *client) fluxWouldHave(name plumbing.ReferenceName) bool {
 	}
 
 	return s.SemVer != "" && ref == "" && s.Tag == ""
-}
-
-func (c *client) checkOut(commit plumbing.Hash) error {
-	if clean, err := c.IsClean(); !clean {
-		return cmp.Or(err, gogit.ErrUnstagedChanges)
-	}
-
-	worktree, err := c.repo.Worktree()
-	if err != nil {
-		return err
-	}
-
-	// go-git would keep the old content of skipped files, and the next commit would bring it back.
-	all, err := whole{c.repo.Storer, map[string]bool{}}.Index()
-	if err != nil {
-		return err
-	}
-	if err := c.repo.Storer.SetIndex(all); err != nil {
-		return err
-	}
-
-	return worktree.Checkout(&gogit.CheckoutOptions{Hash: commit, Force: true, SparseCheckoutDirectories: prefixes(c.cloned.SparseCheckoutDirectories)})
 }

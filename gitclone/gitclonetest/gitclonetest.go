@@ -5,8 +5,7 @@
 // memory, whose default branch is main.
 //
 // Like a hosted server, it speaks version 2 of Git's protocol, and serves shallow
-// fetches, filters and any commit. It takes pushes from gitclone and go-git. The
-// git program has to push with --no-thin.
+// fetches, filters and any commit. It has no Git LFS.
 package gitclonetest
 
 import (

@@ -29,16 +29,16 @@ func (c *counter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// countingProxy counts the bytes that target sends.
-func countingProxy(tb testing.TB, target string) (addr string, sent *counter) {
-	listener, sent := must(net.Listen("tcp", "127.0.0.1:0")), &counter{}
+// countingProxy counts the bytes that target sends, and those that it gets.
+func countingProxy(tb testing.TB, target string) (addr string, sent, got *counter) {
+	listener, sent, got := must(net.Listen("tcp", "127.0.0.1:0")), &counter{}, &counter{}
 	tb.Cleanup(func() { listener.Close() })
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			server := must(net.Dial("tcp", target))
 			go func() {
 				defer server.Close()
-				_, _ = io.Copy(server, client)
+				_, _ = io.Copy(io.MultiWriter(got, server), client)
 			}()
 			go func() {
 				defer client.Close()
@@ -46,13 +46,13 @@ func countingProxy(tb testing.TB, target string) (addr string, sent *counter) {
 			}()
 		}
 	}()
-	return listener.Addr().String(), sent
+	return listener.Addr().String(), sent, got
 }
 
 func BenchmarkBytes(b *testing.B) {
 	s := benchServer(b)
 	generate(b, s, "r", 10000, 14, 200)
-	addr, sent := countingProxy(b, s.Addr)
+	addr, sent, _ := countingProxy(b, s.Addr)
 	url, config, login := s.through(b, addr, "r")
 	ctx, path := b.Context(), s.root.Path("r")
 	git := func(dir string, args ...string) { gitserver.Git(b, dir, append([]string{"-c", login}, args...)...) }

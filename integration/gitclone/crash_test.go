@@ -34,6 +34,8 @@ func runChild(t *testing.T, job, dir string) {
 		must(remote.Clone(bounded(t), dir, gitclone.CloneOptions{}))
 	case "fetch":
 		must(remote.Fetch(bounded(t), must(git.PlainOpen(dir)), deepening))
+	case "checkout":
+		check(t, remote.Checkout(bounded(t), must(gitclone.OpenClone(dir)), "topic"))
 	case "read":
 		if got := must(remote.Read(bounded(t), "main", "small")).Files["small"].Content; string(got) != "s" {
 			t.Fatalf("read %q", got)
@@ -215,5 +217,24 @@ func TestAKillAfterEveryChange(t *testing.T) {
 				s.again(t, job, dir)
 			}
 		})
+	}
+}
+
+func TestACheckoutThatIsKilled(t *testing.T) {
+	t.Parallel()
+	s, dir := newCrashSite(t, 0), filepath.Join(t.TempDir(), "clone")
+	s.repo.Commit("topic", map[string]gittest.File{"a/below": {Content: "was a file"}, "b": {Content: "b"}, "c": {Content: "c"}})
+	must(s.remote.Fetch(bounded(t), must(gitclone.OpenClone(s.pristine)), gitclone.FetchOptions{Ref: "topic"}))
+
+	for changes, killed := 1, true; killed && !t.Failed(); changes++ {
+		s.reset(t, dir)
+		if killed = s.killAfter(t, changes, "checkout", dir, ".", ".git", ".git/refs/heads"); !killed && changes == 1 {
+			t.Error("the process was never killed")
+		}
+
+		check(t, s.remote.Checkout(bounded(t), must(gitclone.OpenClone(dir)), "topic"))
+		if status := gitserver.Git(t, dir, "status", "--porcelain", "--branch"); status != "## topic" || leftovers(dir) != nil {
+			t.Errorf("after %d changes: %s, and left behind: %v", changes, status, leftovers(dir))
+		}
 	}
 }

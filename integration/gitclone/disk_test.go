@@ -155,20 +155,6 @@ func TestClonesThatGitHasArranged(t *testing.T) {
 	}
 }
 
-func TestAPartialCloneIsNamedAsTheCause(t *testing.T) {
-	t.Parallel()
-	s, dir := start(t, quiet), t.TempDir()
-	server := s.root.Create(t, "r")
-	server.Write("main", "a", "a")
-	gitserver.Git(t, s.root.Path("r"), "config", "uploadpack.allowFilter", "true")
-	gitserver.Git(t, dir, "-c", sshCommand(t, s.KnownHosts), "clone", "-q", "--no-checkout", "--filter=blob:none", s.url("r"), ".")
-	server.Write("main", "b", "b")
-	_, err := open(t, s.url("r"), s.config).Fetch(bounded(t), must(git.PlainOpen(dir)), gitclone.FetchOptions{})
-	if !errors.Is(err, errors.ErrUnsupported) || !strings.Contains(err.Error(), "partial clone") {
-		t.Errorf("error = %v, want it to name the partial clone", err)
-	}
-}
-
 func TestPushOptionsAndAMovedOnServer(t *testing.T) {
 	t.Parallel()
 	s, ctx := start(t, quiet), bounded(t)

@@ -38,6 +38,10 @@ func TestGitea(t *testing.T) {
 				t.Parallel()
 				protectedBranch(t, s.Create(t, "protected"+name), open(t, base+"protected"+name, c))
 			})
+			t.Run("beside git-lfs", func(t *testing.T) {
+				t.Parallel()
+				besideGitLFS(t, s.Create(t, "lfs"+name), open(t, base+"lfs"+name, c))
+			})
 			cases.Run(t, giteaServer(s, base, c))
 		})
 	}
@@ -52,7 +56,7 @@ func giteaServer(s *gitea.Server, base string, c gitclone.Config) cases.Server {
 		return r
 	}
 	return cases.Server{
-		Config: c, Base: base, PlainNames: true,
+		Config: c, Base: base, PlainNames: true, LFS: true,
 		Create: func(t *testing.T, name string) *gittest.Repo {
 			r := s.Create(t, name)
 			r.DropHooks(t) // with them the cases take many minutes; the tests beside the cases keep them
@@ -119,4 +123,36 @@ func userWithoutAPassword(t *testing.T, s *gitea.Server) {
 		}
 	}
 	must(open(t, strings.Replace(public.HTTP, "//", "//"+token+"@", 1), gitclone.Config{}).Commit(bounded(t), write("b", "b")))
+}
+
+// besideGitLFS has git-lfs read what we wrote, and the reverse. It always goes over HTTP.
+func besideGitLFS(t *testing.T, r *gitea.Repository, remote *gitclone.Remote) {
+	r.DropHooks(t)
+	ctx, dir := bounded(t), t.TempDir()
+	url := strings.Replace(r.HTTP, "//", "//"+gitea.User+":"+gitea.Password+"@", 1)
+	git := func(args ...string) { gitserver.Git(t, dir, args...) }
+	content := func(name string) string { return strings.Repeat(name+remote.String()+"\x00\r\n", 20_000) }
+
+	c := write(".gitattributes", "*.tgz filter=lfs diff=lfs merge=lfs -text\n")
+	c.Write["ours.tgz"] = []byte(content("ours"))
+	must(remote.Commit(ctx, c))
+	git("clone", "-q", url, ".")
+	git("lfs", "install", "--local")
+	git("lfs", "pull")
+	if string(must(os.ReadFile(dir+"/ours.tgz"))) != content("ours") || gitserver.Git(t, dir, "status", "--porcelain") != "" {
+		t.Error("git-lfs does not find the file as we wrote it")
+	}
+
+	for name, push := range map[string]func(){
+		"by-git.tgz": func() { git("push", "-q") },
+		"by-us.tgz":  func() { must(remote.Push(ctx, must(gitclone.OpenClone(dir)), gitclone.PushOptions{})) },
+	} {
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(content(name)), 0o644))
+		git("add", name)
+		git("commit", "-qm", name)
+		push()
+		if string(must(remote.Read(ctx, "main", name)).Files[name].Content) != content(name) {
+			t.Errorf("%s has changed", name)
+		}
+	}
 }

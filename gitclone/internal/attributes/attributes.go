@@ -7,11 +7,10 @@
 package attributes
 
 import (
-	"path"
 	"slices"
-	"strings"
 
 	"github.com/latchkey/latchkey/gitclone/internal/names"
+	"github.com/latchkey/latchkey/gitclone/internal/wildmatch"
 )
 
 const (
@@ -76,6 +75,7 @@ func (m *Matcher) file(path string) (*File, error) {
 	if file == nil {
 		file = &File{}
 	}
+
 	m.files[path] = file
 
 	return file, nil
@@ -98,21 +98,13 @@ func (m *Matcher) Match(file string) (Attributes, error) {
 
 		relative := file[len(source)-len(FileName):]
 		for _, rule := range slices.Backward(parsed.rules) {
-			if rule.matches(relative) {
+			if wildmatch.Match(rule.pattern, relative) {
 				found.fill(rule.assignments, root.macros) // only the root may define macros
 			}
 		}
 	}
 
 	return found, nil
-}
-
-func (r rule) matches(relative string) bool {
-	if !strings.Contains(r.pattern, "/") {
-		return wildmatch(r.pattern, path.Base(relative))
-	}
-
-	return wildmatch(strings.TrimPrefix(r.pattern, "/"), relative)
 }
 
 var builtinMacros = Parse([]byte("[attr]binary -diff -merge -text")).macros
@@ -123,6 +115,7 @@ func (a Attributes) fill(assignments []assignment, macros map[string][]assignmen
 		if _, decided := a[next.name]; decided {
 			continue
 		}
+
 		a[next.name] = next.value
 
 		if next.value.State != Set {
@@ -133,6 +126,7 @@ func (a Attributes) fill(assignments []assignment, macros map[string][]assignmen
 		if !defined {
 			expansion = builtinMacros[next.name]
 		}
+
 		a.fill(expansion, macros)
 	}
 }

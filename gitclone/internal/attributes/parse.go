@@ -103,6 +103,7 @@ func parseAssignments(list string) ([]assignment, bool) {
 		if !attributeName.MatchString(next.name) {
 			return nil, false
 		}
+
 		assignments = append(assignments, next)
 	}
 

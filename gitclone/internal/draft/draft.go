@@ -2,9 +2,7 @@
 package draft
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -64,9 +62,20 @@ type folder struct {
 	changed bool
 }
 
+// New returns a Draft that changes nothing yet.
+func New(base store.Snapshot) *Draft {
+	return &Draft{
+		Commit: base.Hash,
+		Tree:   base.Tree,
+		base:   base,
+		added:  added{},
+		trees:  map[plumbing.Hash]map[string]object.TreeEntry{},
+	}
+}
+
 // Apply needs only the trees of base.
 func Apply(base store.Snapshot, c Change) (*Draft, error) {
-	d := &Draft{Commit: base.Hash, Tree: base.Tree, base: base, added: added{}, trees: map[plumbing.Hash]map[string]object.TreeEntry{}}
+	d := New(base)
 	root, err := d.open(base.Tree)
 	if err != nil {
 		return nil, err
@@ -98,7 +107,7 @@ func Apply(base store.Snapshot, c Change) (*Draft, error) {
 		ParentHashes: store.SetOf(base.Hash).Sorted(),
 	}
 	if c.Sign != nil {
-		commit.PGPSignature, err = signature(commit, c)
+		commit.PGPSignature, err = sign(commit.Encode, c.Sign)
 		if err != nil {
 			return nil, fmt.Errorf("signing the commit: %w", err)
 		}
@@ -107,25 +116,6 @@ func Apply(base store.Snapshot, c Change) (*Draft, error) {
 	d.Tree = tree
 	d.Commit, err = d.add(commit.Encode)
 	return d, err
-}
-
-func signature(commit *object.Commit, c Change) (string, error) {
-	var unsigned plumbing.MemoryObject
-	if err := commit.Encode(&unsigned); err != nil {
-		return "", err
-	}
-
-	content, err := unsigned.Reader()
-	if err != nil {
-		return "", err
-	}
-
-	armored, err := c.Sign(content)
-	if err == nil && (len(bytes.TrimSpace(armored)) == 0 || bytes.Contains(armored, []byte{0})) {
-		err = errors.New("the signature is empty or not armored")
-	}
-
-	return string(armored), err
 }
 
 func (d *Draft) open(hash plumbing.Hash) (*folder, error) {

@@ -1,6 +1,7 @@
 package lfs
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -17,4 +18,17 @@ func TestIsPointer(t *testing.T) {
 			t.Errorf("%q: %t", content, got)
 		}
 	}
+}
+
+func FuzzPointer(f *testing.F) {
+	f.Add(NewPointer([]byte("content")).Encode())
+	f.Fuzz(func(t *testing.T, content []byte) {
+		pointer, err := ParsePointer(content)
+		if err != nil {
+			return
+		}
+		if again, err := ParsePointer(pointer.Encode()); err != nil || again != pointer || !filepath.IsLocal(pointer.StorePath()) {
+			t.Errorf("%+v comes back as %+v (%v)", pointer, again, err)
+		}
+	})
 }

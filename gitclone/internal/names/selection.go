@@ -21,6 +21,7 @@ func Select(paths []string) (Selection, error) {
 		for strings.HasPrefix(path, "./") && path != "./" {
 			path = path[2:]
 		}
+
 		path = strings.TrimSuffix(path, "/")
 
 		if path == "." {
@@ -28,6 +29,7 @@ func Select(paths []string) (Selection, error) {
 		} else if err := CheckPath(path); err != nil {
 			return Selection{}, err
 		}
+
 		cleaned = append(cleaned, path)
 	}
 

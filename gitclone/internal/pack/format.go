@@ -71,7 +71,6 @@ func readHeader(in io.ByteReader) (h header, err error) {
 	return h, err
 }
 
-// appendHeader writes no REF_DELTA.
 func appendHeader(out []byte, h header) []byte {
 	first := byte(h.kind)<<4 | byte(h.length&15)
 	if h.length < 16 {
@@ -80,6 +79,9 @@ func appendHeader(out []byte, h header) []byte {
 		out = binary.AppendUvarint(append(out, first|0x80), uint64(h.length>>4))
 	}
 
+	if h.kind == plumbing.REFDeltaObject {
+		return append(out, h.baseHash[:]...)
+	}
 	if h.kind != plumbing.OFSDeltaObject {
 		return out
 	}

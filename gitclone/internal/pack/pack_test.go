@@ -48,9 +48,6 @@ func (m *handmade) add(h header, data []byte) *handmade {
 	}
 	m.offsets = append(m.offsets, len(m.body))
 	out := bytes.NewBuffer(appendHeader(m.body, h))
-	if h.kind == plumbing.REFDeltaObject {
-		out.Write(h.baseHash[:])
-	}
 	m.z.Reset(out)
 	must(m.z.Write(data))
 	m.z.Close()
@@ -281,8 +278,8 @@ func TestMergeCutsChainsAndDropsOnlyWhatItIsTold(t *testing.T) {
 	}
 	merged := must(Merge(t.Context(), scratch, packs, nil))
 	holds(t, merged, versions...)
-	if deepest := slices.MaxFunc(merged.entries, func(a, b *entry) int { return int(a.depth) - int(b.depth) }).depth; deepest != mergedChain {
-		t.Errorf("the longest chain is %d, want %d", deepest, mergedChain)
+	if deepest := slices.MaxFunc(merged.entries, func(a, b *entry) int { return int(a.depth) - int(b.depth) }).depth; deepest != maxWrittenChain {
+		t.Errorf("the longest chain is %d, want %d", deepest, maxWrittenChain)
 	}
 	holds(t, must(Merge(t.Context(), scratch, []*Pack{merged}, func(h plumbing.Hash) bool { return h == hashOf(versions[7]) })), versions[7])
 	holds(t, must(Write(t.Context(), scratch, merged, merged.Hashes()[:2])), versions[:2]...)
@@ -356,4 +353,40 @@ func FuzzDelta(f *testing.F) {
 			t.Errorf("got %q, and go-git %q", got.Bytes(), want)
 		}
 	})
+}
+
+func TestWriteDeltas(t *testing.T) {
+	scratch, versions := InMemory(64<<20, 0), []string{noise(20_000)}
+	all := new(handmade).blob(versions[0])
+	hashes := []plumbing.Hash{plumbing.ComputeHash(plumbing.BlobObject, []byte(versions[0]))}
+	bases := map[plumbing.Hash]plumbing.Hash{}
+	for i := range 3 * maxWrittenChain {
+		versions = append(versions, versions[i]+"more")
+		all.blob(versions[i+1])
+		hashes = append(hashes, plumbing.ComputeHash(plumbing.BlobObject, []byte(versions[i+1])))
+		bases[hashes[i+1]] = hashes[i]
+	}
+	from := index(t, all.bytes(), Options{Scratch: scratch})
+
+	for thin, limit := range map[bool]int64{true: 15_000, false: 35_000} {
+		p := must(WriteDeltas(t.Context(), scratch, from, hashes[1:], Deltas{Bases: bases, Thin: thin}))
+		options := Options{Scratch: scratch}
+		if thin {
+			options.Bases = index(t, new(handmade).blob(versions[0]).bytes(), options)
+		}
+
+		received := index(t, must(io.ReadAll(p.Reader())), options)
+		for i, hash := range hashes[1:] {
+			if string(must(must(received.Open(hash)).Bytes())) != versions[i+1] || received.byHash[hash].depth > maxWrittenChain {
+				t.Fatalf("thin: %t: version %d is wrong, or too deep", thin, i+1)
+			}
+		}
+		if p.Size() > limit {
+			t.Errorf("thin: %t: %d bytes", thin, p.Size())
+		}
+	}
+
+	// A file that is changed and changed back makes a circle.
+	bases[hashes[0]] = hashes[1]
+	holds(t, index(t, must(io.ReadAll(must(WriteDeltas(t.Context(), scratch, from, hashes, Deltas{Bases: bases, Thin: true})).Reader())), Options{Scratch: scratch}), versions...)
 }

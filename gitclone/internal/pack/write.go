@@ -38,20 +38,30 @@ var deflaters = sync.Pool{New: func() any { return zlib.NewWriter(nil) }}
 
 // object writes o whole.
 func (w *writer) object(hash plumbing.Hash, o Object) (*entry, error) {
-	e := w.begin(header{kind: o.Type, length: o.Size})
+	e, err := w.deflate(header{kind: o.Type, length: o.Size}, o)
+	e.hash = hash
+	e.kind = o.Type
+	e.size = o.Size
+
+	return e, err
+}
+
+// deflate writes an entry with this header and content.
+func (w *writer) deflate(h header, content Object) (*entry, error) {
+	e := w.begin(h)
+
 	z := deflaters.Get().(*zlib.Writer)
 	defer deflaters.Put(z)
 
 	z.Reset(w)
-	err := o.Copy(z)
+
+	err := content.Copy(z)
 	if err == nil {
 		err = z.Close()
 	}
 
-	e.hash = hash
-	e.kind = o.Type
-	e.size = o.Size
 	e.end = w.offset
+
 	return e, err
 }
 
@@ -98,23 +108,12 @@ func (b *builder) add(e *entry, err error) error {
 
 // Write makes a pack of the objects with these hashes, without deltas.
 func Write(ctx context.Context, scratch *Scratch, from Objects, hashes []plumbing.Hash) (*Pack, error) {
-	return build(ctx, scratch, func(b *builder) error {
-		for _, hash := range hashes {
-			o, err := from.Open(hash)
-			if err == nil {
-				err = b.add(b.object(hash, o))
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	return WriteDeltas(ctx, scratch, from, hashes, Deltas{})
 }
 
-// mergedChain is git's default depth. Each fetch may add a link to a file's chain,
+// maxWrittenChain is git's default depth. Each fetch may add a link to a file's chain,
 // so a merge has to cut them.
-const mergedChain = 50
+const maxWrittenChain = 50
 
 // Merge makes one pack of the objects in packs, each once, or of those that keep
 // allows if it is set. It copies the compressed bytes wherever it can.
@@ -160,7 +159,7 @@ func (m merger) copy(from *Pack, e *entry) error {
 		}
 
 		base = m.byHash[e.base.hash]
-		if base == nil || base.depth >= mergedChain {
+		if base == nil || base.depth >= maxWrittenChain {
 			o, err := from.open(e)
 			if err != nil {
 				return err

@@ -115,8 +115,8 @@ func (l *Loop) wait(ctx context.Context, retry *retryError, attempt int) error {
 	return backoff.Sleep(ctx, delay)
 }
 
-// Overtaken returns the error with which an attempt starts over after a lost race.
-func (l *Loop) Overtaken() error {
+// overtaken returns the error with which an attempt starts over after a lost race.
+func (l *Loop) overtaken() error {
 	l.lockWaits = 0 // whoever held the lock has finished
 
 	return &retryError{cause: errors.New("another writer got in first")}
@@ -136,7 +136,7 @@ func (l *Loop) Retry(cause error) error {
 func (l *Loop) retryAfter(o outcome, cause error) error {
 	switch {
 	case o == overtaken:
-		return l.Overtaken()
+		return l.overtaken()
 	case o == blocked && l.lockWaits < maxLockWaits:
 		l.lockWaits++
 		return &retryError{cause: cause, delay: lockBackoff.Delay(l.lockWaits)}

@@ -42,7 +42,7 @@ var (
 	matchesLocked = regexp.MustCompile(`(?i)(cannot|failed to|unable to) (lock|update ref)|\.lock'|TF401028|reference already exists|atomic transaction failed`)
 	// A branch a is in the way of a/b, and waiting will not help.
 	matchesNameConflict   = regexp.MustCompile(`exists; cannot create|blocking reference`)
-	matchesMissingObjects = regexp.MustCompile(`(?i)missing (necessary )?(object|commit|tree|blob)|did not receive|abnormal exit|unpacker error`)
+	matchesMissingObjects = regexp.MustCompile(`(?i)missing (necessary )?(object|commit|tree|blob)|did not receive|abnormal exit|unpacker error|(object|delta) not found`)
 )
 
 func lacksObjects(report wire.PushReport) bool {
@@ -68,6 +68,7 @@ func classify(name string, report wire.PushReport, err error) (answer, error) {
 	if !isRefused {
 		return accepted, nil
 	}
+
 	rejected := &RejectedError{Branch: strings.TrimPrefix(name, names.Branches), Reason: reason, Message: report.Message}
 
 	// The reason for a lost race may name the branch, and that may be called web-hook.
@@ -92,6 +93,7 @@ func isDenial(err error) bool {
 	if !ok {
 		return false
 	}
+
 	status := serverErr.StatusCode
 
 	return status >= 400 && status < 440 && status != http.StatusRequestTimeout

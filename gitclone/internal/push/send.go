@@ -50,9 +50,24 @@ func (l *Loop) Send(ctx context.Context, plan func(*wire.Refs) (Request, error))
 		updates[i].Command = command
 		updates[i].answer, updates[i].cause = classify(command.Name, report, err)
 	}
+
 	l.confirm(ctx, request, updates)
 
 	return l.settle(request, updates)
+}
+
+// UnlessMoved returns the plan that sends request, unless another writer has moved one of its refs.
+func (l *Loop) UnlessMoved(request Request) func(*wire.Refs) (Request, error) {
+	return func(refs *wire.Refs) (Request, error) {
+		for _, command := range request.Commands {
+			// A ref that is not listed is gone or closed to pushes, and the server will say which.
+			if tip, listed := refs.Tips[command.Name]; listed && tip != command.Old {
+				return Request{}, l.overtaken()
+			}
+		}
+
+		return request, nil
+	}
 }
 
 func (l *Loop) retryRefused(request Request, report wire.PushReport) error {
@@ -62,7 +77,7 @@ func (l *Loop) retryRefused(request Request, report wire.PushReport) error {
 		}
 	}
 
-	return &retryError{cause: errors.New("the server lacks objects that were once fetched from it")}
+	return &retryError{cause: errors.New("the server lacks objects that the push built on")}
 }
 
 // A refUpdate is a command that was sent, and what is known of it.

@@ -61,6 +61,7 @@ func lastString(blob []byte) (string, error) {
 		if len(next.Rest) == 0 {
 			return next.Value, nil
 		}
+
 		blob = next.Rest
 	}
 }

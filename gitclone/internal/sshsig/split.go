@@ -14,6 +14,7 @@ func SplitCommit(commit []byte) (signed []byte, signature string) {
 			signed = append(signed, commit[offset:]...)
 			break
 		}
+
 		offset += len(line)
 
 		name, value, _ := bytes.Cut(line, []byte(" "))

@@ -14,6 +14,8 @@ import (
 type Checker struct {
 	// NoBlobs lets files' contents be missing.
 	NoBlobs bool
+	// NoTrees lets all of a commit's files and folders be missing.
+	NoTrees bool
 
 	ctx     context.Context
 	objects pack.Objects
@@ -39,8 +41,8 @@ func (c *Checker) Tip(hash plumbing.Hash) (Commit, error) {
 	switch kind {
 	case plumbing.CommitObject:
 		commit, err := ReadCommit(c.objects, hash)
-		if err != nil {
-			return Commit{}, err
+		if err != nil || c.NoTrees {
+			return commit, err
 		}
 
 		_, err = c.tree(commit.Tree, 0)
@@ -93,6 +95,7 @@ func (c *Checker) tree(hash plumbing.Hash, nesting int) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+
 	c.add(hash, paths)
 
 	return paths, nil
@@ -112,6 +115,7 @@ func (c *Checker) entry(entry Entry, nesting int) (int, error) {
 	if !c.NoBlobs && !c.objects.Has(entry.Hash) {
 		return 0, &MissingError{Hash: entry.Hash}
 	}
+
 	c.add(entry.Hash, 0)
 
 	return 0, nil

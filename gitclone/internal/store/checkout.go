@@ -51,7 +51,7 @@ func (r *Repo) FillWorktree(worktree billy.Filesystem, tree plumbing.Hash, selec
 			return err
 		}
 
-		return r.backend.(*goGit).storer.SetIndex(goGitIndex(c.files))
+		return r.writeIndex(c.files)
 	}
 
 	if err := c.toDisk(worktree.Root()); err != nil {
@@ -62,7 +62,7 @@ func (r *Repo) FillWorktree(worktree billy.Filesystem, tree plumbing.Hash, selec
 		if err := os.MkdirAll(d.path("info"), 0o777); err != nil {
 			return err
 		}
-		if err := os.WriteFile(d.path("info/sparse-checkout"), sparsePatterns(selection), 0o666); err != nil {
+		if err := os.WriteFile(d.path("info/sparse-checkout"), encodeSparsePatterns(selection), 0o666); err != nil {
 			return err
 		}
 	}
@@ -138,6 +138,7 @@ func (c *checkout) planFolders(file indexEntry, planned map[string]bool) {
 		planned[folder] = true
 		c.folders = append(c.folders, folder)
 	}
+
 	slices.Reverse(c.folders[first:])
 }
 
@@ -180,6 +181,7 @@ func (c *checkout) toDisk(root string) error {
 			group.Go(func() error { return c.createAll(root, batch, false) })
 		}
 	}
+
 	if err := cmp.Or(group.Wait(), c.ctx.Err()); err != nil {
 		return err
 	}
@@ -309,6 +311,7 @@ func createInMemory(worktree billy.Filesystem, file Entry, o pack.Object) (fileS
 	} else {
 		err = util.WriteFile(worktree, file.Name, content, permissions(file.Mode)&0o755)
 	}
+
 	if err != nil {
 		return fileStat{}, err
 	}

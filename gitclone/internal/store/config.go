@@ -15,7 +15,11 @@ import (
 
 // Config reads the file without go-git's checks, which refuse valid settings that do not concern us.
 func (d *disk) Config(sections ...string) (*config.Config, error) {
-	data, err := readIfExists(d.path("config"))
+	return readConfig(d.path("config"), sections)
+}
+
+func readConfig(path string, sections []string) (*config.Config, error) {
+	data, err := readIfExists(path)
 	if err != nil {
 		return nil, err
 	}
@@ -23,10 +27,39 @@ func (d *disk) Config(sections ...string) (*config.Config, error) {
 	settings := config.New()
 	decoder := config.NewDecoder(bytes.NewReader(keepSections(text.Decode(data), sections)))
 	if err := decoder.Decode(settings); err != nil {
-		return nil, fmt.Errorf("%s: %w", d.path("config"), err)
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 
 	return settings, nil
+}
+
+// coreOptions includes the worktree's own settings, where git sparse-checkout puts its own.
+func (d *disk) coreOptions() (config.Options, error) {
+	shared, err := d.Config("core", "extensions")
+	if err != nil {
+		return nil, err
+	}
+
+	options := shared.Section("core").Options
+	if !IsTrue(shared.Section("extensions").Options, "worktreeConfig", false) {
+		return options, nil
+	}
+
+	own, err := readConfig(d.path(d.worktreeFile("config.worktree")), []string{"core"})
+	if err != nil {
+		return nil, err
+	}
+
+	return append(options, own.Section("core").Options...), nil
+}
+
+// IsTrue reads a boolean setting. A key without a value is true.
+func IsTrue(options config.Options, key string, byDefault bool) bool {
+	if !options.Has(key) {
+		return byDefault
+	}
+
+	return !slices.Contains([]string{"false", "no", "off", "0"}, strings.ToLower(options.Get(key)))
 }
 
 // keepSections blanks the other sections of a config file, where git allows more than
@@ -42,6 +75,7 @@ func keepSections(file []byte, sections []string) []byte {
 			end := strings.IndexAny(header+"]", " \t]")
 			wanted = slices.Contains(sections, strings.ToLower(header[:end]))
 		}
+
 		continued = strings.HasSuffix(trimmed, `\`)
 
 		if wanted {

@@ -36,8 +36,11 @@ type differ struct {
 	ctx       context.Context
 	objects   pack.Objects
 	selection names.Selection
-	changes   []Change
-	paths     int
+	// onTrees, if set, gets each pair of trees that differ.
+	onTrees func(from, to plumbing.Hash)
+
+	changes []Change
+	paths   int
 }
 
 func (d *differ) compareTrees(prefix string, from, to plumbing.Hash, nesting int) error {
@@ -49,6 +52,10 @@ func (d *differ) compareTrees(prefix string, from, to plumbing.Hash, nesting int
 	}
 	if err := d.ctx.Err(); err != nil {
 		return err
+	}
+
+	if d.onTrees != nil {
+		d.onTrees(from, to)
 	}
 
 	old, err := readTree(d.objects, from)

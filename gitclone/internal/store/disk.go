@@ -33,6 +33,7 @@ type disk struct {
 
 	staging   sync.WaitGroup
 	spools    []*os.File // of the packs that were staged
+	promisor  bool       // mark the packs as those of a partial clone
 	keepFiles []string   // protect the packs that we installed from git gc
 
 	tempMu sync.Mutex
@@ -48,10 +49,7 @@ func gitDirOf(storer storage.Storer) string {
 		return ""
 	}
 
-	dir := s.Filesystem().Root()
-	if common, err := os.ReadFile(filepath.Join(dir, "commondir")); err == nil { // of a linked worktree
-		dir = resolvePath(dir, strings.TrimSpace(string(common)))
-	}
+	dir := commonDirOf(s.Filesystem().Root())
 
 	viaBilly, billyErr := s.Filesystem().Stat("objects")
 	viaOS, osErr := os.Stat(filepath.Join(dir, "objects"))

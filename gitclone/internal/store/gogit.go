@@ -8,6 +8,7 @@ import (
 	"hash/maphash"
 	"io"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -109,6 +110,7 @@ func (g *goGit) unpack(p *pack.Pack, hash plumbing.Hash) error {
 	if err != nil {
 		return err
 	}
+
 	content, err := o.Bytes()
 	if err != nil {
 		return err
@@ -165,6 +167,7 @@ func (g *goGit) UpdateRefs(updates []Update) ([]Update, error) {
 		if current == u.New {
 			continue
 		}
+
 		if current != u.Old {
 			stale = cmp.Or(stale, staleRef(u.Name))
 			continue
@@ -173,6 +176,7 @@ func (g *goGit) UpdateRefs(updates []Update) ([]Update, error) {
 		if err := g.setRef(u.Name, u.New); err != nil {
 			return made, fmt.Errorf("updating %s: %w", u.Name, err)
 		}
+
 		made = append(made, u)
 	}
 
@@ -253,13 +257,48 @@ func (g *goGit) Config(sections ...string) (*config.Config, error) {
 		}
 	}
 
-	for _, name := range sections {
-		if name != "remote" && typed.Raw != nil && typed.Raw.HasSection(name) {
-			settings.Sections = append(settings.Sections, typed.Raw.Section(name))
+	if typed.Raw == nil {
+		return settings, nil
+	}
+
+	for _, section := range typed.Raw.Sections {
+		if section.IsName("remote") {
+			addUntypedOptions(settings, section)
+		} else if slices.ContainsFunc(sections, section.IsName) {
+			settings.Sections = append(settings.Sections, section)
 		}
 	}
 
 	return settings, nil
+}
+
+func addUntypedOptions(settings *config.Config, remotes *config.Section) {
+	for _, remote := range remotes.Subsections {
+		for _, option := range remote.Options {
+			if !option.IsKey("url") && !option.IsKey("fetch") {
+				settings.AddOption("remote", remote.Name, option.Key, option.Value)
+			}
+		}
+	}
+}
+
+func (g *goGit) setHead(head *plumbing.Reference) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+
+	return g.storer.SetReference(head)
+}
+
+func (g *goGit) withIndexLock(f func() error) error {
+	return f()
+}
+
+func (g *goGit) readIndex() (worktreeIndex, error) {
+	return decodeIndex(g.storer)
+}
+
+func (g *goGit) writeIndex(entries []indexEntry) error {
+	return g.storer.SetIndex(goGitIndex(entries))
 }
 
 func (g *goGit) Reload() error {

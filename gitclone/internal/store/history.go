@@ -74,11 +74,13 @@ func (h *History) start() {
 	if h.started {
 		return
 	}
+
 	h.started = true
 
 	for tip := range h.tips {
 		h.reach(tip)
 	}
+
 	h.tipCommits = slices.Clone(h.frontier)
 }
 
@@ -150,6 +152,7 @@ func (h *History) Since(roots []plumbing.Hash, shallow Set, isNew func(plumbing.
 		if passed[hash] {
 			continue
 		}
+
 		if h.known[hash] || h.tips[hash] {
 			boundary[hash] = true
 			continue
@@ -199,51 +202,9 @@ func AtDepth(objects pack.Objects, tips []plumbing.Hash, depth int) Set {
 				}
 			}
 		}
+
 		level = next
 	}
 
 	return level
-}
-
-const (
-	maxHaveTips      = 1024
-	maxHaveAncestors = 256
-)
-
-// Haves returns the commits to tell a server of: first, then the newest tips, then the
-// latest history behind those that the server is not known to share.
-func (h *History) Haves(first []plumbing.Hash, shared Set) []plumbing.Hash {
-	h.start()
-
-	haves := Set{}
-	for _, hash := range first {
-		if h.known[hash] && len(haves) < maxHaveTips {
-			haves[hash] = true
-		}
-	}
-
-	tips := slices.SortedFunc(slices.Values(h.tipCommits), func(a, b Commit) int { return cmp.Compare(b.time, a.time) })
-	for _, tip := range tips[:min(len(tips), maxHaveTips)] {
-		haves[tip.Hash] = true
-	}
-
-	private := Set{}
-	for hash := range haves {
-		if !shared[hash] {
-			private[hash] = true
-		}
-	}
-
-	ancestors := NewHistory(h.ctx, h.objects, private, h.shallow)
-	ancestors.start()
-	for ancestors.canStep() && len(ancestors.known) < len(private)+maxHaveAncestors {
-		if shared[ancestors.frontier[0].Hash] {
-			heap.Pop(&ancestors.frontier)
-		} else {
-			ancestors.step()
-		}
-	}
-	maps.Copy(haves, ancestors.known)
-
-	return haves.Sorted()
 }

@@ -56,13 +56,14 @@ func (d *disk) acquire(lock string) error {
 		if err := backoff.Sleep(d.ctx, delay); err != nil {
 			return err
 		}
+
 		waited += delay
 	}
 }
 
 // breakLocks removes the locks that a dead process held. If one stays, withLock names it.
 func (d *disk) breakLocks(abandoned *tempDir) {
-	paths := []string{d.path("packed-refs.lock"), d.path("shallow.lock")}
+	paths := []string{d.path("packed-refs.lock"), d.path("shallow.lock"), d.path(d.worktreeFile("index.lock")), d.path(d.worktreeFile("HEAD.lock"))}
 	for _, name := range d.globPacks("*.keep") {
 		paths = append(paths, d.path("objects/pack/"+name))
 	}

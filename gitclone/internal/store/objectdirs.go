@@ -131,6 +131,7 @@ func withAlternates(dir string, nesting int) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
+
 		dirs = append(dirs, borrowed...)
 	}
 
@@ -198,6 +199,7 @@ func (p *packFile) openFile(extension string) (*io.SectionReader, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	p.files = append(p.files, file)
 
 	info, err := file.Stat()

@@ -115,6 +115,7 @@ func ReadCommit(from pack.Objects, hash plumbing.Hash) (Commit, error) {
 		c.Parents = append(c.Parents, parent)
 		text = rest
 	}
+
 	c.time = commitTime(text)
 
 	return c, nil

@@ -2,9 +2,13 @@ package store
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"github.com/latchkey/latchkey/gitclone/internal/pack"
 )
 
 // Outgoing is what a push has to send.
@@ -33,6 +37,7 @@ func (h *History) Outgoing(wants []plumbing.Hash) (Outgoing, error) {
 		if err != nil {
 			return Outgoing{}, err
 		}
+
 		for _, tag := range tags {
 			out.Objects[tag] = true
 		}
@@ -48,6 +53,7 @@ func (h *History) Outgoing(wants []plumbing.Hash) (Outgoing, error) {
 	if err != nil {
 		return Outgoing{}, err
 	}
+
 	out.Boundary = append(out.Boundary, boundary.Sorted()...)
 
 	// The checker reports each object once, so what it sees first is left out.
@@ -59,6 +65,7 @@ func (h *History) Outgoing(wants []plumbing.Hash) (Outgoing, error) {
 		}
 		files.NoBlobs = false
 	}
+
 	files.onChecked = func(hash plumbing.Hash) { out.Objects[hash] = true }
 
 	for _, hash := range append(commits.Sorted(), treesAndBlobs...) {
@@ -79,4 +86,40 @@ func (h *History) Outgoing(wants []plumbing.Hash) (Outgoing, error) {
 	slices.SortStableFunc(out.Commits, func(a, b Commit) int { return cmp.Compare(b.time, a.time) })
 
 	return out, nil
+}
+
+// deltaBases pairs each outgoing tree and file with its version in the first parent.
+func deltaBases(ctx context.Context, objects pack.Objects, out Outgoing) (map[plumbing.Hash]plumbing.Hash, error) {
+	bases := map[plumbing.Hash]plumbing.Hash{}
+	pair := func(before, after plumbing.Hash) {
+		_, paired := bases[after]
+		if out.Objects[after] && !paired {
+			bases[after] = before
+		}
+	}
+
+	for _, commit := range slices.Backward(out.Commits) {
+		// The server need not have the parent of a shallow commit.
+		if len(commit.Parents) == 0 || slices.Contains(out.Shallows, commit.Hash) {
+			continue
+		}
+
+		parent, err := ReadCommit(objects, commit.Parents[0])
+		if err != nil {
+			return nil, err
+		}
+
+		d := differ{ctx: ctx, objects: objects, onTrees: pair}
+		if err := d.compareTrees("", parent.Tree, commit.Tree, 0); err != nil {
+			return nil, err
+		}
+
+		for _, change := range d.changes {
+			if change.Old.Mode != filemode.Submodule {
+				pair(change.Old.Hash, change.New.Hash)
+			}
+		}
+	}
+
+	return bases, nil
 }

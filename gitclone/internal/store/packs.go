@@ -51,6 +51,12 @@ func (d *disk) installPack(stem, data, index string) error {
 		return err
 	}
 
+	if d.promisor {
+		if err := os.WriteFile(stem+".promisor", nil, 0o666); err != nil {
+			return err
+		}
+	}
+
 	if exists(stem+".pack") && exists(stem+".idx") {
 		return nil
 	}
@@ -66,6 +72,7 @@ func (d *disk) installPack(stem, data, index string) error {
 	if err := renameOver(data, stem+".pack"); err != nil {
 		return err
 	}
+
 	syncFolder(filepath.Dir(stem))
 
 	return nil
@@ -164,7 +171,7 @@ func (d *disk) mergeablePacks() []*packFile {
 	for stem, p := range d.objects.packs {
 		borrowed := filepath.Dir(stem) != d.path("objects/pack")
 		// Git gives the packs with these files a meaning that a merge would lose.
-		special := exists(stem+".keep") || exists(stem+".promisor") || exists(stem+".mtimes")
+		special := exists(stem+".keep") || exists(stem+".mtimes") || exists(stem+".promisor") != d.promisor
 		if !borrowed && !special {
 			packs = append(packs, p)
 		}
@@ -192,6 +199,7 @@ func (d *disk) merge(old []*packFile) error {
 	if err := install(); err != nil {
 		return err
 	}
+
 	d.closeObjects()
 
 	// It would name packs that are gone. It only saves git time, and git makes it again.
@@ -206,7 +214,7 @@ func (d *disk) merge(old []*packFile) error {
 			continue
 		}
 
-		for _, extension := range []string{".bitmap", ".rev", ".pack", ".idx"} {
+		for _, extension := range []string{".bitmap", ".rev", ".pack", ".idx", ".promisor"} {
 			if err := removeIfExists(p.stem + extension); err != nil {
 				return err
 			}

@@ -51,10 +51,6 @@ func (d *disk) Refs() (map[string]plumbing.Hash, error) {
 	return state.all(), nil
 }
 
-func (d *disk) Head() (*plumbing.Reference, error) {
-	return d.storer.Reference(plumbing.HEAD) // a linked worktree has its own
-}
-
 // readRefs reads the loose refs first, since git moves refs from there into packed-refs.
 func (d *disk) readRefs() (refState, error) {
 	state := refState{loose: map[string]plumbing.Hash{}, symbolic: map[string]string{}}

@@ -40,6 +40,7 @@ func (d *disk) UpdateRefs(updates []Update) ([]Update, error) {
 	if err := d.checkFormat(); err != nil {
 		return nil, err
 	}
+
 	state, err := d.readRefs()
 	if err != nil {
 		return nil, err
@@ -107,6 +108,7 @@ func (t *refTransaction) writeLoose(u Update) error {
 	if err != nil {
 		return err
 	}
+
 	packed, err := t.readPacked()
 	if err != nil {
 		return err
@@ -120,6 +122,7 @@ func (t *refTransaction) writeLoose(u Update) error {
 	if err := t.replace(name, fmt.Appendln(nil, u.New)); err != nil {
 		return err
 	}
+
 	t.made = append(t.made, u)
 
 	return nil
@@ -149,6 +152,7 @@ func (t *refTransaction) updatePacked(updates []Update) error {
 		if !t.applies(u, state.value(name)) {
 			continue
 		}
+
 		applied = append(applied, u)
 		toPrune[name] = !state.loose[name].IsZero() || state.symbolic[name] != ""
 
@@ -229,6 +233,7 @@ func (d *disk) pruneLoose(name string, hash plumbing.Hash) (pruned bool, err err
 			pruned = true
 			return nil
 		}
+
 		if current.hash != hash {
 			return nil
 		}
@@ -327,6 +332,7 @@ func (d *disk) removeUpwards(name string) {
 		if remove(d.path(name)) != nil {
 			return
 		}
+
 		name = path.Dir(name)
 	}
 }
@@ -340,5 +346,6 @@ func removeEmptyFolders(dir string) {
 	for _, entry := range entries {
 		removeEmptyFolders(filepath.Join(dir, entry.Name()))
 	}
+
 	_ = os.Remove(dir) // fails, rightly, if it holds a file
 }

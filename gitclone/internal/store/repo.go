@@ -16,7 +16,9 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"maps"
+	"os"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/config"
@@ -61,6 +63,11 @@ type backend interface {
 	stage(*pack.Pack) (install func() error)
 	// editShallow replaces the shallow commits with what edit makes of them.
 	editShallow(edit func(Set) (Set, error)) error
+	setHead(*plumbing.Reference) error
+	// withIndexLock keeps git from changing the index and the worktree while f runs.
+	withIndexLock(f func() error) error
+	readIndex() (worktreeIndex, error)
+	writeIndex([]indexEntry) error
 	close()
 }
 
@@ -89,6 +96,7 @@ func Open(ctx context.Context, storer storage.Storer, maxMemory int64) (*Repo, e
 	if err != nil {
 		return nil, err
 	}
+
 	r.backend = d
 	r.options.Scratch = d.scratch
 
@@ -115,11 +123,21 @@ func (r *Repo) Open(hash plumbing.Hash) (pack.Object, error) {
 	return r.backend.Open(hash)
 }
 
-// IsPartial reports whether the repository was cloned with a filter, so that it may lack objects.
-func (r *Repo) IsPartial() bool {
-	d, onDisk := r.backend.(*disk)
+// MarkPromisor tells git that the server has whatever the packs received from now on leave out.
+func (r *Repo) MarkPromisor() {
+	if d, onDisk := r.backend.(*disk); onDisk {
+		d.promisor = true
+	}
+}
 
-	return onDisk && len(d.globPacks("*.promisor")) > 0
+// OpenFile opens a file of the Git folder. A repository in memory has none.
+func (r *Repo) OpenFile(name string) (*os.File, error) {
+	d, onDisk := r.backend.(*disk)
+	if !onDisk {
+		return nil, fs.ErrNotExist
+	}
+
+	return os.Open(d.path(name))
 }
 
 // Received reports whether an object came with [Repo.Receive].
@@ -188,18 +206,30 @@ func mergeShallow(before, after, current Set) (Set, error) {
 	return merged, nil
 }
 
-// Pack makes a pack to send, which lasts until the next call or Close.
-func (r *Repo) Pack(hashes []plumbing.Hash) (*pack.Pack, error) {
+// Pack makes a pack to send, which lasts until the next call or Close. With thin, it may
+// have deltas against the files of the commits that the push builds on.
+func (r *Repo) Pack(out Outgoing, thin bool) (*pack.Pack, error) {
 	pack.Discard(r.outgoing)
 	r.outgoing = nil
 
-	p, err := pack.Write(r.ctx, r.options.Scratch, r, hashes)
+	bases, err := deltaBases(r.ctx, r, out)
 	if err != nil {
 		return nil, err
 	}
+
+	p, err := pack.WriteDeltas(r.ctx, r.options.Scratch, r, out.Objects.Sorted(), pack.Deltas{Bases: bases, Thin: thin})
+	if err != nil {
+		return nil, err
+	}
+
 	r.outgoing = p.Spool()
 
 	return p, nil
+}
+
+// Union returns the objects of all its parts.
+func Union(parts ...pack.Objects) pack.Objects {
+	return layers(parts)
 }
 
 // layers looks for an object in each of its parts in turn.

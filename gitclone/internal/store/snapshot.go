@@ -138,6 +138,7 @@ func Descends(objects pack.Objects, ancestor plumbing.Hash, tips ...plumbing.Has
 		if seen[hash] {
 			continue
 		}
+
 		seen[hash] = true
 
 		if commit, err := ReadCommit(objects, hash); err == nil {

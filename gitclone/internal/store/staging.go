@@ -38,6 +38,7 @@ func FillFolder(dir string, fill func(work string) error) error {
 		undoMove(abandoned, dir)
 		abandoned.remove()
 	}
+
 	if err := checkEmpty(dir); err != nil {
 		return err
 	}
@@ -125,6 +126,7 @@ func moveAll(staging *tempDir, to string) error {
 		for _, moved := range names[:i] {
 			err = errors.Join(err, os.Rename(filepath.Join(to, moved), filepath.Join(from, moved)))
 		}
+
 		break
 	}
 
@@ -162,6 +164,7 @@ func undoMove(staging *tempDir, dir string) {
 		if modifiedSince(filepath.Join(dir, name), info.ModTime()) {
 			return
 		}
+
 		moved = append(moved, name)
 	}
 

@@ -77,7 +77,7 @@ func TestHistoryCostsWhatLiesBetween(t *testing.T) {
 		if err != nil || !maps.Equal(passed, SetOf(branch)) || !maps.Equal(edge, SetOf(line[4600])) || o.reads > 410 {
 			t.Errorf("%s: passed %d and stopped at %v after %d reads (%v)", name, len(passed), edge, o.reads, err)
 		}
-		if shared, private := h.Haves(nil, SetOf(line[5000])), h.Haves(nil, nil); len(shared) != 1 || len(private) != 1+maxHaveAncestors {
+		if shared, private := h.Haves(nil, SetOf(line[5000])), h.Haves(nil, nil); len(shared) != 1 || len(private) < maxHaveSearch/haveStride || len(private) > 300 {
 			t.Errorf("%s: %d haves for a tip that the server has, and %d for another", name, len(shared), len(private))
 		}
 		// A commit that is there is not whole for that.
@@ -401,4 +401,19 @@ func TestRepositoryFormats(t *testing.T) {
 			t.Errorf("%q: error = %v", config, err)
 		}
 	}
+}
+
+func FuzzSparsePatterns(f *testing.F) {
+	f.Add("/*\n!/*/\n/a\\ \n", "apps/[a] b")
+	f.Fuzz(func(t *testing.T, patterns, path string) {
+		selection, err := names.Select([]string{path})
+		if err != nil || selection.IsAll() {
+			return
+		}
+		file := selection.Paths()[0] + "/file"
+		parseSparsePatterns([]byte(patterns)).includes(file)
+		if !parseSparsePatterns(encodeSparsePatterns(selection)).includes(file) {
+			t.Errorf("the pattern for %q leaves out %q", path, file)
+		}
+	})
 }

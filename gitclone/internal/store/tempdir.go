@@ -57,6 +57,7 @@ func (t *tempDir) lock() error {
 	if err != nil {
 		return err
 	}
+
 	t.owner = owner
 
 	if lockedByAnother(owner) || !exists(t.ownerPath()) {

@@ -198,6 +198,7 @@ func (t *Tree) Nearest(path string) (Entry, error) {
 		if !found {
 			return Entry{}, nil
 		}
+
 		end += 1 + len(name)
 	}
 
@@ -230,6 +231,7 @@ func (t *Tree) folder(hash plumbing.Hash) (map[string]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	t.folders[hash] = folder
 
 	return folder, nil

@@ -93,6 +93,7 @@ func (r *Repo) ProbeDisk() (DiskTraits, error) {
 	if errors.Is(err, syscall.ENOSPC) {
 		return DiskTraits{}, err
 	}
+
 	traits.HasSymlinks = err == nil
 
 	return traits, nil

@@ -34,6 +34,9 @@ const InfiniteDepth = math.MaxInt32
 type Fetch struct {
 	Wants []plumbing.Hash
 	Haves []plumbing.Hash
+	// MoreHaves, if set, makes Haves only the first of two rounds. If the server finds too little
+	// in common, MoreHaves gets what it did find, and returns the haves of the second.
+	MoreHaves func(common []plumbing.Hash) []plumbing.Hash
 	// Shallows are the commits that we have without their parents.
 	Shallows []plumbing.Hash
 	Depth    int
@@ -69,11 +72,7 @@ func (u *Upload) Fetch(f Fetch, sink Sink) (ShallowUpdate, error) {
 			f.Filter = weakerFilter[f.Filter]
 		}
 
-		var update ShallowUpdate
-		err := u.do(func(c *session) (err error) {
-			update, err = c.fetch(f, sink)
-			return err
-		})
+		update, err := u.negotiate(f, sink)
 
 		mayBeTheFilter := f.Filter != "" && IsDeclined(err) && !errors.Is(err, fault.ErrRefNotFound)
 		if !mayBeTheFilter {
@@ -84,6 +83,31 @@ func (u *Upload) Fetch(f Fetch, sink Sink) (ShallowUpdate, error) {
 		u.server.refusedFilters[f.Filter] = messageMatches(err, matchesFilter)
 		f.Filter = weakerFilter[f.Filter]
 	}
+}
+
+// negotiate costs a second round trip only where the first haves were not enough. In version 0
+// a server that is ready would still wait for another request, so there all haves go at once.
+func (u *Upload) negotiate(f Fetch, sink Sink) (ShallowUpdate, error) {
+	var reply fetchReply
+	request := func(c *session) (err error) {
+		if f.MoreHaves != nil && !c.version2 {
+			f.Haves = f.MoreHaves(nil)
+			f.MoreHaves = nil
+		}
+
+		reply, err = c.fetch(f, sink)
+
+		return err
+	}
+
+	err := u.do(request)
+	if err == nil && !reply.hasPack {
+		f.Haves = f.MoreHaves(reply.common)
+		f.MoreHaves = nil
+		err = u.do(request)
+	}
+
+	return reply.ShallowUpdate, err
 }
 
 // FetchCommit is Fetch for a request that wants a commit by its hash. Some servers
@@ -117,6 +141,7 @@ func (u *Upload) fetchAllHistory(commit plumbing.Hash, f Fetch, sink Sink) (Shal
 	for _, name := range slices.Concat(refs.Under(names.Branches), refs.Under(names.Tags)) {
 		tips = append(tips, refs.Tips[name])
 	}
+
 	plumbing.HashesSort(tips)
 
 	f.Wants = slices.Compact(tips)
@@ -140,23 +165,29 @@ func (u *Upload) fetchAllHistory(commit plumbing.Hash, f Fetch, sink Sink) (Shal
 	return update, nil
 }
 
-func (c *session) fetch(f Fetch, sink Sink) (ShallowUpdate, error) {
+func (c *session) fetch(f Fetch, sink Sink) (fetchReply, error) {
 	started := time.Now()
 	bytesBefore := c.bytesReceived
 
 	text, sideband := c.encodeFetch(f)
 	if err := c.send(body{head: text}, f.Last); err != nil {
-		return ShallowUpdate{}, err
+		return fetchReply{}, err
 	}
 
-	update, err := readShallowUpdate(c.in, c.version2)
+	reply, err := readFetchReply(c.in, c.version2)
 	if err != nil {
-		return ShallowUpdate{}, err
+		return fetchReply{}, err
+	}
+	if !reply.hasPack && f.MoreHaves == nil {
+		return fetchReply{}, errors.New("the server's reply has no pack")
+	}
+	if !reply.hasPack {
+		return reply, nil
 	}
 
 	pack := c.payload(sideband, f.Progress)
 	if err := sink.Receive(pack); err != nil {
-		return ShallowUpdate{}, err
+		return fetchReply{}, err
 	}
 
 	if sideband {
@@ -171,7 +202,7 @@ func (c *session) fetch(f Fetch, sink Sink) (ShallowUpdate, error) {
 		"wants", len(f.Wants), "haves", len(f.Haves), "depth", f.Depth, "filter", f.Filter,
 		"bytes", c.bytesReceived-bytesBefore, "took", time.Since(started))
 
-	return update, nil
+	return reply, nil
 }
 
 // encodeFetch returns the request, and whether the pack will come in side bands.
@@ -181,10 +212,12 @@ func (ad advertisement) encodeFetch(f Fetch) (text string, sideband bool) {
 		// Such a server sends all history, and would take a have to include its history.
 		if len(f.Shallows) > 0 {
 			f.Haves = nil
+			f.MoreHaves = nil
 		}
 		f.Depth = 0
 		f.Shallows = nil
 	}
+
 	if !slices.Contains(features, "filter") {
 		f.Filter = ""
 	}
@@ -218,7 +251,10 @@ func encodeFetchV2(f Fetch, options []string) string {
 	r.each("want", f.Wants)
 	r.limits(f)
 	r.each("have", f.Haves)
-	r.line("done")
+	if f.MoreHaves == nil {
+		r.line("done")
+	}
+
 	r.WriteString(flush)
 
 	return r.String()
@@ -231,6 +267,7 @@ func (ad advertisement) encodeFetchV0(f Fetch, options []string) (text string, s
 	if f.Filter != "" {
 		options = append(options, "filter")
 	}
+
 	options = slices.DeleteFunc(options, func(option string) bool { return !ad.has(option) })
 
 	multiACK := ad.first("multi_ack_detailed", "multi_ack") // Azure DevOps insists on one
@@ -261,13 +298,25 @@ func (r *request) limits(f Fetch) {
 // negotiationLines are the first words of the lines before a pack that need no action.
 var negotiationLines = []string{"", "ACK", "NAK", "ready", "acknowledgments", "shallow-info"}
 
-// readShallowUpdate reads up to the start of the pack. It takes the replies of every ACK mode.
-func readShallowUpdate(in *pktReader, version2 bool) (ShallowUpdate, error) {
-	var update ShallowUpdate
-	for version2 || !in.atPack() {
+// A fetchReply is what a server sends before a pack, or in place of one.
+type fetchReply struct {
+	ShallowUpdate
+	common  []plumbing.Hash // the haves that it has too
+	hasPack bool
+}
+
+// readFetchReply reads up to the start of the pack. It takes the replies of every ACK mode.
+func readFetchReply(in *pktReader, version2 bool) (fetchReply, error) {
+	var reply fetchReply
+	for !reply.hasPack {
+		if !version2 && in.atPack() {
+			reply.hasPack = true
+			break
+		}
+
 		line, isFlush, err := in.text()
-		if err != nil {
-			return update, err
+		if err != nil || version2 && isFlush {
+			return reply, err
 		}
 
 		word, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -275,19 +324,19 @@ func readShallowUpdate(in *pktReader, version2 bool) (ShallowUpdate, error) {
 
 		switch {
 		case version2 && word == "packfile":
-			return update, nil
-		case version2 && isFlush:
-			return update, errors.New("the server's reply has no pack")
+			reply.hasPack = true
+		case word == "ACK" && isHash:
+			reply.common = append(reply.common, hash)
 		case word == "shallow" && isHash:
-			update.Shallows = append(update.Shallows, hash)
+			reply.Shallows = append(reply.Shallows, hash)
 		case word == "unshallow" && isHash:
-			update.Unshallows = append(update.Unshallows, hash)
+			reply.Unshallows = append(reply.Unshallows, hash)
 		case !slices.Contains(negotiationLines, word):
-			return update, fmt.Errorf("the server sent %.80q in place of a pack", line)
+			return reply, fmt.Errorf("the server sent %.80q in place of a pack", line)
 		}
 	}
 
-	return update, nil
+	return reply, nil
 }
 
 // atPack reports whether a pack comes next, bare or in side bands. In version 0 nothing

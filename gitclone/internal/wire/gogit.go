@@ -60,18 +60,19 @@ func (g *GoGitSession) Messages(reason string) (printable, message string) {
 // Upload sends a whole request in one go, and returns the reply from the start of the pack.
 func (g *GoGitSession) Upload(r *packp.UploadPackRequest) (io.Reader, packp.ShallowUpdate, error) {
 	var text request
-	err := errors.Join(r.UploadRequest.Encode(&text), r.UploadHaves.Encode(&text, false))
+	if err := errors.Join(r.UploadRequest.Encode(&text), r.UploadHaves.Encode(&text, false)); err != nil {
+		return nil, packp.ShallowUpdate{}, err
+	}
+
 	text.line("done")
-	if err == nil {
-		err = g.session.send(body{head: text.String()}, true)
+
+	if err := g.session.send(body{head: text.String()}, true); err != nil {
+		return nil, packp.ShallowUpdate{}, err
 	}
 
-	var cut ShallowUpdate
-	if err == nil {
-		cut, err = readShallowUpdate(g.session.in, false)
-	}
+	reply, err := readFetchReply(g.session.in, false)
 
-	return g.session.in.in, packp.ShallowUpdate(cut), err
+	return g.session.in.in, packp.ShallowUpdate(reply.ShallowUpdate), err
 }
 
 // Receive sends a push, and returns the server's report if it was asked for one.

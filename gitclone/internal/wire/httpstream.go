@@ -159,6 +159,7 @@ func (s *httpStream) do(target string, post *body) error {
 	if post == nil {
 		contentType = "application/x-" + s.service + "-advertisement"
 	}
+
 	if response.StatusCode == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), contentType) {
 		s.body = response.Body
 		return nil

@@ -8,7 +8,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -68,6 +67,7 @@ func newHTTPTransport(l URL, o HTTPOptions) (transport, error) {
 	if o.ClientCertificate != nil {
 		own.TLSClientConfig.GetClientCertificate = o.certificate
 	}
+
 	t.own = own
 	t.redirects = o.newTransport(roots)
 
@@ -89,8 +89,7 @@ func (t *httpTransport) setCredentials(l URL) error {
 		}
 	}
 
-	isLoopback := l.host == "localhost" || net.ParseIP(l.host).IsLoopback()
-	staysOnMachine := isLoopback && o.DialContext == nil && o.Transport == nil
+	staysOnMachine := isLoopback(l.host) && o.DialContext == nil && o.Transport == nil
 	exposed := l.scheme == "http" && !o.AllowCleartext && !staysOnMachine
 
 	if exposed && o.hasSecret() {
@@ -202,9 +201,7 @@ func (o HTTPOptions) certificate(*tls.CertificateRequestInfo) (*tls.Certificate,
 
 // isOwn reports whether u has the scheme, host and port that the credentials are for.
 func (t *httpTransport) isOwn(u *url.URL) bool {
-	other, err := URL{scheme: u.Scheme}.withAddress(u.Hostname(), httpPort(u))
-
-	return err == nil && other.Origin() == t.origin
+	return originOf(u) == t.origin
 }
 
 // authorization returns the value of the Authorization header, and the secrets in it.

@@ -134,6 +134,7 @@ func (b *sidebandReader) Read(p []byte) (int, error) {
 	for len(b.pending) == 0 && b.err == nil {
 		b.err = b.readPacket()
 	}
+
 	if len(b.pending) == 0 {
 		return 0, b.err
 	}

@@ -103,12 +103,20 @@ func words(request []byte) (all string) {
 	return all
 }
 
+// canned is a stream that gives one reply, whatever it is sent.
+type canned struct{ io.Reader }
+
+func (canned) send(body, bool) (bool, error) { return false, nil }
+func (canned) finish() error                 { return nil }
+
 func TestRepliesOfVersion2ThatAreRefused(t *testing.T) {
 	_, sha256 := readAdvertisement(newPktReader(bytes.NewReader(pkt("version 2\n", "object-format=sha256\n", flush))))
 	_, badRef := readRefs(newPktReader(bytes.NewReader(pkt("unborn HEAD symref-target:refs/heads/a", "nonsense", flush))))
 	_, cut := readRefs(newPktReader(bytes.NewReader(pkt(someHash + " HEAD"))))
-	_, noPack := readShallowUpdate(newPktReader(bytes.NewReader(pkt("acknowledgments\n", "NAK\n", flush))), true)
-	_, other := readShallowUpdate(newPktReader(bytes.NewReader(pkt("packfile-uris\n"))), true)
+	c := &session{advertisement: advertisement{version2: true}, stream: canned{bytes.NewReader(pkt("acknowledgments\n", "NAK\n", flush))}}
+	c.in = newPktReader(c)
+	_, noPack := c.fetch(Fetch{}, nil)
+	_, other := readFetchReply(newPktReader(bytes.NewReader(pkt("packfile-uris\n"))), true)
 	_, partial := readReport(pkt("unpack ok\n", "ok refs/a\n", flush), []Command{{Name: "refs/a"}, {Name: "refs/b"}})
 	for want, err := range map[string]error{"SHA-256": sha256, "nonsense": badRef, "ended early": cut, "no pack": noPack, "in place of a pack": other, "leaves out refs/b": partial} {
 		if err == nil || !strings.Contains(err.Error(), want) {
@@ -139,7 +147,7 @@ func FuzzReply(f *testing.F) {
 				t.Errorf("the ref %q was let through", name)
 			}
 		}
-		if _, err := readShallowUpdate(in, g.version2); err == nil {
+		if _, err := readFetchReply(in, g.version2); err == nil {
 			messages := &messageLog{}
 			_, _ = io.Copy(io.Discard, &sidebandReader{lines: in, messages: messages, progress: io.Discard})
 			if strings.ContainsAny(messages.String(), "\x1b\r") {

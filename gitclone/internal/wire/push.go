@@ -51,6 +51,7 @@ func (s *Server) Push(ctx context.Context, plan func(*Refs) (Push, error)) (Push
 		return PushReport{}, err
 	}
 
+	c.refs.NoThin = c.has("no-thin")
 	p, err := plan(c.refs)
 	if err != nil || len(p.Commands) == 0 {
 		_ = c.end(nil) // the error is not the server's
@@ -106,6 +107,7 @@ func (ad advertisement) encodePush(p Push) (string, error) {
 		}
 		r.packet(line)
 	}
+
 	r.WriteString(flush)
 
 	if len(p.Options) > 0 {

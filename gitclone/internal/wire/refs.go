@@ -28,6 +28,8 @@ type Refs struct {
 	Others []plumbing.Hash
 	// Complete says that the list was not narrowed.
 	Complete bool
+	// NoThin says that the server takes no thin pack.
+	NoThin bool
 
 	headName string
 }
@@ -244,6 +246,7 @@ func (r *Refs) addLine(line string) error {
 	if name == "" || !isHash && word != "unborn" {
 		return badRefLine(line)
 	}
+
 	r.add(name, hash)
 
 	for attribute := range strings.FieldsSeq(attributes) {

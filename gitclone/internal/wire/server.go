@@ -40,11 +40,15 @@ type Server struct {
 	cached *advertisement
 	// refusedFilters holds the filters that the server has turned down.
 	refusedFilters map[string]bool
+
+	// web serves Git LFS. Beside SSH it is made of httpOptions when it is first needed.
+	web         *httpTransport
+	httpOptions HTTPOptions
 }
 
 // New checks o, and uses no network.
 func New(url URL, o Options) (*Server, error) {
-	s := &Server{url: url, log: logs.Or(o.Logger), refusedFilters: map[string]bool{}}
+	s := &Server{url: url, log: logs.Or(o.Logger), httpOptions: o.HTTP, refusedFilters: map[string]bool{}}
 
 	var err error
 	if url.SSH() {
@@ -61,8 +65,13 @@ func (s *Server) Sibling(url URL) *Server {
 	return &Server{url: url, transport: s.transport, log: s.log, refusedFilters: map[string]bool{}}
 }
 
-// Close ends the connection. A later call would dial again.
-func (s *Server) Close() { s.transport.close() }
+// Close ends the connections. A later call would dial again.
+func (s *Server) Close() {
+	s.transport.close()
+	if s.web != nil {
+		s.web.close()
+	}
+}
 
 // A transport reaches one host. It serves one stream at a time.
 type transport interface {

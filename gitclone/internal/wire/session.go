@@ -90,6 +90,7 @@ func (s *Server) handshake(c *session, service string, version2 bool) error {
 	if err != nil {
 		return err
 	}
+
 	c.stream = stream
 	c.in = newPktReader(c)
 
@@ -100,6 +101,7 @@ func (s *Server) handshake(c *session, service string, version2 bool) error {
 	if c.version2 && !version2 {
 		return c.end(errors.New("the server answers in version 2 of Git's protocol, which was not asked for"))
 	}
+
 	c.advertised = true
 
 	web, isHTTP := stream.(*httpStream)

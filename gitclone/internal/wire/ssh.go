@@ -44,6 +44,7 @@ func newSSHTransport(l URL, o Options) (transport, error) {
 	if c.DialContext == nil {
 		c.DialContext = dialTCP
 	}
+
 	c.Logger = cmp.Or(c.Logger, o.Logger)
 
 	if _, err := c.ClientConfig(l.Addr()); err != nil {
@@ -88,17 +89,26 @@ func (t *sshTransport) dial(ctx context.Context) (*sshx.Client, error) {
 }
 
 func (t *sshTransport) open(ctx context.Context, l URL, service string, version2 bool, messages *messageLog) (stream, error) {
+	command := sshx.Command{Line: l.command(service), Stderr: messages}
+	if version2 {
+		command.Setenv = "GIT_PROTOCOL=version=2"
+	}
+
+	s, err := t.start(ctx, command)
+	if err != nil {
+		return nil, err
+	}
+
+	return s, nil
+}
+
+func (t *sshTransport) start(ctx context.Context, command sshx.Command) (*sshStream, error) {
 	if t.client == nil {
 		client, err := t.dial(ctx)
 		if err != nil {
 			return nil, err
 		}
 		t.client = client
-	}
-
-	command := sshx.Command{Line: l.command(service), Stderr: messages}
-	if version2 {
-		command.Setenv = "GIT_PROTOCOL=version=2"
 	}
 
 	process, err := t.client.Start(ctx, command)
@@ -157,6 +167,7 @@ func (s *sshStream) write(request io.Reader, last bool) {
 
 	s.writers.Go(func() {
 		defer close(done)
+
 		if previous != nil {
 			<-previous
 		}
@@ -181,12 +192,14 @@ func (s *sshStream) finish() error {
 	if n, _ := io.CopyN(io.Discard, s.stdout, maxMessage); n == maxMessage {
 		s.abort() // it is still sending a pack
 	}
+
 	err := s.process.Wait()
 
 	_, exited := errors.AsType[*sshx.ExitError](err)
 	if lostOrStalled := err != nil && !exited; lostOrStalled {
 		s.transport.close()
 	}
+
 	s.writers.Wait()
 
 	if errors.Is(err, net.ErrClosed) && !errors.Is(err, sshx.ErrConnectionLost) {

@@ -55,6 +55,7 @@ func (u *Upload) do(request func(*session) error) error {
 		if err == nil {
 			return nil
 		}
+
 		u.session = nil
 		err = c.end(err)
 
@@ -153,9 +154,11 @@ func (c *session) lsRefs(prefixes []string, last bool) (*Refs, error) {
 	if slices.Contains(c.features("ls-refs"), "unborn") {
 		r.line("unborn")
 	}
+
 	for _, prefix := range prefixes {
 		r.line("ref-prefix", prefix)
 	}
+
 	r.WriteString(flush)
 
 	if err := c.send(body{head: r.String()}, last); err != nil {
@@ -166,6 +169,7 @@ func (c *session) lsRefs(prefixes []string, last bool) (*Refs, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	refs.Complete = len(prefixes) == 0
 
 	c.log.DebugContext(c.ctx, "gitclone: refs listed", "prefixes", prefixes, "refs", len(refs.Tips), "took", time.Since(started))

@@ -50,6 +50,7 @@ HTTP_PORT = %[2]s
 ROOT_URL = http://127.0.0.1:%[2]s/
 LOCAL_ROOT_URL = http://127.0.0.1:%[2]s/
 OFFLINE_MODE = true
+LFS_START_SERVER = true
 START_SSH_SERVER = true
 SSH_LISTEN_HOST = 127.0.0.1
 SSH_PORT = %[3]s

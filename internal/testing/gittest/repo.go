@@ -23,6 +23,7 @@ type Repo struct {
 	hook   func(ref string) error
 	pushes int
 	packs  int
+	lfs    sync.Map // contents by their hashes
 	// Of the last push:
 	options  []string
 	received int

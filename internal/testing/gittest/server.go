@@ -5,12 +5,14 @@
 package gittest
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"golang.org/x/crypto/ssh"
@@ -54,6 +56,7 @@ type Server struct {
 	*sshtest.Server
 	options Options
 	repos   sync.Map
+	lfsBase atomic.Pointer[string]
 }
 
 // Start listens on a free loopback port.
@@ -99,6 +102,11 @@ func (s *Server) exec(session *sshtest.Session) int {
 		fmt.Fprintln(session.Stderr, message)
 		return 128
 	}
+	if m := lfsCommand.FindStringSubmatch(session.Command); m != nil && s.lfsBase.Load() != nil {
+		_ = json.NewEncoder(session.Stdout).Encode(s.lfsLink(m[1], ""))
+		return 0
+	}
+
 	m := command.FindStringSubmatch(session.Command)
 	switch {
 	case s.options.Brownout && (session.HostAlgorithm == ssh.KeyAlgoRSA || session.UserAlgorithm == ssh.KeyAlgoRSA):
@@ -140,6 +148,11 @@ var route = regexp.MustCompile(`^(.*)/(info/refs|git-upload-pack|git-receive-pac
 
 // ServeHTTP speaks the smart protocol, to anyone.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if m := lfsRoute.FindStringSubmatch(r.URL.Path); m != nil && s.lfsBase.Load() != nil {
+		s.serveLFS(w, r, m[1], m[2])
+		return
+	}
+
 	m := route.FindStringSubmatch(r.URL.Path)
 	if m == nil || s.find(m[1]) == nil {
 		http.Error(w, "no such repository", http.StatusNotFound)

@@ -34,7 +34,7 @@ func refsOf(s storage.Storer) map[string]plumbing.Hash {
 
 // advertise lists the refs, and returns their tips.
 func (s *Server) advertise(repo *Repo, service string, out io.Writer) (hashes, error) {
-	capabilities, tips := "report-status delete-refs side-band-64k ofs-delta atomic push-options", hashes{}
+	capabilities, tips := "report-status delete-refs side-band-64k ofs-delta atomic push-options no-thin", hashes{}
 	var lines []string
 	repo.With(func(store storage.Storer) {
 		refs := refsOf(store)

@@ -138,7 +138,10 @@ func (s *Server) fetch(repo *Repo, arguments []string, out io.Writer) error {
 	}
 	wanted, update := r.walk(repo)
 	var err error
-	if !r.asks("done") { // ready at once, with whatever is common so far
+	if !r.asks("done") && len(r.haves) == 0 {
+		return send(out, "acknowledgments", "NAK", "")
+	}
+	if !r.asks("done") { // ready as soon as anything is common
 		acknowledgments := []string{"acknowledgments"}
 		for _, hash := range r.haves {
 			acknowledgments = append(acknowledgments, "ACK "+hash.String())

@@ -3,23 +3,20 @@ package cases
 import (
 	"errors"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/latchkey/latchkey/gitclone"
 	"github.com/latchkey/latchkey/internal/testing/gittest"
 )
 
-var lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:" + strings.Repeat("a", 64) + "\nsize 3\n"
-
 var attributeCases = map[string]func(*env){
 	"a path with a filter is refused": func(e *env) {
 		tip := e.repo.Commit("main", map[string]gittest.File{
-			".gitattributes":   {Content: "secrets/** filter=git-crypt\n*.c ident\n*.tgz filter=lfs\n"},
+			".gitattributes":   {Content: "secrets/** filter=git-crypt\n*.c ident\n"},
 			"a/.gitattributes": {Content: "*.ps1 working-tree-encoding=UTF-16\n"},
 		})
 
-		for path, attribute := range map[string]string{"secrets/db.yaml": "git-crypt", "a/b.c": "ident", "a/b/run.ps1": "UTF-16", "a.tgz": "lfs"} {
+		for path, attribute := range map[string]string{"secrets/db.yaml": "git-crypt", "a/b.c": "ident", "a/b/run.ps1": "UTF-16"} {
 			_, err := e.remote.Commit(e.ctx, change("main", path, "plain"))
 			e.is(err, errors.ErrUnsupported, path, attribute, "Unfiltered")
 		}
@@ -51,21 +48,6 @@ var attributeCases = map[string]func(*env){
 		})
 		equal(e, "a second run changes", e.commit(c).Changed, false)
 		e.clone(gitclone.CloneOptions{})
-	},
-	"an LFS pointer is not taken for the file": func(e *env) {
-		e.repo.Commit("main", map[string]gittest.File{
-			".gitattributes": {Content: "*.tgz filter=lfs\n"}, "charts/a.tgz": {Content: lfsPointer}, "charts/sample": {Content: lfsPointer},
-		})
-		got, err := e.remote.Read(e.ctx, "main", "charts")
-		e.is(err, errors.ErrUnsupported, "charts/a.tgz", "LFS")
-		equal(e, "the other files", slices.Collect(maps.Keys(got.Files)), []string{"charts/sample"})
-
-		c := e.clone(gitclone.CloneOptions{})
-		CommitIn(c.Repository, "other", "other")
-		e.push(c.Repository, gitclone.PushOptions{})
-		CommitIn(c.Repository, "b.tgz", strings.Replace(lfsPointer, "3", "4", 1))
-		_, err = e.remote.Push(e.ctx, c.Repository, gitclone.PushOptions{})
-		e.is(err, errors.ErrUnsupported, "b.tgz", "LFS")
 	},
 	"push refuses plaintext under git-crypt": func(e *env) {
 		e.repo.Write("main", ".gitattributes", "secrets/** filter=git-crypt\n")

@@ -38,13 +38,25 @@ type Server struct {
 	// PlainNames says that no repository can have a space or a quote in its
 	// name, as on Gitea, so that the case of such a name does not apply.
 	PlainNames bool
+	// LFS says that the server has Git LFS.
+	LFS bool
 }
 
 const oddName = "odd characters in the path"
 
 // Run runs every case in parallel.
 func Run(t *testing.T, s Server) {
-	for _, table := range []map[string]func(*env){readCases, cloneCases, fetchCases, commitCases, editCases, oddCases, pushCases, baseCases, narrowCases, attributeCases, safetyCases} {
+	tables := []map[string]func(*env){
+		readCases, cloneCases, fetchCases, commitCases, editCases, oddCases, pushCases, baseCases, narrowCases,
+		attributeCases, safetyCases, historyCases, checkoutCases,
+	}
+	if s.LFS {
+		tables = append(tables, lfsCases)
+	} else {
+		tables = append(tables, noLFSCases)
+	}
+
+	for _, table := range tables {
 		for name, run := range table {
 			if s.PlainNames && name == oddName {
 				continue

@@ -2,22 +2,20 @@ package flux
 
 import (
 	"maps"
-	"path"
-	"strings"
 
 	gogit "github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 	"github.com/go-git/go-git/v5/storage"
 )
 
-// whole shows go-git a sparse clone's index with no file skipped. Beside a skipped
+// A fullIndex shows go-git a sparse clone's index with no file skipped. Beside a skipped
 // file go-git overlooks changes, which a commit would then lose.
-type whole struct {
+type fullIndex struct {
 	storage.Storer
 	skipped map[string]bool
 }
 
-func (w whole) Index() (*index.Index, error) {
+func (w fullIndex) Index() (*index.Index, error) {
 	all, err := w.Storer.Index()
 	if err != nil {
 		return nil, err
@@ -40,7 +38,7 @@ func (c *client) status() (gogit.Status, error) {
 		return nil, err
 	}
 
-	view := whole{c.repo.Storer, map[string]bool{}}
+	view := fullIndex{Storer: c.repo.Storer, skipped: map[string]bool{}}
 	repo, err := gogit.Open(view, worktree.Filesystem)
 	if err != nil {
 		return nil, err
@@ -56,16 +54,4 @@ func (c *client) status() (gogit.Status, error) {
 		return view.skipped[name] && file.Worktree == gogit.Deleted
 	})
 	return status, err
-}
-
-// prefixes turns folders as Flux writes them into what go-git compares paths with.
-func prefixes(folders []string) (result []string) {
-	for _, folder := range folders {
-		folder = strings.Trim(path.Clean("/"+folder), "/")
-		if folder == "" {
-			return nil
-		}
-		result = append(result, folder+"/")
-	}
-	return result
 }

@@ -1,6 +1,20 @@
-package attributes
+// Package wildmatch matches paths against the patterns of .gitignore and .gitattributes.
+package wildmatch
 
-import "strings"
+import (
+	"path"
+	"strings"
+)
+
+// Match reports whether a pattern matches a path. One without a slash matches the last
+// name at any depth, and any other the whole path.
+func Match(pattern, name string) bool {
+	if !strings.Contains(pattern, "/") {
+		return wildmatch(pattern, path.Base(name))
+	}
+
+	return wildmatch(strings.TrimPrefix(pattern, "/"), name)
+}
 
 // wildmatch matches a path against a pattern of gitignore(5), byte by byte. Only **
 // between slashes matches a slash.
@@ -55,6 +69,7 @@ func advanceOne(reached []bool, path string, matches func(byte) bool) bool {
 		reached[i] = reached[i-1] && matches(path[i-1])
 		alive = alive || reached[i]
 	}
+
 	reached[0] = false
 
 	return alive

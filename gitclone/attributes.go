@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
 	"github.com/latchkey/latchkey/gitclone/internal/attributes"
@@ -96,11 +97,17 @@ func (c Change) replaces(path string) bool {
 	return false
 }
 
-// cleanContents returns what git add would store for the files that change writes on
-// top of base, the commit of s.
-func (c *client) cleanContents(ctx context.Context, s source, base store.Snapshot, change Change) (map[string][]byte, error) {
+// cleanFiles are files as git add would store them.
+type cleanFiles struct {
+	contents   map[string][]byte
+	lfsObjects []*lfs.Object // that the contents point to, and the base does not
+}
+
+// cleanContents applies .gitattributes to the files that change writes on top of base,
+// the commit of s.
+func (c *client) cleanContents(ctx context.Context, s source, base store.Snapshot, change Change) (cleanFiles, error) {
 	if change.Unfiltered {
-		return change.Write, nil
+		return cleanFiles{contents: change.Write}, nil
 	}
 
 	tree := store.NewTree(base, base.Tree)
@@ -108,54 +115,71 @@ func (c *client) cleanContents(ctx context.Context, s source, base store.Snapsho
 
 	attrs, err := c.matchAttributes(ctx, s, tree, paths, change)
 	if err != nil {
-		return nil, err
+		return cleanFiles{}, err
 	}
 
-	// With text=auto, a file's stored content decides whether it keeps its CRLF.
-	stored := map[string]store.Entry{}
+	clean := cleanFiles{contents: maps.Clone(change.Write)}
+	var needStored []store.Entry
+
 	for _, path := range paths {
 		old, err := tree.Nearest(path)
 		if err != nil {
-			return nil, err
+			return cleanFiles{}, err
 		}
 
 		_, setsMode := change.Modes[path]
-		if old.Name == path && old.Mode == filemode.Symlink && !setsMode {
-			attrs[path] = nil // they do not apply to a link
+		if staysLink := old.Name == path && old.Mode == filemode.Symlink && !setsMode; staysLink {
+			continue
 		}
-
 		if err := checkSupported(path, attrs[path]); err != nil {
-			return nil, err
+			return cleanFiles{}, err
 		}
-		if old.Name == path && store.IsRegular(old.Mode) && attrs[path].NeedsStored(change.Write[path]) {
-			stored[path] = old
+
+		content := change.Write[path]
+		switch {
+		case attrs[path].Filter() == lfs.Filter:
+			clean.addLFS(path, content, old)
+		case old.Name == path && store.IsRegular(old.Mode) && attrs[path].NeedsStored(content):
+			needStored = append(needStored, old)
+		default:
+			clean.contents[path] = attrs[path].Normalize(content, nil)
 		}
 	}
 
-	if err := c.loadFiles(ctx, s, slices.Collect(maps.Values(stored))); err != nil {
-		return nil, err
+	// With text=auto, a file's stored content decides whether it keeps its CRLF.
+	if err := c.loadFiles(ctx, s, needStored); err != nil {
+		return cleanFiles{}, err
 	}
 
-	cleaned := make(map[string][]byte, len(paths))
-	for _, path := range paths {
-		var old []byte
-		if file, ok := stored[path]; ok {
-			old, err = store.ReadBlob(c.cache, file, c.config.maxMemory())
-			if err != nil {
-				return nil, err
-			}
+	for _, old := range needStored {
+		stored, err := store.ReadBlob(c.cache, old, c.config.maxMemory())
+		if err != nil {
+			return cleanFiles{}, err
 		}
-
-		cleaned[path] = attrs[path].Normalize(change.Write[path], old)
+		clean.contents[old.Name] = attrs[old.Name].Normalize(change.Write[old.Name], stored)
 	}
 
-	return cleaned, nil
+	if len(clean.lfsObjects) > 0 {
+		err = c.checkLFSServer(ctx, s, tree, change, clean.lfsObjects[0].Path)
+	}
+
+	return clean, err
+}
+
+func (c *cleanFiles) addLFS(path string, content []byte, old store.Entry) {
+	pointer, object := cleanLFS(path, content)
+	c.contents[path] = pointer
+
+	isNew := plumbing.ComputeHash(plumbing.BlobObject, pointer) != old.Hash
+	if object != nil && isNew {
+		c.lfsObjects = append(c.lfsObjects, object)
+	}
 }
 
 // checkSupported refuses a path whose content git would transform in a way that we do not.
 func checkSupported(path string, attrs attributes.Attributes) error {
 	unsupported := attrs.Unsupported()
-	if filter := attrs.Filter(); filter != "" {
+	if filter := attrs.Filter(); filter != "" && filter != lfs.Filter {
 		unsupported = "filter=" + filter
 	}
 
@@ -165,22 +189,4 @@ func checkSupported(path string, attrs attributes.Attributes) error {
 
 	return errs.Newf(errors.ErrUnsupported, ".gitattributes gives %q the attribute %.100q, which gitclone does not implement; "+
 		"commit it with git, or set Change.Unfiltered if the content is as it should be stored", path, unsupported)
-}
-
-// findLFSPointers returns the paths among the cached commit's files whose real content is in Git LFS.
-func (c *client) findLFSPointers(ctx context.Context, s source, files map[string]File) ([]string, error) {
-	var paths []string
-	for path, file := range files {
-		if file.Mode.IsRegular() && lfs.IsPointer(file.Content) {
-			paths = append(paths, path)
-		}
-	}
-	slices.Sort(paths)
-
-	attrs, err := c.matchAttributes(ctx, s, store.NewTree(c.cache, c.cache.Tree), paths, Change{})
-	if err != nil {
-		return nil, err
-	}
-
-	return slices.DeleteFunc(paths, func(path string) bool { return attrs[path].Filter() != lfs.Filter }), nil
 }
