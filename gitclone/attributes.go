@@ -127,15 +127,16 @@ func (c *client) cleanContents(ctx context.Context, s source, base store.Snapsho
 			return cleanFiles{}, err
 		}
 
-		_, setsMode := change.Modes[path]
-		if staysLink := old.Name == path && old.Mode == filemode.Symlink && !setsMode; staysLink {
+		// Attributes do not apply to a link, which can only be written back as it is.
+		content := change.Write[path]
+		if old.Mode == filemode.Symlink && old.Hash == plumbing.ComputeHash(plumbing.BlobObject, content) {
 			continue
 		}
+
 		if err := checkSupported(path, attrs[path]); err != nil {
 			return cleanFiles{}, err
 		}
 
-		content := change.Write[path]
 		switch {
 		case attrs[path].Filter() == lfs.Filter:
 			clean.addLFS(path, content, old)

@@ -77,7 +77,7 @@ func goGitReadsAlike(url wire.URL) bool {
 	return !isIPv6 && strings.EqualFold(addr, url.Addr())
 }
 
-// redirects says whether c would connect to another address than addr.
+// redirects reports whether c would connect to another address than addr.
 func redirects(c sshx.Config, addr string) bool {
 	if c.Resolve == nil {
 		return false

@@ -182,7 +182,7 @@ func (k *cloner) fill(ctx context.Context) ([]submodule, error) {
 
 	var modules []submodule
 	if k.options.Submodules {
-		modules, err = listSubmodules(ctx, repo, f.commit.Tree, k.selection)
+		modules, err = listSubmodules(repo, f.commit.Tree, k.selection)
 		if err != nil {
 			return nil, fmt.Errorf(".gitmodules: %w", err)
 		}

@@ -18,7 +18,7 @@ type Result struct {
 	// Commit is the new commit, or the branch's tip if none was needed. It is
 	// zero if the branch still does not exist.
 	Commit plumbing.Hash
-	// Changed says whether the ref was created, moved or deleted.
+	// Changed reports whether the ref was created, moved or deleted.
 	Changed bool
 	// Attempts is 1 unless a race or a lost connection made the call start over.
 	Attempts int

@@ -68,69 +68,76 @@ func (c *client) cloneSubmodules(ctx context.Context, storer storage.Storer, wor
 }
 
 // readGitmodules returns nothing if the tree has no such file.
-func readGitmodules(ctx context.Context, objects pack.Objects, tree plumbing.Hash) ([]byte, error) {
-	entries, err := store.List(ctx, objects, tree, names.SelectionOf(".gitmodules"))
-	if err != nil || len(entries) != 1 || entries[0].Name != ".gitmodules" || !entries[0].Mode.IsFile() {
+func readGitmodules(tree *store.Tree, objects pack.Objects) ([]byte, error) {
+	file, err := tree.File(".gitmodules")
+	if file.Name == "" || err != nil {
 		return nil, err
 	}
 
-	file, err := objects.Open(entries[0].Hash)
-	if err != nil {
-		return nil, err
-	} else if file.Size > maxGitmodules {
-		return nil, errs.Newf(fault.ErrLimit, "it is larger than 1 MiB")
-	}
+	content, err := store.ReadBlob(objects, file, maxGitmodules)
 
-	content, err := file.Bytes()
 	return text.Decode(content), err
 }
 
-func listSubmodules(ctx context.Context, objects pack.Objects, tree plumbing.Hash, selection names.Selection) (modules []submodule, err error) {
-	content, err := readGitmodules(ctx, objects, tree)
-	if err != nil || len(content) == 0 {
+// listSubmodules returns the selected submodules of a tree that git would clone.
+func listSubmodules(objects pack.Objects, root plumbing.Hash, selection names.Selection) ([]submodule, error) {
+	tree := store.NewTree(objects, root)
+	content, err := readGitmodules(tree, objects)
+	if len(content) == 0 || err != nil {
 		return nil, err
 	}
 
-	listed := config.NewModules()
-	raw := format.New() // the first leaves out "update"
-	if err := cmp.Or(listed.Unmarshal(content), format.NewDecoder(bytes.NewReader(content)).Decode(raw)); err != nil {
+	typed := config.NewModules()
+	if err := typed.Unmarshal(content); err != nil {
 		return nil, err
 	}
 
-	entries, err := store.List(ctx, objects, tree, names.Selection{})
-	if err != nil {
+	raw := format.New() // the typed form leaves out "update"
+	if err := format.NewDecoder(bytes.NewReader(content)).Decode(raw); err != nil {
 		return nil, err
 	}
 
-	commits := map[string]plumbing.Hash{}
+	var modules []submodule
+	for _, name := range slices.Sorted(maps.Keys(typed.Submodules)) {
+		m := typed.Submodules[name]
+		entry, err := tree.Nearest(m.Path)
+		if err != nil {
+			return nil, err
+		}
+
+		inTree := entry.Name == m.Path && entry.Mode == filemode.Submodule
+		disabled := raw.Section("submodule").Subsection(name).Option("update") == "none"
+		if !inTree || disabled || !selection.Enters(m.Path) {
+			continue
+		}
+
+		if err := errors.Join(m.Validate(), names.CheckPath(m.Name)); err != nil {
+			return nil, err
+		}
+
+		modules = append(modules, submodule{Submodule: m, commit: entry.Hash})
+	}
+
+	return modules, checkSubmoduleNames(modules)
+}
+
+// checkSubmoduleNames refuses a name inside another. Each is a folder under .git/modules, so
+// a/hooks would write into a's.
+func checkSubmoduleNames(modules []submodule) error {
 	taken := map[string]bool{}
-	for _, entry := range entries {
-		if entry.Mode == filemode.Submodule && selection.Enters(entry.Name) {
-			commits[entry.Name] = entry.Hash
-		}
+	for _, m := range modules {
+		taken[strings.ToLower(m.Name)] = true
 	}
 
-	for _, name := range slices.Sorted(maps.Keys(listed.Submodules)) {
-		m := listed.Submodules[name]
-		if commit, ok := commits[m.Path]; ok && raw.Section("submodule").Subsection(name).Option("update") != "none" {
-			if err := errors.Join(m.Validate(), names.CheckPath(m.Name)); err != nil {
-				return nil, err
-			}
-			modules = append(modules, submodule{m, commit})
-			taken[strings.ToLower(name)] = true
-		}
-	}
-
-	// The name is a folder under .git/modules, and a/hooks would write into a's.
 	for name := range taken {
-		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-			if taken[dir] {
-				return nil, fmt.Errorf("the submodule name %q lies inside %q", name, dir)
+		for folder := range names.Parents(name) {
+			if taken[folder] {
+				return fmt.Errorf("the submodule name %q lies inside %q", name, folder)
 			}
 		}
 	}
 
-	return modules, nil
+	return nil
 }
 
 func (c *client) cloneSubmodule(ctx context.Context, parent storage.Storer, worktree billy.Filesystem, m submodule, url wire.URL, o CloneOptions, nesting int) error {

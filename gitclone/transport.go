@@ -22,7 +22,7 @@ import (
 //
 // A call whose Auth option is an [*Auth] for its host uses that. Any other gets
 // its Config from configFor, which may be nil. go-git's own auth methods and its
-// proxy and TLS options are refused, since they know no host to be held to.
+// proxy and TLS options are refused, since nothing ties them to one host.
 func NewTransport(configFor ConfigFunc) transport.Transport { return goGitTransport(configFor) }
 
 type goGitTransport ConfigFunc
@@ -46,7 +46,8 @@ func (t goGitTransport) NewReceivePackSession(e *transport.Endpoint, auth transp
 // endpointURL does not use Endpoint.String, which makes an scp-style path absolute.
 func endpointURL(e *transport.Endpoint) (wire.URL, error) {
 	u := url.URL{Scheme: e.Protocol, Host: e.Host, Path: e.Path}
-	if e.Port != 0 && (e.Port != 22 || e.Protocol != "ssh") {
+	isDefaultPort := e.Port == 0 || e.Protocol == "ssh" && e.Port == 22
+	if !isDefaultPort {
 		u.Host += ":" + strconv.Itoa(e.Port)
 	}
 
@@ -56,7 +57,8 @@ func endpointURL(e *transport.Endpoint) (wire.URL, error) {
 		u.User = url.User(e.User)
 	}
 
-	if e.Protocol != "ssh" || strings.HasPrefix(e.Path, "/") {
+	isSCPStyle := e.Protocol == "ssh" && !strings.HasPrefix(e.Path, "/")
+	if !isSCPStyle {
 		return wire.ParseURL(u.String())
 	}
 	if u.Host != e.Host {
@@ -67,37 +69,48 @@ func endpointURL(e *transport.Endpoint) (wire.URL, error) {
 }
 
 func (t goGitTransport) newSession(e *transport.Endpoint, auth transport.AuthMethod, service string) (*goGitSession, error) {
-	l, err := endpointURL(e)
+	parsed, err := endpointURL(e)
 	if err != nil {
 		return nil, fmt.Errorf("gitclone: %w", err)
 	}
 
-	var c Config
-	switch ours, _ := auth.(*Auth); {
-	case e.InsecureSkipTLS || len(e.CaBundle)+len(e.ClientCert)+len(e.ClientKey) > 0 || e.Proxy.URL != "":
-		err = errors.New("go-git's proxy and TLS options are not used; put them in the Config")
-	case auth != nil && (ours == nil || ours.config == nil):
-		err = errs.Newf(transport.ErrInvalidAuthMethod, "the Auth option must be empty or come from NewAuth")
-	case ours != nil && l.SSH() && ours.addr == l.Addr():
-		c.SSH = ours.config()
-	case t != nil:
-		c, err = t(l.String())
-	case l.SSH():
-		err = errs.Newf(ErrAuth, "no Auth was given for this host, and NewTransport has no ConfigFunc")
-	}
-
+	config, err := t.configFor(parsed, e, auth)
 	if err != nil {
-		return nil, wrapError(l, err)
+		return nil, wrapError(parsed, err)
 	}
 
-	server, err := c.server(l)
+	server, err := config.server(parsed)
 	if err != nil {
-		return nil, wrapError(l, err)
+		return nil, wrapError(parsed, err)
 	}
 
-	s := &goGitSession{server: func() *wire.Server { return server }, url: l, service: service}
+	s := &goGitSession{server: func() *wire.Server { return server }, url: parsed, service: service}
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+
 	return s, nil
+}
+
+func (t goGitTransport) configFor(url wire.URL, e *transport.Endpoint, auth transport.AuthMethod) (Config, error) {
+	hasTLSOptions := e.InsecureSkipTLS || len(e.CaBundle) > 0 || len(e.ClientCert) > 0 || len(e.ClientKey) > 0
+	if hasTLSOptions || e.Proxy.URL != "" {
+		return Config{}, errors.New("go-git's proxy and TLS options are not used; put them in the Config")
+	}
+
+	ours, _ := auth.(*Auth)
+	fromNewAuth := ours != nil && ours.config != nil
+
+	switch {
+	case auth != nil && !fromNewAuth:
+		return Config{}, errs.Newf(transport.ErrInvalidAuthMethod, "the Auth option must be empty or come from NewAuth")
+	case fromNewAuth && url.SSH() && ours.addr == url.Addr():
+		return Config{SSH: ours.config()}, nil
+	case t != nil:
+		return t(url.String())
+	case url.SSH():
+		return Config{}, errs.Newf(ErrAuth, "no Auth was given for this host, and NewTransport has no ConfigFunc")
+	}
+
+	return Config{}, nil
 }
 
 // A goGitSession has a connection of its own, which it dials on first use,
@@ -148,11 +161,14 @@ func (g *goGitSession) AdvertisedReferences() (*packp.AdvRefs, error) {
 
 func (g *goGitSession) AdvertisedReferencesContext(ctx context.Context) (*packp.AdvRefs, error) {
 	if g.refs == nil {
-		defer g.bind(ctx)()
+		unbind := g.bind(ctx)
+		defer unbind()
+
 		s, err := g.server().GoGit(g.ctx, g.service)
 		if err != nil {
 			return nil, g.end(err)
 		}
+
 		g.session = func() *wire.GoGitSession { return s }
 		g.refs = s.Refs
 	}
@@ -224,7 +240,9 @@ func (g *goGitSession) ReceivePack(ctx context.Context, request *packp.Reference
 	if err != nil {
 		return nil, err
 	}
-	defer g.bind(ctx)()
+
+	unbind := g.bind(ctx)
+	defer unbind()
 
 	report, err := s.Receive(request)
 	if err = g.end(err); err != nil || report == nil {

@@ -45,7 +45,7 @@ func (c *client) translate(err error) error {
 	case errors.Is(err, gitclone.ErrAuth):
 		return translated{err, transport.ErrAuthenticationRequired}
 	case errors.Is(err, gitclone.ErrConflict):
-		// go-git has no value for this, so callers look for its words.
+		// go-git has no value for this, so callers look for its message.
 		return fmt.Errorf("non-fast-forward update: %w", err)
 	}
 

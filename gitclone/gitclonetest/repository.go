@@ -116,12 +116,12 @@ func (s *Server) Log(branch string) (log []Commit) {
 	return log
 }
 
-// Refuse makes a hook turn down every push with these words, which gitclone
+// Refuse makes a hook turn down every push with this message, which gitclone
 // returns in a [gitclone.RejectedError]. An empty string admits pushes again.
-func (s *Server) Refuse(words string) {
+func (s *Server) Refuse(message string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.refusal = words
+	s.refusal = message
 }
 
 type rival struct {

@@ -183,3 +183,42 @@ func TestCheckoutInALinkedWorktree(t *testing.T) {
 		t.Errorf("error = %v for a branch that another worktree has", err)
 	}
 }
+
+func TestCheckoutAfterGitsNoCheckout(t *testing.T) {
+	t.Parallel()
+	s, dir := newSite(t, false), t.TempDir()
+	s.repo.Write("main", "a", "1")
+	s.git(dir, "clone", "-q", "--no-checkout", s.remote.String(), ".")
+	check(t, s.remote.Checkout(bounded(t), must(gitclone.OpenClone(dir)), "main"))
+	s.want(dir, "", "status", "--porcelain")
+}
+
+// The benchmarks compare these with git. Here a generous bound keeps them from coming undone.
+func TestRewritesAndSmallEditsCostLittle(t *testing.T) {
+	t.Parallel()
+	for _, version0 := range []bool{false, true} {
+		s, ctx := newSite(t, version0), bounded(t)
+		generate(t, server{root: gitserver.Root(filepath.Dir(s.path))}, "r", 50, 1000, 400)
+		repo, dir := s.clone(gitclone.CloneOptions{})
+		s.git(s.path, "update-ref", "refs/heads/main", s.git(s.path, "commit-tree", "-m", "Squashed", "-p", "main~300", "main~300^{tree}"))
+		s.git(s.path, "gc", "-q", "--prune=now")
+
+		before := packs(dir)
+		must(s.remote.Fetch(ctx, repo, gitclone.FetchOptions{}))
+		for _, pack := range packs(dir) {
+			if objects := strings.Count(s.git(dir, "verify-pack", "-v", pack), "\n"); pack != before[0] && objects > 100 {
+				t.Errorf("about %d objects were fetched again", objects)
+			}
+		}
+
+		s.git(dir, "reset", "-q", "--hard", "origin/main")
+		for i := range 5 {
+			path := filepath.Join(dir, benchPath(0))
+			check(t, os.WriteFile(path, fmt.Appendln(must(os.ReadFile(path)), i), 0o644))
+			s.git(dir, "commit", "-qam", "Edit")
+		}
+		s.git(s.path, "config", "receive.maxInputSize", "5000") // less than the file
+		must(s.remote.Push(ctx, repo, gitclone.PushOptions{}))
+		fsck(t, s.path)
+	}
+}

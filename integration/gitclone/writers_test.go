@@ -243,6 +243,10 @@ func TestADiskThatIgnoresCase(t *testing.T) {
 	upper, lower := s.repo.Write("Fix", "b", "upper"), s.repo.Write("fix", "b", "lower")
 	must(s.remote.Fetch(bounded(t), repo, gitclone.FetchOptions{}))
 	s.want(ours, upper.String()+"\n"+lower.String(), "rev-parse", "origin/Fix", "origin/fix")
+
+	s.repo.Commit("renamed", map[string]gittest.File{"PLAIN": {Content: "changed"}, "link": {Content: "PLAIN", Mode: filemode.Symlink}})
+	check(t, s.remote.Checkout(bounded(t), repo, "renamed"))
+	s.want(ours, "", "status", "--porcelain")
 	fsck(t, ours)
 }
 

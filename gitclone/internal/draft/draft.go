@@ -134,11 +134,12 @@ func (d *Draft) entries(hash plumbing.Hash) (map[string]object.TreeEntry, error)
 	}
 
 	content, err := store.Read(d.base, hash, plumbing.TreeObject)
-	var tree object.Tree
-	if err == nil {
-		err = tree.Decode(store.Encoded(plumbing.TreeObject, content))
-	}
 	if err != nil {
+		return nil, err
+	}
+
+	var tree object.Tree
+	if err := tree.Decode(store.Encoded(plumbing.TreeObject, content)); err != nil {
 		return nil, err
 	}
 
@@ -177,7 +178,7 @@ func (d *Draft) walk(f *folder, path string) (parent *folder, name, obstacle str
 	return f, parts[len(parts)-1], "", nil
 }
 
-// holdsFolder says whether name is a folder that still has something in it.
+// holdsFolder reports whether name is a folder that still has something in it.
 func (f *folder) holdsFolder(name string) bool {
 	sub := f.opened[name]
 	if sub == nil {
@@ -229,7 +230,8 @@ func (d *Draft) write(root *folder, path string, c Change) error {
 	f, name, obstacle, err := d.walk(root, path)
 	if err != nil {
 		return err
-	} else if obstacle != "" {
+	}
+	if obstacle != "" {
 		return errs.Newf(fault.ErrInvalidPath, "cannot write %q: %q is not a folder", path, obstacle)
 	}
 
@@ -239,27 +241,39 @@ func (d *Draft) write(root *folder, path string, c Change) error {
 	}
 
 	delete(f.opened, name)
-	entry := object.TreeEntry{Name: name, Mode: filemode.Regular, Hash: plumbing.ComputeHash(plumbing.BlobObject, c.Write[path])}
-	if mode, set := c.Modes[path]; set {
-		if mode&0o100 != 0 {
-			entry.Mode = filemode.Executable
-		}
-	} else if was := d.modeInBase(path); was == filemode.Executable {
-		entry.Mode = was // also when its folder was deleted to be written anew
-	} else if old.Mode == filemode.Symlink {
-		entry.Mode = old.Mode
-		if entry != old {
-			return errs.Newf(fault.ErrInvalidPath, "%q is a symbolic link; give it a mode in Modes to replace it with a file", path)
-		}
+
+	content := c.Write[path]
+	entry := object.TreeEntry{Name: name, Mode: d.modeFor(path, old.Mode, c), Hash: plumbing.ComputeHash(plumbing.BlobObject, content)}
+	if entry == old {
+		return nil
+	}
+	if entry.Mode == filemode.Symlink {
+		return errs.Newf(fault.ErrInvalidPath, "%q is a symbolic link; give it a mode in Modes to replace it with a file", path)
 	}
 
-	if entry != old {
-		f.entries[name] = entry
-		f.changed = true
-		d.keep(entry.Hash, pack.NewObject(plumbing.BlobObject, c.Write[path]))
-	}
+	f.entries[name] = entry
+	f.changed = true
+	d.keep(entry.Hash, pack.NewObject(plumbing.BlobObject, content))
 
 	return nil
+}
+
+// modeFor returns the mode of a file that is written over one of the mode old.
+func (d *Draft) modeFor(path string, old filemode.FileMode, c Change) filemode.FileMode {
+	mode, isSet := c.Modes[path]
+
+	switch {
+	case isSet && mode&0o100 != 0:
+		return filemode.Executable
+	case isSet:
+		return filemode.Regular
+	case d.modeInBase(path) == filemode.Executable: // also when its folder was deleted to be written anew
+		return filemode.Executable
+	case old == filemode.Symlink:
+		return filemode.Symlink
+	}
+
+	return filemode.Regular
 }
 
 func (d *Draft) modeInBase(path string) filemode.FileMode {
@@ -329,5 +343,8 @@ func (d *Draft) keep(hash plumbing.Hash, o pack.Object) {
 // Pack returns the objects that a server with the base lacks. They are the caller's
 // own, so no limit applies.
 func (d *Draft) Pack(ctx context.Context) (*pack.Pack, error) {
-	return pack.Write(ctx, pack.InMemory(math.MaxInt64, 0), d.added, store.SetOf(slices.Collect(maps.Keys(d.added))...).Sorted())
+	hashes := slices.Collect(maps.Keys(d.added))
+	plumbing.HashesSort(hashes)
+
+	return pack.Write(ctx, pack.InMemory(math.MaxInt64, 0), d.added, hashes)
 }

@@ -38,7 +38,7 @@ func stripIgnorable(name string) string {
 	}, name)
 }
 
-// LeavesWorktree says whether a name in a tree is no single name, or is ".", ".."
+// LeavesWorktree reports whether a name in a tree is no single name, or is ".", ".."
 // or ".git" on any system.
 func LeavesWorktree(name string) bool {
 	if isPlain(name) {

@@ -12,7 +12,7 @@ const (
 	Remotes  = "refs/remotes/"
 )
 
-// ValidRef says whether name is under refs/ and passes git check-ref-format.
+// ValidRef reports whether name is under refs/ and passes git check-ref-format.
 // go-git's own check refuses more, such as a branch that starts with a dash.
 func ValidRef(name string) bool { return strings.HasPrefix(name, "refs/") && wellFormed(name) }
 
@@ -75,7 +75,7 @@ func isValidSide(side string) bool {
 	return side == "" || wellFormed(strings.Replace(side, "*", "x", 1))
 }
 
-// Pattern says whether the refspec has a *.
+// Pattern reports whether the refspec has a *.
 func (s RefSpec) Pattern() bool { return strings.Contains(s.From, "*") }
 
 // Map returns what the full name on the From side becomes, if it matches.
@@ -97,7 +97,7 @@ func (s RefSpec) Map(name string) (to string, ok bool) {
 // Reverse swaps the sides.
 func (s RefSpec) Reverse() RefSpec { return RefSpec{From: s.To, To: s.From} }
 
-// Excluded says whether one of the negative refspecs matches name.
+// Excluded reports whether one of the negative refspecs matches name.
 func Excluded(specs []RefSpec, name string) bool {
 	for _, spec := range specs {
 		if spec.Negative {

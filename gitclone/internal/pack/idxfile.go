@@ -114,7 +114,9 @@ func Open(data, index *io.SectionReader, scratch *Scratch) (*Pack, error) {
 		fanout[i+1] = int64(binary.BigEndian.Uint32(head[len(indexMagic)+4*i:]))
 	}
 
-	if string(head[:len(indexMagic)]) != indexMagic || indexed != p.sum || !slices.IsSorted(fanout[:]) || index.Size() < namesStart+28*fanout[256]+2*int64(hashSize) {
+	wellFormed := string(head[:len(indexMagic)]) == indexMagic && slices.IsSorted(fanout[:])
+	complete := index.Size() >= namesStart+28*fanout[256]+2*int64(hashSize)
+	if !wellFormed || !complete || indexed != p.sum {
 		return nil, corruptf("its index is cut short, or not its own")
 	}
 

@@ -9,12 +9,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime"
 	"slices"
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/latchkey/latchkey/gitclone/internal/fault"
 	"github.com/latchkey/latchkey/internal/errs"
@@ -30,11 +28,11 @@ type Options struct {
 	MaxUnpacked int64
 }
 
-// Index reads a pack to its end, checks it and names its objects. The caller
+// Index reads a pack to its end, checks it and hashes its objects. The caller
 // discards the Spool of the result, or keeps it.
 //
 // A stream's end is known only by inflating it, so one goroutine does that while
-// the pack arrives. What it inflates is kept, as far as there is scratch, for the
+// the pack arrives. What it inflates is kept, as far as the cache allows, for the
 // workers that apply the deltas and for the reads that follow.
 func Index(ctx context.Context, r io.Reader, o Options) (_ *Pack, err error) {
 	spool, err := o.Scratch.NewSpool()
@@ -119,7 +117,10 @@ func (x *indexer) receive(r io.Reader) error {
 	if _, err := io.ReadFull(in, head[:]); err != nil {
 		return fmt.Errorf("the server sent no pack: %w", err)
 	}
-	if version := binary.BigEndian.Uint32(head[4:]); string(head[:4]) != "PACK" || version != 2 && version != 3 {
+
+	version := binary.BigEndian.Uint32(head[4:])
+	knownVersion := version == 2 || version == 3
+	if string(head[:4]) != "PACK" || !knownVersion {
 		return corruptf("it does not start as one")
 	}
 
@@ -128,20 +129,18 @@ func (x *indexer) receive(r io.Reader) error {
 		return err
 	}
 
-	hashPool := newHashPool(x.ctx)
-	err := x.scan(in, offset, count, hashPool)
+	hashers := newHashPool(x.ctx)
+	err := x.scan(in, offset, count, hashers)
 	if err == nil {
 		_, err = io.ReadFull(in, x.sum[:])
 	}
 
-	switch err = cmp.Or(hashPool.wait(), source.err, x.ctx.Err(), err); {
-	case err == nil:
-	case errors.Is(err, ErrCorrupt), errors.Is(err, fault.ErrLimit), errors.Is(err, errCollision), source.err != nil, x.ctx.Err() != nil:
-		return err
-	case errors.Is(err, io.EOF):
-		return corruptf("%w", io.ErrUnexpectedEOF)
-	default:
-		return corruptf("%w", err)
+	// A failed read or a cancellation would otherwise pass for damage.
+	if cause := cmp.Or(hashers.wait(), source.err, x.ctx.Err()); cause != nil {
+		return cause
+	}
+	if err != nil {
+		return scanError(err)
 	}
 
 	x.size = offset()
@@ -155,11 +154,23 @@ func (x *indexer) receive(r io.Reader) error {
 	return x.spool.Truncate(x.size)
 }
 
+// scanError reports what the parser and zlib have found as damage.
+func scanError(err error) error {
+	if errors.Is(err, ErrCorrupt) || errors.Is(err, fault.ErrLimit) || errors.Is(err, errCollision) {
+		return err
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+
+	return corruptf("%w", err)
+}
+
 var errExpansion = errs.Newf(fault.ErrLimit, "the pack's deltas give more than 4 GiB and 10,000 times its size")
 
 func (x *indexer) maxExpansion() int64 { return freeExpansion + expansionRatio*x.size }
 
-func (x *indexer) scan(in *bufio.Reader, offset func() int64, count int64, hashPool *hashPool) error {
+func (x *indexer) scan(in *bufio.Reader, offset func() int64, count int64, hashers *hashPool) error {
 	z := inflaters.Get().(*inflater)
 	own := newHasher()
 	defer inflaters.Put(z)
@@ -192,7 +203,7 @@ func (x *indexer) scan(in *bufio.Reader, offset func() int64, count int64, hashP
 		if e.length > streamThreshold {
 			err = x.scanLarge(e, z, own)
 		} else {
-			err = x.scanSmall(e, z, hashPool)
+			err = x.scanSmall(e, z, hashers)
 		}
 
 		if err != nil {
@@ -212,7 +223,8 @@ func (x *indexer) addHeader(e *entry, h header) error {
 	e.delta = h.kind.IsDelta()
 	switch h.kind {
 	case plumbing.REFDeltaObject:
-		e.sibling, x.refDeltas[h.baseHash] = x.refDeltas[h.baseHash], e
+		e.sibling = x.refDeltas[h.baseHash]
+		x.refDeltas[h.baseHash] = e
 	case plumbing.OFSDeltaObject:
 		i, ok := slices.BinarySearchFunc(x.entries, e.offset-h.back, func(e *entry, offset int64) int { return cmp.Compare(e.offset, offset) })
 		if !ok {
@@ -225,7 +237,8 @@ func (x *indexer) addHeader(e *entry, h header) error {
 			return errLongChain
 		}
 
-		e.sibling, base.child = base.child, e
+		e.sibling = base.child
+		base.child = e
 	default:
 		e.kind = h.kind
 		return x.count(e, h.length)
@@ -262,7 +275,7 @@ func (x *indexer) countDelta(e *entry, start []byte) error {
 	return x.count(e, size)
 }
 
-func (x *indexer) scanSmall(e *entry, z *inflater, hashPool *hashPool) error {
+func (x *indexer) scanSmall(e *entry, z *inflater, hashers *hashPool) error {
 	data := make([]byte, e.length)
 	if err := z.fill(data); err != nil {
 		return err
@@ -277,7 +290,7 @@ func (x *indexer) scanSmall(e *entry, z *inflater, hashPool *hashPool) error {
 		return x.countDelta(e, data)
 	}
 
-	return hashPool.add(e, data)
+	return hashers.add(e, data)
 }
 
 func (x *indexer) scanLarge(e *entry, z *inflater, n *hasher) (err error) {
@@ -315,57 +328,4 @@ func (w contextWriter) Write(p []byte) (int, error) {
 		return 0, err
 	}
 	return w.Writer.Write(p)
-}
-
-// hashPool hash whole objects beside the goroutine that inflates them.
-type hashPool struct {
-	ctx   context.Context
-	group *errgroup.Group
-	batch []hashJob
-	bytes int
-}
-
-type hashJob struct {
-	entry *entry
-	data  []byte
-}
-
-func newHashPool(ctx context.Context) *hashPool {
-	n := &hashPool{}
-	n.group, n.ctx = errgroup.WithContext(ctx)
-	n.group.SetLimit(min(runtime.GOMAXPROCS(0), 4)) // hashing is faster than inflating
-	return n
-}
-
-// add works in batches, since waking a goroutine costs as much as hashing a small file.
-func (n *hashPool) add(e *entry, data []byte) error {
-	n.batch = append(n.batch, hashJob{e, data})
-	n.bytes += len(data) + Overhead
-	if n.bytes < 256<<10 {
-		return nil
-	}
-	n.flush()
-	return n.ctx.Err()
-}
-
-func (n *hashPool) flush() {
-	batch := n.batch
-	n.batch = nil
-	n.bytes = 0
-	n.group.Go(func() (err error) {
-		own := newHasher()
-		for _, u := range batch {
-			u.entry.hash, err = own.hashObject(u.entry.kind, u.data)
-			if err != nil {
-				return err
-			}
-		}
-
-		return nil
-	})
-}
-
-func (n *hashPool) wait() error {
-	n.flush()
-	return n.group.Wait()
 }

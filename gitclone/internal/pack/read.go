@@ -116,8 +116,11 @@ func (p *Pack) load(e *entry) (b body, err error) {
 		if err != nil {
 			return body{}, err
 		}
+
 		// Many deltas share a base, and a walk through history comes back to its neighbours.
-		if b.spool == nil && (e != chain[0] || e.kind != plumbing.BlobObject) && (e.delta || e.raw == nil) {
+		mayBeReadAgain := e != chain[0] || e.kind != plumbing.BlobObject
+		keptAlready := !e.delta && e.raw != nil
+		if b.spool == nil && mayBeReadAgain && !keptAlready {
 			p.cache.put(e, b.data, p.scratch.cacheSize())
 		}
 	}
@@ -155,9 +158,13 @@ func (r *objectCache) get(e *entry) ([]byte, bool) {
 func (r *objectCache) put(e *entry, data []byte, limit int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+
 	if r.young == nil || r.size > limit/2 {
-		r.young, r.old, r.size = map[*entry][]byte{}, r.young, 0
+		r.old = r.young
+		r.young = map[*entry][]byte{}
+		r.size = 0
 	}
+
 	r.young[e] = data
 	r.size += int64(len(data)) + 64
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/latchkey/latchkey/internal/errs"
 )
 
-// resolve checks the pack's checksum and names the deltas. Each whole object is the
+// resolve checks the pack's checksum and hashes the deltas. Each whole object is the
 // root of a tree of deltas, and the trees are shared out among workers.
 func (x *indexer) resolve() error {
 	workers := runtime.GOMAXPROCS(0)
@@ -40,15 +40,7 @@ func (x *indexer) resolve() error {
 	for range workers {
 		group.Go(func() error {
 			w := &resolver{indexer: x, ctx: ctx, hasher: newHasher(), rebuiltBytes: &rebuiltBytes, maxHeld: x.scratch.cacheSize() / int64(workers)}
-			for i := next.Add(1) - 1; i < int64(len(x.entries)); i = next.Add(1) - 1 {
-				if e := x.entries[i]; !e.delta {
-					if err := w.resolveChildren(e, x.children(e), nil); err != nil {
-						return err
-					}
-				}
-			}
-
-			return nil
+			return w.resolveRoots(&next)
 		})
 	}
 
@@ -62,7 +54,10 @@ func (x *indexer) resolve() error {
 // checksum hashes all but the trailer, and gives each entry its CRC for the index.
 func (p *Pack) checksum(ctx context.Context) (sum plumbing.Hash, err error) {
 	hash := sha1cd.New()
-	in := bufio.NewReaderSize(io.TeeReader(io.NewSectionReader(p.data, 0, p.size-int64(hashSize)), contextWriter{ctx, hash}), int(min(p.size, 128<<10)))
+	withoutTrailer := io.NewSectionReader(p.data, 0, p.size-int64(hashSize))
+	hashed := io.TeeReader(withoutTrailer, WithContext(ctx, hash))
+	in := bufio.NewReaderSize(hashed, int(min(p.size, 128<<10)))
+
 	if _, err := in.Discard(headerSize); err != nil {
 		return sum, err
 	}
@@ -85,13 +80,13 @@ func (p *Pack) checksum(ctx context.Context) (sum plumbing.Hash, err error) {
 	return plumbing.Hash(hash.Sum(nil)), nil
 }
 
-// children takes the deltas whose base is e, which has its name by now.
+// children takes the deltas whose base is e, which has its hash by now.
 func (x *indexer) children(e *entry) (list []*entry) {
 	x.mu.Lock()
-	byName := x.refDeltas[e.hash]
+	byHash := x.refDeltas[e.hash]
 	delete(x.refDeltas, e.hash)
 	x.mu.Unlock()
-	for _, child := range []*entry{e.child, byName} {
+	for _, child := range []*entry{e.child, byHash} {
 		for ; child != nil; child = child.sibling {
 			list = append(list, child)
 		}
@@ -106,6 +101,24 @@ type resolver struct {
 	hasher        *hasher
 	held, maxHeld int64 // by the bases on the way down
 	rebuiltBytes  *atomic.Int64
+}
+
+// resolveRoots takes entries until none is left. next is the first that no worker has taken.
+func (r *resolver) resolveRoots(next *atomic.Int64) error {
+	for {
+		i := next.Add(1) - 1
+		if i >= int64(len(r.entries)) {
+			return nil
+		}
+
+		e := r.entries[i]
+		if e.delta {
+			continue
+		}
+		if err := r.resolveChildren(e, r.children(e), nil); err != nil {
+			return err
+		}
+	}
 }
 
 // resolveChildren hashes the descendants of e. It takes over b, the content of e, if that is at hand.
@@ -145,7 +158,9 @@ func (r *resolver) resolveChildren(e *entry, children []*entry, b *body) error {
 
 		// A long chain must not hold every link.
 		held := int64(len(b.data))
-		if i == len(children)-1 || r.held > r.maxHeld || b.spool != nil && r.scratch.folder == nil {
+		isLastChild := i == len(children)-1
+		largeInMemory := b.spool != nil && r.scratch.folder == nil
+		if isLastChild || largeInMemory || r.held > r.maxHeld {
 			drop()
 			held = 0
 		}

@@ -142,7 +142,7 @@ func ReadBlob(from pack.Objects, file Entry, limit int64) ([]byte, error) {
 	case o.Type != plumbing.BlobObject:
 		return nil, fmt.Errorf("the file %q is a %s", file.Name, o.Type)
 	case o.Size > limit:
-		return nil, errs.Newf(fault.ErrLimit, "the file %q is larger than %d bytes", file.Name, limit)
+		return nil, errs.Newf(fault.ErrLimit, "the file %q is larger than %g MiB", file.Name, float64(limit)/(1<<20))
 	}
 
 	return o.Bytes()

@@ -23,6 +23,7 @@ type refState struct {
 	loose    map[string]plumbing.Hash
 	packed   map[string]plumbing.Hash
 	symbolic map[string]string
+	locked   map[string]bool // by another writer
 }
 
 // value returns where a ref is, or zero. A loose ref hides a packed one.
@@ -53,11 +54,14 @@ func (d *disk) Refs() (map[string]plumbing.Hash, error) {
 
 // readRefs reads the loose refs first, since git moves refs from there into packed-refs.
 func (d *disk) readRefs() (refState, error) {
-	state := refState{loose: map[string]plumbing.Hash{}, symbolic: map[string]string{}}
+	state := refState{loose: map[string]plumbing.Hash{}, symbolic: map[string]string{}, locked: map[string]bool{}}
 
 	err := fs.WalkDir(os.DirFS(d.dir), "refs", func(name string, entry fs.DirEntry, err error) error {
 		if isAbsent(err) {
 			return nil
+		}
+		if ref, isLock := strings.CutSuffix(name, ".lock"); isLock {
+			state.locked[ref] = true
 		}
 		if err != nil || entry.IsDir() || !names.ValidRef(name) {
 			return err

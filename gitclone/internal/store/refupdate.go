@@ -50,7 +50,7 @@ func (d *disk) UpdateRefs(updates []Update) ([]Update, error) {
 
 	t := &refTransaction{disk: d}
 	if d.needsPackedRefs(updates, state) {
-		err = d.withLock("packed-refs", func() error { return t.updatePacked(updates) })
+		err = t.updatePacked(updates, state)
 	} else {
 		err = t.updateLoose(updates)
 	}
@@ -128,10 +128,25 @@ func (t *refTransaction) writeLoose(u Update) error {
 	return nil
 }
 
-// updatePacked rewrites packed-refs with the updates and the fetched loose refs, and needs
+// updatePacked does not hold the lock of each ref, since there may be many thousands. It
+// waits for those that another writer holds.
+func (t *refTransaction) updatePacked(updates []Update, state refState) error {
+	for _, u := range updates {
+		if !state.locked[u.Name.String()] {
+			continue
+		}
+		if err := t.withLock(u.Name.String(), func() error { return nil }); err != nil {
+			return fmt.Errorf("updating %s: %w", u.Name, err)
+		}
+	}
+
+	return t.withLock("packed-refs", func() error { return t.writePacked(updates) })
+}
+
+// writePacked rewrites packed-refs with the updates and the fetched loose refs, and needs
 // its lock. A loose file hides its packed ref, so until it is removed that ref just
 // keeps its old value.
-func (t *refTransaction) updatePacked(updates []Update) error {
+func (t *refTransaction) writePacked(updates []Update) error {
 	state, err := t.readRefs()
 	if err != nil {
 		return err
@@ -149,6 +164,10 @@ func (t *refTransaction) updatePacked(updates []Update) error {
 	var applied []Update
 	for _, u := range updates {
 		name := u.Name.String()
+		if state.locked[name] {
+			t.stale = cmp.Or(t.stale, staleRef(u.Name))
+			continue
+		}
 		if !t.applies(u, state.value(name)) {
 			continue
 		}

@@ -39,7 +39,7 @@ func (s Snapshot) Open(hash plumbing.Hash) (pack.Object, error) {
 	return pack.Object{}, plumbing.ErrObjectNotFound
 }
 
-// Contains says whether a tree or a blob is part of the commit, so that its server has it.
+// Contains reports whether a tree or a blob is part of the commit, so that its server has it.
 func (s Snapshot) Contains(hash plumbing.Hash) bool {
 	_, ok := s.members[hash]
 	return ok

@@ -202,7 +202,7 @@ func TestManyRefsArePacked(t *testing.T) {
 	}
 	check(f.move(added...))
 	check(f.move(Update{added[1].Name, a, b}))
-	if loose := f.glob("refs/*/*/x/*"); len(loose) != 1 || len(f.glob("refs/tags/*")) != 0 || must(f.Reference(added[1].Name, false)).Hash() != b || must(f.Reference("refs/tags/loose", false)).Hash() != a {
+	if loose := f.glob("refs/*/*/x/*"); len(loose) > 1 || len(loose) == 0 && !exists(f.dir+"/HeAd") || len(f.glob("refs/tags/*")) != 0 || must(f.Reference(added[1].Name, false)).Hash() != b || must(f.Reference("refs/tags/loose", false)).Hash() != a {
 		t.Errorf("the loose refs are %v, or a value is wrong", loose)
 	}
 	for _, name := range []plumbing.ReferenceName{"refs/remotes/origin/x", "refs/remotes/origin/x/2/y"} {
@@ -228,7 +228,7 @@ func TestOnlyTheLocksOfTheDeadAreBroken(t *testing.T) {
 	check(errors.Join(dead.link(f.dir+"/refs/tags/dead.lock"), dead.link(f.dir+"/shallow.lock"), dead.owner.Close(), alive.link(f.dir+"/refs/tags/alive.lock")))
 	f.write("refs/tags/gits.lock", "")
 	check(f.move(Update{Name: "refs/tags/dead", New: plumbing.Hash{1}}))
-	if got := f.glob("refs/tags/*"); exists(dead.path) || !exists(alive.path) || exists(f.dir+"/shallow.lock") || strings.Join(got, " ") != "refs/tags/alive.lock refs/tags/dead refs/tags/gits.lock" {
+	if got := f.glob("refs/tags/*.lock"); exists(dead.path) || !exists(alive.path) || exists(f.dir+"/shallow.lock") || strings.Join(got, " ") != "refs/tags/alive.lock refs/tags/gits.lock" || must(f.Reference("refs/tags/dead", false)).Hash().IsZero() {
 		t.Errorf("the files are %v", got)
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -238,6 +238,9 @@ func TestOnlyTheLocksOfTheDeadAreBroken(t *testing.T) {
 	must(r.Refs())
 	if _, err := r.UpdateRefs([]Update{{Name: "refs/tags/gits", New: plumbing.Hash{1}}}); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("error = %v, want a wait for git's lock", err)
+	}
+	if _, err := r.UpdateRefs([]Update{{Name: "refs/tags/dead", Old: plumbing.Hash{1}}, {Name: "refs/tags/gits", New: plumbing.Hash{1}}}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("error = %v, want a wait for git's lock before packed-refs is written", err)
 	}
 }
 

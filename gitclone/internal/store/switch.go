@@ -93,7 +93,16 @@ func (s *Switch) useDisk(d *disk) error {
 	s.files = worktreeFiles{
 		Filesystem: DiskWorktree(root),
 		disk:       d,
-		traits:     DiskTraits{KeepsModes: IsTrue(core, "filemode", true), HasSymlinks: IsTrue(core, "symlinks", true)},
+		traits: DiskTraits{
+			IgnoresCase: d.ignoresCase(),
+			KeepsModes:  IsTrue(core, "filemode", true),
+			HasSymlinks: IsTrue(core, "symlinks", true),
+		},
+	}
+
+	// After git clone --no-checkout there is no index, and every file has to be written.
+	if !exists(d.path(d.worktreeFile("index"))) {
+		s.from = plumbing.ZeroHash
 	}
 
 	s.Includes = func(Entry) bool { return true }
@@ -191,6 +200,9 @@ type switchPlan struct {
 	index    worktreeIndex
 	removals map[string]bool
 	writes   []Entry
+	// deleted holds, where the disk ignores case, the deleted files by their paths in lower case.
+	// A file that is renamed from Readme to README is found under its new name.
+	deleted map[string]Entry
 }
 
 func (s *Switch) updateWorktree(changes []Change) error {
@@ -199,7 +211,13 @@ func (s *Switch) updateWorktree(changes []Change) error {
 		return err
 	}
 
-	plan := &switchPlan{index: index, removals: map[string]bool{}}
+	plan := &switchPlan{index: index, removals: map[string]bool{}, deleted: map[string]Entry{}}
+	for _, change := range changes {
+		if s.files.traits.IgnoresCase && change.New.Name == "" {
+			plan.deleted[strings.ToLower(change.Path)] = change.Old
+		}
+	}
+
 	for _, change := range changes {
 		if err := cmp.Or(s.repo.ctx.Err(), s.planChange(plan, change)); err != nil {
 			return err
@@ -299,11 +317,16 @@ func (s *Switch) checkFile(plan *switchPlan, change Change, staged indexEntry) e
 	}
 
 	// What a folder holds is checked once all removals are known.
-	if info.IsDir() || !staged.skipped && plan.index.isUnchanged(staged, info) && s.files.hasMode(info, staged.Mode) {
+	if info.IsDir() {
 		return nil
 	}
 
-	for _, version := range []Entry{change.Old, change.New, staged.Entry} {
+	isUntouched := !staged.skipped && plan.index.isUnchanged(staged, info) && s.files.hasMode(info, staged.Mode)
+	if isUntouched {
+		return nil
+	}
+
+	for _, version := range []Entry{change.Old, change.New, staged.Entry, plan.deleted[strings.ToLower(change.Path)]} {
 		same, err := s.files.holds(version, info)
 		if same || err != nil {
 			return err

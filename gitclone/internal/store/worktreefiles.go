@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/go-git/go-billy/v5"
 	"github.com/go-git/go-git/v5/plumbing"
@@ -156,11 +157,12 @@ func (w worktreeFiles) makeRoom(path string) (fs.FileInfo, error) {
 		return nil, errs.Newf(fault.ErrInvalidPath, "%q is not a folder", found)
 	}
 
-	for folder := range names.Parents(path) {
-		return nil, w.MkdirAll(folder, 0o777)
+	slash := strings.LastIndexByte(path, '/')
+	if slash < 0 {
+		return nil, nil
 	}
 
-	return nil, nil
+	return nil, w.MkdirAll(path[:slash], 0o777)
 }
 
 func (w worktreeFiles) removeEmptyFolders(folder string) error {

@@ -81,8 +81,8 @@ func (l *pktReader) next() ([]byte, error) {
 	if n == 0 {
 		return nil, nil
 	}
-	if words, failed := bytes.CutPrefix(line[4:], []byte("ERR ")); failed {
-		return nil, errorLine(words)
+	if message, failed := bytes.CutPrefix(line[4:], []byte("ERR ")); failed {
+		return nil, errorLine(message)
 	}
 
 	return line[4:], nil
@@ -121,7 +121,7 @@ const (
 )
 
 // A sidebandReader reads the data band, and keeps the messages. Unlike go-git's demultiplexer
-// it stays ended, tells a cut from an end, and returns the server's last words as such.
+// it keeps returning its error, tells a lost connection from the end, and returns the server's error message.
 type sidebandReader struct {
 	lines    *pktReader
 	messages *messageLog

@@ -35,7 +35,7 @@ type Push struct {
 
 // A PushReport is what became of a push.
 type PushReport struct {
-	// Sent says whether the server may have acted. If so, an error means that
+	// Sent reports whether the server may have acted. If so, an error means that
 	// its report is missing.
 	Sent bool
 	// Refused holds the reason for each ref that was not moved.

@@ -38,7 +38,7 @@ func newRefs() *Refs {
 	return &Refs{Tips: map[string]plumbing.Hash{}, Peeled: map[string]plumbing.Hash{}}
 }
 
-// Empty says whether nothing is listed.
+// Empty reports whether nothing is listed.
 func (r *Refs) Empty() bool { return len(r.Tips) == 0 && r.Head.IsZero() }
 
 // Commit returns what a ref comes to once tags are followed, or zero.

@@ -77,7 +77,7 @@ func (s *Server) Close() {
 type transport interface {
 	// open starts a service, and with version2 asks for that version of the protocol.
 	open(ctx context.Context, l URL, service string, version2 bool, messages *messageLog) (stream, error)
-	// connected says whether open would use a connection that may have gone stale.
+	// connected reports whether open would use a connection that may have gone stale.
 	connected() bool
 	close()
 }
@@ -85,7 +85,7 @@ type transport interface {
 // A stream gives a service's advertisement, and after each send the reply.
 type stream interface {
 	io.Reader
-	// send says whether the stream can take another request, given that last asks for none.
+	// send reports whether the stream can take another request, given that last asks for none.
 	send(request body, last bool) (more bool, err error)
 	// finish releases the stream, and says how the service ended.
 	finish() error

@@ -35,7 +35,7 @@ func (l URL) String() string { return l.prefix + l.rawPath }
 // Addr returns the host and the port.
 func (l URL) Addr() string { return net.JoinHostPort(l.host, l.port) }
 
-// SSH says whether the scheme is SSH, and not HTTP or HTTPS.
+// SSH reports whether the scheme is SSH, and not HTTP or HTTPS.
 func (l URL) SSH() bool { return l.scheme == "ssh" }
 
 // User returns the user that an SSH URL names.
@@ -74,36 +74,55 @@ func ParseURL(raw string) (URL, error) {
 		return URL{}, errors.New("the URL holds a line break or another control character")
 	}
 
-	if m := urlForm.FindStringSubmatch(raw); m != nil {
-		switch strings.ToLower(m[1]) {
-		case "https", "http":
-			return parseHTTP(raw, m[1]+"://"+m[2][strings.LastIndex(m[2], "@")+1:], m[3])
-		case "ssh", "git+ssh", "ssh+git":
-			path := unescape(m[3])
-			if strings.HasPrefix(path, "/~") {
-				path = path[1:]
-			}
-			return parseSSH(unescape(m[2]), URL{prefix: m[1] + "://" + m[2], rawPath: m[3], path: path})
+	match := urlForm.FindStringSubmatch(raw)
+	if match == nil {
+		return parseSCPStyle(raw)
+	}
+	scheme := match[1]
+	authority := match[2]
+	rawPath := match[3]
+
+	switch strings.ToLower(scheme) {
+	case "https", "http":
+		withoutCredentials := authority[strings.LastIndex(authority, "@")+1:]
+		return parseHTTP(raw, scheme+"://"+withoutCredentials, rawPath)
+	case "ssh", "git+ssh", "ssh+git":
+		path := unescape(rawPath)
+		if strings.HasPrefix(path, "/~") {
+			path = path[1:]
 		}
-		return URL{}, errURLForm
+
+		return parseSSH(unescape(authority), URL{prefix: scheme + "://" + authority, rawPath: rawPath, path: path})
 	}
 
-	m := scpForm.FindStringSubmatch(raw)
-	switch {
-	case m == nil || windowsDrive.MatchString(raw) || strings.HasPrefix(m[2], ":") || mistyped.MatchString(m[1]):
+	return URL{}, errURLForm
+}
+
+func parseSCPStyle(raw string) (URL, error) {
+	match := scpForm.FindStringSubmatch(raw)
+	if match == nil {
 		return URL{}, errURLForm
-	case !strings.Contains(m[1], "@") && scpPassword.MatchString(m[2]):
+	}
+	authority := match[1]
+	path := match[2]
+
+	namesHelper := strings.HasPrefix(path, ":") // as in ext::command
+	if namesHelper || windowsDrive.MatchString(raw) || mistyped.MatchString(authority) {
+		return URL{}, errURLForm
+	}
+	if !strings.Contains(authority, "@") && scpPassword.MatchString(path) {
 		return URL{}, errURLPassword
 	}
 
-	authority := m[1]
-	if open := strings.Index(authority, "["); open >= 0 {
-		if inside := authority[open+1 : len(authority)-1]; strings.Count(inside, ":") < 2 {
-			authority = authority[:open] + inside
-		}
+	l := URL{prefix: authority + ":", rawPath: path, path: path}
+
+	// Brackets hold either an IPv6 address, or a host and its port.
+	before, inside, hasBrackets := strings.Cut(authority, "[")
+	if hasBrackets && strings.Count(inside, ":") < 2 {
+		authority = before + inside[:len(inside)-1]
 	}
 
-	return parseSSH(authority, URL{prefix: m[1] + ":", rawPath: m[2], path: m[2]})
+	return parseSSH(authority, l)
 }
 
 // unescape leaves a stray % alone, as git does.

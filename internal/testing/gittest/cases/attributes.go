@@ -5,6 +5,8 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+
 	"github.com/latchkey/latchkey/gitclone"
 	"github.com/latchkey/latchkey/internal/testing/gittest"
 )
@@ -13,6 +15,7 @@ var attributeCases = map[string]func(*env){
 	"a path with a filter is refused": func(e *env) {
 		tip := e.repo.Commit("main", map[string]gittest.File{
 			".gitattributes":   {Content: "secrets/** filter=git-crypt\n*.c ident\n"},
+			"secrets/link":     {Content: "elsewhere", Mode: filemode.Symlink},
 			"a/.gitattributes": {Content: "*.ps1 working-tree-encoding=UTF-16\n"},
 		})
 
@@ -22,6 +25,10 @@ var attributeCases = map[string]func(*env){
 		}
 		_, err := e.remote.Commit(e.ctx, change("main", "new/.gitattributes", "* filter=sops", "new/key", "plain"))
 		e.is(err, errors.ErrUnsupported, "sops")
+		overLink := change("main", "secrets/link", "plain")
+		overLink.Delete = []string{"secrets/"}
+		_, err = e.remote.Commit(e.ctx, overLink)
+		e.is(err, errors.ErrUnsupported, "git-crypt")
 		equal(e, "tip", e.repo.Tip("main"), tip)
 
 		c := change("main", "secrets/db.yaml", "sealed\r\n")

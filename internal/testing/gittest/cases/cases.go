@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -49,6 +50,9 @@ func Run(t *testing.T, s Server) {
 	tables := []map[string]func(*env){
 		readCases, cloneCases, fetchCases, commitCases, editCases, oddCases, pushCases, baseCases, narrowCases,
 		attributeCases, safetyCases, historyCases, checkoutCases,
+	}
+	if runtime.GOOS != "windows" {
+		tables = append(tables, linkCases)
 	}
 	if s.LFS {
 		tables = append(tables, lfsCases)

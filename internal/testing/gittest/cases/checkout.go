@@ -44,7 +44,7 @@ var checkoutCases = map[string]func(*env){
 
 		tip := e.history(1)[0]
 		other := e.repo.Commit("other", map[string]gittest.File{
-			"same": {Content: "same"}, "swap": {Content: "/etc", Mode: filemode.Symlink}, "run": {Mode: filemode.Executable},
+			"same": {Content: "same"}, "swap": {Content: "same", Mode: filemode.Symlink}, "run": {Mode: filemode.Executable},
 			"module": {Content: strings.Repeat("1", 40), Mode: filemode.Submodule},
 		})
 		e.repo.Tag("v1", first)

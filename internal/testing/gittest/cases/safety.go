@@ -84,6 +84,39 @@ var safetyCases = map[string]func(*env){
 			equal(e, "a pull request", c.fetch(gitclone.FetchOptions{Ref: "refs/pull/1/head"}).Commit, tip)
 		}
 	},
+	"a pinned commit must be on a branch": func(e *env) {
+		commits := e.history(2)
+		fork := e.repo.Write("fork", "evil", "evil")
+		e.repo.SetRef("refs/pull/1/head", fork)
+		e.repo.SetRef("refs/heads/fork", plumbing.ZeroHash)
+		side := e.repo.Write("side", "a", "a")
+
+		for commit, branch := range map[plumbing.Hash]string{commits[0]: "*", commits[1]: "main", side: "si*"} {
+			c := e.clone(gitclone.CloneOptions{Ref: commit.String(), OnBranch: branch, Depth: 1})
+			equal(e, "HEAD", must(c.Head()).Hash(), commit)
+		}
+		for commit, branch := range map[plumbing.Hash]string{fork: "*", side: "main"} {
+			dir := e.TempDir()
+			_, err := e.remote.Clone(e.ctx, dir, gitclone.CloneOptions{Ref: commit.String(), OnBranch: branch})
+			e.is(err, gitclone.ErrRefNotFound, "not on the branch")
+			equal(e, "files left", len(must(os.ReadDir(dir))), 0)
+		}
+	},
+	"a committer beside the author": func(e *env) {
+		c := change("main", "a", "a")
+		c.Committer.Name = "Bot"
+		_, err := e.remote.Commit(e.ctx, c)
+		e.fails(err, "Change.Committer")
+
+		c.Committer.Email = "bot@example.com"
+		e.commit(c)
+		commit := e.repo.Log("main")[0]
+		equal(e, "people", commit.Author.Name+" "+commit.Committer.Name, "Zoë Bot")
+	},
+}
+
+// linkCases need symbolic links as Unix has them.
+var linkCases = map[string]func(*env){
 	"links keep their targets": func(e *env) {
 		links := map[string]gittest.File{
 			"tool.conf": {Content: "/opt/tool.conf", Mode: filemode.Symlink},
@@ -131,34 +164,5 @@ var safetyCases = map[string]func(*env){
 			tip := e.history(1)[0]
 			equal(e, "fetched", c.fetch(gitclone.FetchOptions{Ref: "main"}).Commit, tip)
 		}
-	},
-	"a pinned commit must be on a branch": func(e *env) {
-		commits := e.history(2)
-		fork := e.repo.Write("fork", "evil", "evil")
-		e.repo.SetRef("refs/pull/1/head", fork)
-		e.repo.SetRef("refs/heads/fork", plumbing.ZeroHash)
-		side := e.repo.Write("side", "a", "a")
-
-		for commit, branch := range map[plumbing.Hash]string{commits[0]: "*", commits[1]: "main", side: "si*"} {
-			c := e.clone(gitclone.CloneOptions{Ref: commit.String(), OnBranch: branch, Depth: 1})
-			equal(e, "HEAD", must(c.Head()).Hash(), commit)
-		}
-		for commit, branch := range map[plumbing.Hash]string{fork: "*", side: "main"} {
-			dir := e.TempDir()
-			_, err := e.remote.Clone(e.ctx, dir, gitclone.CloneOptions{Ref: commit.String(), OnBranch: branch})
-			e.is(err, gitclone.ErrRefNotFound, "not on the branch")
-			equal(e, "files left", len(must(os.ReadDir(dir))), 0)
-		}
-	},
-	"a committer beside the author": func(e *env) {
-		c := change("main", "a", "a")
-		c.Committer.Name = "Bot"
-		_, err := e.remote.Commit(e.ctx, c)
-		e.fails(err, "Change.Committer")
-
-		c.Committer.Email = "bot@example.com"
-		e.commit(c)
-		commit := e.repo.Log("main")[0]
-		equal(e, "people", commit.Author.Name+" "+commit.Committer.Name, "Zoë Bot")
 	},
 }
