@@ -107,3 +107,42 @@ func ExampleNewAuth() {
 	fmt.Println(head.Name())
 	// Output: refs/heads/main
 }
+
+// A release is tagged, and its changes are listed, without a clone.
+func ExampleRemote_SetRef() {
+	url, login, stop := exampleServer()
+	defer stop()
+	ctx := context.Background()
+
+	remote, err := gitclone.Open(url, gitclone.Config{SSH: login})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer remote.Close()
+
+	bot := object.Signature{Name: "Release bot", Email: "bot@example.com"}
+	release, err := remote.SetRef(ctx, gitclone.RefChange{Name: "refs/tags/v1", Target: "main", Message: "Version 1", Tagger: bot})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	_, err = remote.Commit(ctx, gitclone.Change{Message: "Add an app", Author: bot, Write: map[string][]byte{"apps/web.yaml": nil}})
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	commits, err := remote.Log(ctx, "main", gitclone.LogOptions{StopAt: release.Commit})
+	if err != nil {
+		log.Fatal(err)
+	}
+	differences, err := remote.Diff(ctx, "v1", "main")
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	fmt.Print(commits[0].Message)
+	fmt.Println(differences[0].Path)
+	// Output:
+	// Add an app
+	// apps/web.yaml
+}
