@@ -21,7 +21,8 @@ const snippetImports = `bytes cmp context errors fmt io io/fs log log/slog maps 
 	strings testing time golang.org/x/crypto/ssh golang.org/x/crypto/ssh/agent github.com/go-git/go-git/v5
 	github.com/go-git/go-git/v5/plumbing github.com/go-git/go-git/v5/plumbing/object
 	github.com/go-git/go-git/v5/storage/memory github.com/go-git/go-billy/v5/memfs github.com/gophercloud/gophercloud/v2
-	./sshx ./sshx/transfer ./sshx/sshconfig ./sshx/sshxtest ./gitclone ./gitclone/gitclonetest ./eyamlkeys
+	./sshx ./sshx/transfer ./sshx/sshconfig ./sshx/authorizedkeys ./sshx/sshxtest
+	./gitclone ./gitclone/gitclonetest ./eyamlkeys
 	./secgroups ./secgroups/secgroupstest ./machineconfig ./machineconfig/cluster ./machineconfig/cluster/clustertest`
 
 func pages() []string {

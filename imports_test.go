@@ -21,6 +21,7 @@ const module = "github.com/latchkey/latchkey"
 var allowed = map[string]string{
 	"sshx":                    "golang.org/x/crypto golang.org/x/net golang.org/x/sys golang.org/x/text github.com/youmark/pkcs8",
 	"sshx/transfer":           "sshx github.com/pkg/sftp github.com/kr/fs golang.org/x/sync",
+	"sshx/authorizedkeys":     "sshx sshx/transfer github.com/pkg/sftp github.com/kr/fs golang.org/x/sync",
 	"sshx/sshconfig":          "sshx",
 	"gitclone":                "sshx golang.org/x/sync github.com/klauspost/compress",
 	"eyamlkeys":               "github.com/fullsailor/pkcs7 go.yaml.in/yaml/v3 golang.org/x/text",

@@ -215,9 +215,9 @@ func (c Config) credentials() (auth.Credentials, error) {
 			continue
 		}
 
-		blob := string(signer.PublicKey().Marshal())
-		if !seen[blob] {
-			seen[blob] = true
+		offers := fmt.Sprintf("%x %s", signer.PublicKey().Marshal(), signer.Algorithms())
+		if !seen[offers] {
+			seen[offers] = true
 			creds.Signers = append(creds.Signers, signer)
 		}
 	}

@@ -40,8 +40,8 @@ func startSandbox(t *testing.T) *sandbox {
 func (s *sandbox) read(name string) []byte { return must(os.ReadFile(filepath.Join(s.dir, name))) }
 
 func (s *sandbox) onHost(name string) []byte {
-file, _ := s.host.File("puppet/eyaml/" + name)
-return file.Content
+	file, _ := s.host.File("puppet/eyaml/" + name)
+	return file.Content
 }
 
 func TestDemo(t *testing.T) {
@@ -166,8 +166,8 @@ func TestExistingSecretsSurvive(t *testing.T) {
 
 	must(0, s.write("eyaml.pem", must(eyamlkeys.GenerateKey()).PrivateKeyPEM()))
 	s.config.Git = nil
-must(0, s.writeConfig())
-expect(t.Context(), t, 1, "the host has another key", s.configFile)
+	must(0, s.writeConfig())
+	expect(t.Context(), t, 1, "the host has another key", s.configFile)
 	if got := s.onHost(keyName); string(got) != string(key.PrivateKeyPEM()) {
 		t.Error("the host's key was replaced")
 	}
