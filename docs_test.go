@@ -17,7 +17,7 @@ import (
 )
 
 // The packages that a snippet may use without importing them.
-const snippetImports = `bytes cmp context errors fmt io io/fs log log/slog maps net net/http net/netip os slices
+const snippetImports = `bytes cmp context crypto/sha256 os/signal sync errors fmt io io/fs log log/slog maps net net/http net/netip os slices
 	strings testing time golang.org/x/crypto/ssh golang.org/x/crypto/ssh/agent github.com/go-git/go-git/v5
 	github.com/go-git/go-git/v5/plumbing github.com/go-git/go-git/v5/plumbing/object
 	github.com/go-git/go-git/v5/storage/memory github.com/go-git/go-billy/v5/memfs github.com/gophercloud/gophercloud/v2
