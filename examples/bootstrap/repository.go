@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing/object"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 
@@ -126,24 +125,12 @@ func (j *job) refuseToUndo(ctx context.Context, path string, differences ...stri
 		return nil
 	}
 
-	repo, err := j.remote.CloneInMemory(ctx, gitclone.CloneOptions{Ref: j.planned.Commit.String()})
-	if err != nil {
+	commits, err := j.remote.Log(ctx, j.planned.Commit.String(), gitclone.LogOptions{Paths: []string{path}, Max: 1})
+	if err != nil || len(commits) == 0 {
 		return err
 	}
 
-	commits, err := repo.Log(&git.LogOptions{FileName: &path})
-	if err != nil {
-		return err
-	}
-
-	last, err := commits.Next()
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-
+	last := commits[0]
 	if last.Author.Email == j.Git.AuthorEmail && strings.TrimSpace(last.Message) == commitMessage {
 		return nil
 	}
