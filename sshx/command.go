@@ -29,8 +29,13 @@ type Command struct {
 
 	// Sudo runs Line in sh as root, so sudoers must allow sh, unless the user is
 	// root. If sudo asks for a password, it gets Config.SudoPassword. Under
-	// requiretty, sudo gets a terminal, and the streams still pass unchanged.
+	// requiretty, sudo gets a terminal, and the streams still pass unchanged. What
+	// the line leaves in the background then needs nohup or setsid.
 	// A host without sudo may have doas instead, if that asks for no password.
+	//
+	// If sudoers allows only certain programs, write "sudo -n PROGRAM" in Line and
+	// leave Sudo off. sudo's log shows the Line, unless it has variables or is over
+	// 128 KiB. A sudo with log_input also records variables, Stdin and uploaded files.
 	Sudo bool
 	// User is, with Sudo, the account to run as in place of root.
 	User string
@@ -77,6 +82,9 @@ func (c Command) WithEnv(env map[string]string) Command {
 // Quote joins words into a command line from which a POSIX shell, or fish, gets
 // exactly those words. So do csh and tcsh, except that a word with a line break makes
 // the command fail there. No part of a word ever runs as a command.
+//
+// Each line break becomes a command substitution that gives nothing, which is what makes
+// csh refuse it. fish takes that from version 3.4. For long text, use [Command.WithEnv].
 func Quote(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {

@@ -4,7 +4,8 @@
 // Start with [ParseSigner] for the key and [ParseKnownHosts] for the hosts, put
 // both in a [Config], and [Dial]. For a host behind a bastion, set
 // Config.DialContext to a [Jump]. [Wait] is Dial for a host that is still
-// booting. Code that dials by itself gets the same policy from
+// booting. Then run commands with [Client.Output], [Client.Run] or [Client.Start].
+// Code that dials by itself gets the same policy from
 // [Config.ClientConfig].
 //
 // Package transfer copies files, package sshconfig makes a Config from the
@@ -15,6 +16,8 @@
 // SHA-1 is refused in user signatures, host signatures, certificates, key
 // exchange and MACs, and there is no switch for that or for host key checks.
 // RSA keys and ssh-rsa lines in known_hosts are fine: they sign with SHA-2.
+// The algorithm lists are x/crypto's supported ones without SHA-1, so new
+// algorithms arrive with x/crypto. [Restrictions] can narrow them.
 //
 // # Limits
 //
@@ -22,7 +25,8 @@
 // unusable lines. An encrypted key may ask for 2,048 bcrypt rounds, 10 million
 // PBKDF2 rounds or 256 MiB of scrypt work. [Client.Output] returns at most 64 MiB.
 //
-// A command's Line may be 250 KiB, or 9,000 bytes on dropbear. With Sudo or
+// A command's Line may be 250 KiB, though Linux starts none over 128 KiB, or 9,000
+// bytes on dropbear. With Sudo or
 // variables, and without Terminal, the line and the variables may be 1 MiB
 // together. One variable may be 128 KiB.
 package sshx

@@ -1,6 +1,7 @@
 package sshx_test
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -18,14 +19,13 @@ import (
 // startHost stands in for a real host.
 func startHost() *sshtest.Server {
 	return must(sshtest.Start(sshtest.Options{
-		HostKeys: []ssh.Signer{raw("ed25519")}, Authorized: []ssh.PublicKey{raw("rsa").PublicKey()}, Forward: true,
+		HostKeys: []ssh.Signer{raw("ed25519")}, Authorized: []ssh.PublicKey{raw("rsa").PublicKey()},
 		Exec: func(s *sshtest.Session) int { fmt.Fprint(s.Stdout, s.User); return 0 },
 	}))
 }
 
 func ExampleDial() {
-	ctx, gateway, node := context.Background(), startHost(), startHost()
-	defer gateway.Close()
+	node := startHost()
 	defer node.Close()
 
 	key, _ := os.ReadFile("testdata/keys/rsa")
@@ -33,13 +33,13 @@ func ExampleDial() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	hosts, err := sshx.ParseKnownHosts(append(gateway.KnownHosts(), node.KnownHosts()...))
+	hosts, err := sshx.ParseKnownHosts(node.KnownHosts())
 	if err != nil {
 		log.Fatal(err)
 	}
-	config := sshx.Config{User: "core", Signers: []ssh.Signer{signer}, KnownHosts: hosts}
-	config.DialContext = sshx.Jump(gateway.Addr, config)
-	client, err := sshx.Dial(ctx, node.Addr, config)
+
+	ctx := context.Background()
+	client, err := sshx.Dial(ctx, node.Addr, sshx.Config{User: "core", Signers: []ssh.Signer{signer}, KnownHosts: hosts})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -47,6 +47,54 @@ func ExampleDial() {
 	user, err := client.Output(ctx, "whoami")
 	fmt.Println(string(user), client.Negotiated().Login.Algorithm, err)
 	// Output: core rsa-sha2-512 <nil>
+}
+
+func ExampleJump() {
+	bastion := must(sshxtest.Start(sshxtest.Options{}))
+	defer bastion.Close()
+	viaBastion := sshx.Jump(bastion.Addr, bastion.Config())
+
+	for range 3 {
+		node := must(sshxtest.Start(sshxtest.Options{}))
+		defer node.Close()
+
+		config := node.Config()
+		config.DialContext = viaBastion
+		client, err := sshx.Dial(context.Background(), node.Addr, config)
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer client.Close()
+	}
+
+	fmt.Println("logins to the bastion:", bastion.Logins())
+	// Output: logins to the bastion: 1
+}
+
+func ExampleClient_Start() {
+	host := must(sshxtest.Start(sshxtest.Options{Run: func(_ context.Context, c *sshxtest.Command) int {
+		fmt.Fprintln(c.Stdout, "starting\nlistening")
+		return 0
+	}}))
+	defer host.Close()
+	client, err := sshx.Dial(context.Background(), host.Addr, host.Config())
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	process, err := client.Start(context.Background(), sshx.Command{Line: "journalctl -u agent", Sudo: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for lines := bufio.NewScanner(process.StdoutPipe()); lines.Scan(); {
+		fmt.Println("agent:", lines.Text())
+	}
+	fmt.Println(process.Wait())
+	// Output:
+	// agent: starting
+	// agent: listening
+	// <nil>
 }
 
 // Agent forwarding lets a command on the host use our keys, to clone a private

@@ -54,7 +54,7 @@ type Options struct {
 	// ReplaceLinks replaces a link at a file's path, which is otherwise an error.
 	// The file that the link led to stays as it is. To write that one, use [Edit].
 	ReplaceLinks bool
-	// InPlace writes the file itself, where nothing can be renamed onto it: a bind mount,
+	// InPlace makes Upload and Edit write the file itself, where nothing can be renamed onto it: a bind mount,
 	// or an SFTP server that forbids renames or temporary names. That is not atomic, so
 	// readers can see a part of the content, and a failure can leave only a part.
 	InPlace bool

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -220,27 +219,6 @@ func TestBadInputIsRefusedBeforeAnyWrite(t *testing.T) {
 	if left := must(os.ReadDir(home)); len(left) > 0 {
 		t.Errorf("wrote %v", left)
 	}
-}
-
-func ExampleUpload() {
-	home := must(os.MkdirTemp("", ""))
-	defer os.RemoveAll(home)
-	host, client := start(sshtest.Options{Dir: home})
-	defer host.Close()
-	defer client.Close()
-
-	for range 2 {
-		report, err := transfer.Upload(context.Background(), client, []transfer.File{
-			{Path: "keys/private.pem", Mode: 0o600, Content: strings.NewReader("secret")},
-		}, transfer.Options{SkipUnchanged: true})
-		if err != nil {
-			log.Fatal(err)
-		}
-		fmt.Println("changed:", report.Changed)
-	}
-	// Output:
-	// changed: [keys/private.pem]
-	// changed: []
 }
 
 func TestShellWithPlainUtilities(t *testing.T) {

@@ -149,6 +149,7 @@ inherit() {
 	filled=; [ -s "$t" ] && filled=yes;
 	if e=$(cp --attributes-only --preserve=mode,xattr "$f" "$t" 2>&1); then
 		[ -s "$t" ] || [ -z "$filled" ] || fail failed cp emptied the new file;
+		case $1 in *+) case $(ls -ldn "$t") in ??????????+*) ;; *) fail attributes ;; esac ;; esac;
 		has edit || set_mode "$t";
 		return;
 	fi;

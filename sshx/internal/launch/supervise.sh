@@ -9,11 +9,13 @@ trap latchkey_signalled=yes TERM HUP;
 # The watchdog.
 (
 	LC_ALL=C leader=$2;
-	# With use_pty, sudo starts a session of its own. A session or group that bears one of these pids is ours alone.
-	ours="($leader|$PPID|$$)";
-	with() { grep -El "^$1:.$2\$" /proc/[0-9]*/status; };
+	with() { grep -l "^$1:.$2\$" /proc/[0-9]*/status; };
+	# A session is ours alone if the leader started it, or the sudo that is our parent, as with use_pty.
+	# Had that parent died early, ours would be a process whose session we are not in.
+	session=$leader;
+	[ $PPID -gt 1 ] && read -r stat </proc/self/stat && set -- ${stat##*)} && [ "$4" = $PPID ] && session=$PPID;
 	# A signal that has reached the whole process group is passed on only to the session's other groups.
-	trap 'kill $(grep -EL "^NSpgid:.$ours\$" $(with NSsid "$ours") | cut -d/ -f3); exit' TERM HUP;
+	trap 'kill $(grep -EL "^NSpgid:.($session|$$)\$" $(with NSsid $session) | cut -d/ -f3); exit' TERM HUP;
 	# Another user's process gives "not permitted" while it lives.
 	gone() { kill -0 $1 && return 1; case $(kill -0 $1 2>&1) in *"o such process"*) ;; *) return 1 ;; esac; };
 	tree() { for p in $(with PPid $1 | cut -d/ -f3 | grep . || pgrep -P $1); do echo $p; tree $p; done; };

@@ -76,6 +76,25 @@ func TestStartupMarkersAtEverySplit(t *testing.T) {
 	}
 }
 
+func FuzzHostOutput(f *testing.F) {
+	f.Add("N:pids 1 2;N%ask\x1eN:e4e3a7265616479;N:outputhunter2\x1eN:x0;", uint8(3))
+	f.Fuzz(func(t *testing.T, stream string, size uint8) {
+		var own bytes.Buffer
+		s := newStartup("N")
+		stdout, stderr := s.filter(&own, &own, false)
+		out := newTTYOutput("N", stdout, stderr, func(int) {})
+		inPieces(out, stream, int(size)+1)
+		out.flush()
+
+		if own.Len() > len(stream) || len(s.report().message) > keptHead+keptTail+len("sh -c …") {
+			t.Errorf("%d bytes became %d, and a message of %d", len(stream), own.Len(), len(s.report().message))
+		}
+		if masked := maskedTail(stream, map[string]string{"A": "hunter2"}, maxStderr); strings.Contains(masked, "hunter2") {
+			t.Errorf("masked: %q", masked)
+		}
+	})
+}
+
 func TestExplainSudo(t *testing.T) {
 	for _, tc := range []struct {
 		message      string
