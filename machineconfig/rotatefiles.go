@@ -61,7 +61,7 @@ func RotateKeysInFiles(files map[string][]byte, o RotateOptions) (changed map[st
 		if result.LockedOut {
 			lockedOut = append(lockedOut, fmt.Sprintf("%q", path))
 		}
-		if err := leftoverInFile(path, result); err != nil {
+		if err := leftoverInFile(path, parsed[path], result); err != nil {
 			leftovers = append(leftovers, err)
 		}
 	}
@@ -79,12 +79,15 @@ func RotateKeysInFiles(files map[string][]byte, o RotateOptions) (changed map[st
 }
 
 // leftoverInFile is nil if the file is free of the removed keys.
-func leftoverInFile(path string, result keyrepo.Result) error {
+func leftoverInFile(path string, file *keyrepo.File, result keyrepo.Result) error {
 	if len(result.Leftovers) > 0 {
 		l := result.Leftovers[0]
 		return fmt.Errorf("machineconfig: %q writes %q: %w; %s", path, l.Path, ErrKeyInFile, obstacleAdvice[l.Obstacle])
 	}
 
+	if result.KeyRemains && file.ParseErr != nil {
+		return fmt.Errorf("machineconfig: %q: %w; take the key out of it by hand, as it cannot be parsed: %s", path, ErrKeyInFile, file.ParseErr.Error())
+	}
 	if result.KeyRemains {
 		return fmt.Errorf("machineconfig: %q: %w; take the key out of it by hand", path, ErrKeyInFile)
 	}

@@ -148,6 +148,7 @@ func TestRotateKeysInFilesRefuses(t *testing.T) {
 	good := repository("a.bu", butaneSource)
 
 	for want, err := range map[string]error{
+		"indent with spaces":    second(mc.RotateKeysInFiles(repository("a.bu", strings.Replace(butaneSource, "  users", "\tusers", 1)), aForC)),
 		"check their paths":     second(mc.RotateKeysInFiles(repository("README.md", "text"), aForC)),
 		"needs a key in Remove": second(mc.RotateKeysInFiles(good, mc.RotateOptions{Add: []string{keyC}})),
 		"Add[0]":                second(mc.RotateKeysInFiles(good, mc.RotateOptions{Add: []string{"ssh rsa"}, Remove: []string{keyA}})),

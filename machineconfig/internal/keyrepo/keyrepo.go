@@ -23,6 +23,9 @@ type File struct {
 
 	manifests *manifest.File  // nil unless it holds MachineConfigs
 	documents []tree.Document // otherwise, if it may be a Butane source or an install-config
+
+	// ParseErr says why a file that looks like a config could not be read, or is nil.
+	ParseErr *tree.Error
 }
 
 // Read never fails. A file that cannot be parsed has no place to edit.
@@ -42,10 +45,12 @@ func Read(path string, data []byte) *File {
 			f.manifests = parsed
 			return f
 		}
+
+		f.ParseErr = err
 	}
 
 	if bytes.Contains(decoded, []byte("variant")) || bytes.Contains(decoded, []byte("sshKey")) {
-		f.documents, _ = new(tree.Reader).Read(decoded)
+		f.documents, f.ParseErr = new(tree.Reader).Read(decoded)
 	}
 
 	return f

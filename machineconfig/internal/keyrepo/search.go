@@ -2,8 +2,7 @@ package keyrepo
 
 import (
 	"encoding/base64"
-	"regexp"
-	"strconv"
+	"encoding/hex"
 	"strings"
 
 	"github.com/latchkey/latchkey/internal/authkeys"
@@ -69,24 +68,45 @@ func notBase64(r rune) bool {
 	return !alphanumeric && r != '+' && r != '/'
 }
 
-// escape matches how URLs, JSON and YAML may write a character of base64, or break its line.
-var escape = regexp.MustCompile(`%[[:xdigit:]]{2}|\\u00[[:xdigit:]]{2}|\\/|\\n|\\\r?\n[ \t]*`)
-
+// unescape undoes the ways in which URLs, JSON and YAML may write a character of
+// base64, or break its line. It leaves everything else as it is.
 func unescape(content string) string {
-	if !strings.ContainsAny(content, `%\`) {
-		return content
+	var out strings.Builder
+
+	for {
+		i := strings.IndexAny(content, `%\`)
+		if i < 0 {
+			return out.String() + content
+		}
+
+		decoded, length := readEscape(content[i:])
+		out.WriteString(content[:i])
+		out.WriteString(decoded)
+		content = content[i+length:]
+	}
+}
+
+// readEscape returns what the start of s stands for, and how many bytes that takes.
+func readEscape(s string) (decoded string, length int) {
+	for _, prefix := range []string{"%", `\u00`} {
+		digits, found := strings.CutPrefix(s, prefix)
+		if !found || len(digits) < 2 {
+			continue
+		}
+
+		if code, err := hex.DecodeString(digits[:2]); err == nil {
+			return string(code), len(prefix) + 2
+		}
 	}
 
-	return escape.ReplaceAllStringFunc(content, func(match string) string {
-		switch {
-		case match == `\/`:
-			return "/"
-		case match == `\n`:
-			return "\n"
-		case match[0] == '%' || match[1] == 'u':
-			code, _ := strconv.ParseUint(match[len(match)-2:], 16, 8) // the pattern allows only hex digits
-			return string([]byte{byte(code)})
-		}
-		return ""
-	})
+	switch {
+	case strings.HasPrefix(s, `\/`):
+		return "/", 2
+	case strings.HasPrefix(s, `\n`):
+		return "\n", 2
+	case strings.HasPrefix(s, "\\\n"), strings.HasPrefix(s, "\\\r\n"):
+		return "", len(s) - len(strings.TrimLeft(s[1:], " \t\r\n"))
+	}
+
+	return s[:1], 1
 }
