@@ -93,6 +93,7 @@ func (o DecryptOptions) decryptedValue(scalar *yaml.Node, secrets []yamlsrc.Edit
 	if yamlsrc.IsBlock(scalar) && strings.Trim(value[lastEnd:], " \t") == "" {
 		value = value[:lastEnd]
 	}
+
 	return string(yamlsrc.Splice(value, secrets...))
 }
 

@@ -160,5 +160,6 @@ func selfSign(private *rsa.PrivateKey, id cms.ID) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	return asn1.Marshal(signedCertificate{body, sha256WithRSA, asn1.BitString{Bytes: signature, BitLength: 8 * len(signature)}})
 }

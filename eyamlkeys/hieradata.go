@@ -58,6 +58,7 @@ func readDocument(document []byte) (*hieradata, error) {
 			return nil, err
 		}
 	}
+
 	d.findOutsideScalars()
 
 	slices.SortStableFunc(d.tokens, func(a, b *locatedToken) int { return cmp.Compare(a.start, b.start) })
@@ -69,6 +70,7 @@ func readDocument(document []byte) (*hieradata, error) {
 			t.Value = inText
 		}
 	}
+
 	return d, nil
 }
 
@@ -140,6 +142,7 @@ func (d *hieradata) findInNode(locator *yamlsrc.Locator, n *yaml.Node, at nodeCo
 			return err
 		}
 	}
+
 	return nil
 }
 
@@ -190,6 +193,7 @@ func (d *hieradata) findInScalar(locator *yamlsrc.Locator, n *yaml.Node, at node
 		t.valueEnd = m.end
 		t.start, t.end = aligner.Span(m.start, m.end)
 	}
+
 	return nil
 }
 
@@ -208,6 +212,7 @@ func (d *hieradata) findOutsideScalars() {
 			line := d.text[scanned+lineBreak+1:]
 			inCommentLine = strings.HasPrefix(strings.TrimLeft(line, " \t"), "#")
 		}
+
 		scanned = start + len(tokenOpen)
 
 		switch {

@@ -63,5 +63,6 @@ func (s source) encodeForPuppet(text string) []byte {
 	if bytes.HasPrefix(restored, []byte("\ufeff")) { // UTF-8, with its mark
 		return restored
 	}
+
 	return []byte(text)
 }

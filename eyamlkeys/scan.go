@@ -65,6 +65,7 @@ func scanToken(s string, start int, style yamlsrc.Style) match {
 		} else if !blank && !closed {
 			break
 		}
+
 		m.end += size
 	}
 

@@ -15,6 +15,7 @@ func wrapToken(token string) []string {
 		lines = append(lines, token[:width])
 		token = token[width:]
 	}
+
 	return append(lines, token)
 }
 

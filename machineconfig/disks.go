@@ -7,7 +7,7 @@ import (
 )
 
 // BootDisk names the disk that a node boots from, whatever the kernel calls it.
-const BootDisk = disks.BootDisk
+const BootDisk = "/dev/disk/by-id/coreos-boot-disk"
 
 // A Disk is a block device to partition on a node's first boot.
 type Disk struct {

@@ -48,13 +48,7 @@ func Merge(configs []*MachineConfig, role Role, o Options) (Pool, error) {
 	}, nil
 }
 
-// AllRoles makes [Merge] and [Preview] take every config that they are given.
-const AllRoles Role = "*"
-
 func selectForRole(configs []*MachineConfig, role Role) (manifest.Set, error) {
-	if role == AllRoles {
-		return setOf(configs)
-	}
 	if !manifest.ValidRole(string(role)) {
 		return nil, badRoleError(role)
 	}

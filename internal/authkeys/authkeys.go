@@ -79,10 +79,12 @@ func Lines(s string) []Line {
 		if line.Fingerprint == "" {
 			blockEnd = endOfBlock(raw)
 		}
+
 		if len(lines) > 0 && line.continues(lines[len(lines)-1]) {
 			lines[len(lines)-1].span++
 			continue
 		}
+
 		lines = append(lines, line)
 	}
 
@@ -143,6 +145,7 @@ func parseKey(line string) Key {
 		k.Type = public.kind
 		k.Fingerprint = public.fingerprint
 	}
+
 	if isPrivateKey(line) {
 		return Key{Type: k.Type, Fingerprint: k.Fingerprint, Problem: privateKeyAdvice}
 	}
@@ -150,6 +153,7 @@ func parseKey(line string) Key {
 	if public != nil || looksLikeKeyType(line) {
 		k.Text = line
 	}
+
 	k.Problem = diagnose(line, f, public, misplaced)
 	return k
 }
@@ -194,6 +198,7 @@ func diagnose(line string, f fields, key *publicKey, misplaced bool) string {
 	case key.problem != "":
 		return key.problem
 	}
+
 	return checkOptions(f.options)
 }
 
@@ -248,6 +253,7 @@ func gluedKeys(line string) []gluedKey {
 	if firstData < 0 {
 		return nil
 	}
+
 	offset := searchFrom + firstData
 	tail := line[offset:]
 	if !strings.Contains(tail, "ssh-") && !strings.Contains(tail, "ecdsa-") { // much quicker than the pattern
@@ -258,6 +264,7 @@ func gluedKeys(line string) []gluedKey {
 	for _, match := range keyStart.FindAllStringSubmatchIndex(tail, -1) {
 		keys = append(keys, gluedKey{start: offset + match[0], data: tail[match[2]:match[3]]})
 	}
+
 	return keys
 }
 

@@ -65,6 +65,7 @@ func (r *berReader) next() berReader {
 		length = decodeLength(content.rest[:digits])
 		content.rest = content.rest[digits:]
 	}
+
 	if length > len(content.rest) {
 		return r.damaged()
 	}
@@ -80,6 +81,7 @@ func (r *berReader) untilEndMarker(content berReader) berReader {
 	for end.more() && !end.at(0) {
 		end.next()
 	}
+
 	if !end.at(0) || len(end.rest) < 2 || end.rest[1] != 0 {
 		return r.damaged()
 	}

@@ -106,6 +106,7 @@ func (s *Scalar) skipProperties(text string) {
 	n := s.Node
 	hasAnchor := n.Anchor != ""
 	hasTag := n.Style&yaml.TaggedStyle != 0
+
 	// An empty plain scalar has no text, so what follows its properties is not its own.
 	hasText := n.Value != "" || n.Style&^yaml.TaggedStyle != 0
 

@@ -59,8 +59,10 @@ func unescape(s string) (r rune, size int) {
 		code, _ := strconv.ParseInt(s[2:size], 16, 32)
 		return rune(code), size
 	}
+
 	if named, ok := namedEscapes[letter]; ok {
 		return named, 2
 	}
+
 	return letter, 1 + letterSize
 }

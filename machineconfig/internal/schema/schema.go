@@ -87,6 +87,7 @@ func parseField(spec string, shape *Shape) field {
 	if len(words) > 2 {
 		f.until = version(words[2])
 	}
+
 	return f
 }
 

@@ -34,6 +34,7 @@ func (d Document) With(root *Node) []byte {
 		if !s.spliceCollection(d.Root, edited, s.documentEnd()) {
 			continue
 		}
+
 		s.keep(len(s.lines))
 
 		readBack, err := new(Reader).yaml(s.out, 0)
@@ -110,6 +111,7 @@ func (s *splicer) rewrite(root *Node) []byte {
 		if isContent(line) && !isStart && !isDirective {
 			break
 		}
+
 		s.keep(i + 1)
 	}
 
@@ -158,6 +160,7 @@ func (s *splicer) spliceCollection(old, edited *Node, end int) bool {
 			*s = checkpoint
 			return false
 		}
+
 		if removed {
 			s.keep(from)
 			s.next = to
@@ -171,12 +174,14 @@ func (s *splicer) spliceCollection(old, edited *Node, end int) bool {
 			s.write(appendEntry(slices.Clone(margin), old.kind, newEntry, column))
 			s.next = to
 		}
+
 		s.keep(to)
 	}
 
 	for i := matched; i < edited.size(); i++ {
 		s.write(appendEntry(appendSpaces(nil, column), old.kind, edited.entry(i), column))
 	}
+
 	return true
 }
 
@@ -234,5 +239,6 @@ func (s *splicer) entryEnd(value *Node, start, nextStart, column int) int {
 	for ownsBlankLines && end < nextStart && len(bytes.TrimSpace(s.lines[end])) == 0 {
 		end++
 	}
+
 	return end
 }
