@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/latchkey/latchkey/internal/testing/sshtest"
 	"github.com/latchkey/latchkey/sshx"
@@ -130,6 +131,19 @@ func TestSudoThatExitsAfterThePassword(t *testing.T) {
 		if (tries.Load() == 1) != wrong {
 			t.Errorf("%s: %d tries", said, tries.Load())
 		}
+	}
+}
+
+func TestExpiredPasswordWithGraceLogins(t *testing.T) {
+	var tries atomic.Int32
+	client := asking(t, &tries, func(s *sshtest.Session, nonce string) int {
+		fmt.Fprintln(s.Stderr, "Your password has expired. You have 3 grace login(s) remaining.")
+		time.Sleep(50 * time.Millisecond)
+		fmt.Fprint(s.Stderr, nonce, launch.MarkReady)
+		return 0
+	})
+	if err := client.Run(t.Context(), sshx.Command{Line: "id", Sudo: true}); err != nil {
+		t.Error(err)
 	}
 }
 

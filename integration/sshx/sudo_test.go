@@ -1,7 +1,9 @@
 package sshx_test
 
 import (
+	"bufio"
 	"errors"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -115,4 +117,18 @@ func TestDoas(t *testing.T) {
 
 	err := dial(t, s.Addr, config(s, sshd.Guest)).Run(bounded(t), sshx.Command{Line: "true", Sudo: true})
 	mention(t, err, "doas wants a password")
+}
+
+func TestCtrlCOnATerminalIsTheLinesToHandle(t *testing.T) {
+	t.Parallel()
+	s := start(t, sshd.Options{HostKeys: oneKey})
+	line := `trap 'sleep 0.3; echo handled; exit' INT; echo started; while :; do sleep 0.1; done`
+	p := must(dial(t, s.Addr, config(s, sshd.User)).Start(bounded(t), sshx.Command{Line: line, Sudo: true, Terminal: true}))
+	stdout := bufio.NewReader(p.StdoutPipe())
+	must(stdout.ReadString('\n'))
+
+	must(io.WriteString(p.StdinPipe(), "\x03"))
+	if rest := must(io.ReadAll(stdout)); !strings.Contains(string(rest), "handled") {
+		t.Errorf("printed %q; error = %v", rest, p.Wait())
+	}
 }

@@ -2,6 +2,7 @@ package sshxtest
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -108,7 +109,7 @@ func readRequest(stdin *bufio.Reader, marker string) (*request, error) {
 		return nil, errors.New("this is no request")
 	}
 
-	size, sizeErr := strconv.ParseUint(fields[2], 10, 30)
+	size, sizeErr := strconv.ParseUint(fields[2], 10, 63)
 	mode, modeErr := strconv.ParseUint(fields[3], 8, 12)
 	if err := errors.Join(sizeErr, modeErr); err != nil {
 		return nil, err
@@ -116,7 +117,7 @@ func readRequest(stdin *bufio.Reader, marker string) (*request, error) {
 
 	r := &request{Request: fileshell.Request{
 		Op:    fileshell.Op(fields[1]),
-		Size:  int(size),
+		Size:  int64(size),
 		Mode:  fromChmodBits(uint32(mode)),
 		Owner: strings.TrimPrefix(fields[4], "-"),
 		Temp:  fields[6],
@@ -130,13 +131,18 @@ func readRequest(stdin *bufio.Reader, marker string) (*request, error) {
 	case fileshell.Load:
 		r.data, err = readLines(stdin, 1)
 	case fileshell.Stat:
-		r.data, err = readLines(stdin, r.Size)
-	default:
-		r.data = make([]byte, r.Size)
-		_, err = io.ReadFull(stdin, r.data)
+		r.data, err = readLines(stdin, int(r.Size))
+	case fileshell.Begin, fileshell.Append:
+		r.data, err = readBytes(stdin, r.Size)
 	}
 
 	return r, err
+}
+
+func readBytes(from io.Reader, count int64) ([]byte, error) {
+	var data bytes.Buffer
+	_, err := io.CopyN(&data, from, count)
+	return data.Bytes(), err
 }
 
 func readLines(from *bufio.Reader, count int) ([]byte, error) {

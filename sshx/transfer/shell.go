@@ -241,16 +241,18 @@ func (h *shellHost) put(_ context.Context, w write) (outcome, error) {
 // store sends content and commits it, unless isSame says that there is no need.
 func (h *shellHost) store(r fileshell.Request, content io.Reader, isSame func() bool) (outcome, error) {
 	result := untouched
-	begun, err := h.sendContent(r, content)
+	size, err := h.sendContent(r, content)
 	if err == nil {
 		// A broken connection looks like the end of the input, so only this makes the file whole.
 		r.Op = fileshell.Commit
+		r.Size = size
 		if isSame != nil && isSame() {
 			r.Op = fileshell.Discard
 		}
 		result, err = h.change(r)
 	}
 
+	begun := size > 0 || r.Op == fileshell.Commit
 	if err != nil && begun && slices.Contains(r.Flags, fileshell.InPlace) {
 		return unconfirmed, err
 	}
@@ -258,27 +260,27 @@ func (h *shellHost) store(r fileshell.Request, content io.Reader, isSame func() 
 	return result, err
 }
 
-// sendContent also reports whether it sent anything.
-func (h *shellHost) sendContent(r fileshell.Request, content io.Reader) (begun bool, err error) {
+// sendContent returns how many bytes it sent, also with an error.
+func (h *shellHost) sendContent(r fileshell.Request, content io.Reader) (sent int64, err error) {
 	r.Op = fileshell.Begin
 	var piece bytes.Buffer
 	for size := firstPiece; ; size = min(4*size, lastPiece) {
 		piece.Reset()
 		_, err := piece.ReadFrom(io.LimitReader(content, int64(size)))
 		if h.script.Running().Err() != nil {
-			return begun, scriptError(h.script.Err(r.Path))
+			return sent, scriptError(h.script.Err(r.Path))
 		}
 		if err != nil {
-			return begun, err
+			return sent, err
 		}
 
-		r.Size = piece.Len()
+		r.Size = int64(piece.Len())
+		sent += r.Size
 		h.script.Send(r, piece.Bytes(), nil)
-		if r.Size < size {
-			return true, nil
+		if piece.Len() < size {
+			return sent, nil
 		}
 
-		begun = true
 		r.Op = fileshell.Append
 	}
 }

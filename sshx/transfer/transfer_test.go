@@ -232,6 +232,18 @@ func TestShellWithPlainUtilities(t *testing.T) {
 	transfercases.RoundTrip(t, c, "tree", transfer.Options{})
 }
 
+func TestUtilityThatLosesContentReplacesNothing(t *testing.T) {
+	home, bin := t.TempDir(), t.TempDir()
+	must(0, os.WriteFile(home+"/f", []byte("old"), 0o600))
+	must(0, os.WriteFile(bin+"/cp", []byte("#!/bin/sh\n: >\"$4\""), 0o700))
+	_, c := connect(t, sshtest.Options{Exec: shellIn(home, "PATH="+bin+":"+os.Getenv("PATH"))})
+
+	_, err := transfer.Upload(t.Context(), c, one("f", "new"), transfer.Options{})
+	if got := must(os.ReadFile(home + "/f")); !strings.Contains(fmt.Sprint(err), "size") || string(got) != "old" {
+		t.Errorf("the file holds %q; error = %v", got, err)
+	}
+}
+
 func TestMissingHome(t *testing.T) {
 	dir := t.TempDir()
 	version := func(c *ssh.ServerConfig) { c.ServerVersion = "SSH-2.0-OpenSSH_9.2" }

@@ -72,7 +72,7 @@ const (
 	List    Op = "list"    // send what [ReadListing] reads
 	Begin   Op = "begin"   // create Temp beside Path, from the Size bytes that follow
 	Append  Op = "append"  // add the Size bytes that follow to Temp
-	Commit  Op = "commit"  // give Temp its Mode and Owner, and rename it to Path
+	Commit  Op = "commit"  // give Temp, which must have Size bytes, its Mode and Owner, and rename it to Path
 	Discard Op = "discard" // remove Temp
 	Folder  Op = "folder"  // make Path a folder with Mode and Owner
 	Remove  Op = "remove"  // remove a file or link
@@ -110,7 +110,7 @@ const (
 // A Request is one step on one path.
 type Request struct {
 	Op    Op
-	Size  int
+	Size  int64
 	Mode  fs.FileMode
 	Owner string // holds no space
 	Flags []Flag

@@ -90,7 +90,7 @@ func (c *Client) sendStat(paths []string, flags []Flag) *statBatch {
 	}
 
 	batch := &statBatch{paths: paths}
-	batch.call = c.Send(Request{Op: Stat, Size: len(paths), Flags: flags}, lines, batch)
+	batch.call = c.Send(Request{Op: Stat, Size: int64(len(paths)), Flags: flags}, lines, batch)
 	return batch
 }
 

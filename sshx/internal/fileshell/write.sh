@@ -146,9 +146,7 @@ inherit() {
 	fi;
 	has edit || [ "$owner" = - ] || try chown "$owner" "$t";
 
-	filled=; [ -s "$t" ] && filled=yes;
 	if e=$(cp --attributes-only --preserve=mode,xattr "$f" "$t" 2>&1); then
-		[ -s "$t" ] || [ -z "$filled" ] || fail failed cp emptied the new file;
 		case $1 in *+) case $(ls -ldn "$t") in ??????????+*) ;; *) fail attributes ;; esac ;; esac;
 		has edit || set_mode "$t";
 		return;
@@ -196,6 +194,7 @@ do_commit() {
 		set_mode "$t";
 	fi;
 	sync "$t" 2>/dev/null;
+	[ -n "$(find "$t" -prune -size "${size}c")" ] || fail failed the new file does not have the size that was sent;
 
 	if has edit; then rename_if_unchanged || result=conflict; else rename; fi;
 	if [ -n "$private" ]; then cd ..; lock=; rm -rf "./${private##*/}" "./$temp.old"; fi;

@@ -19,8 +19,8 @@ import (
 	"strings"
 )
 
-// The exit keeps sh from replacing itself with its child.
-const leaderScript = `sh -c "$@" $$; exit`
+// The exit keeps sh from replacing itself with its child. A Ctrl-C on the line's terminal is the line's to handle.
+const leaderScript = `trap : INT QUIT; sh -c "$@" $$; exit`
 
 var (
 	//go:embed tty.sh

@@ -5,6 +5,7 @@ case ${LC_ALL-} in C) LC_ALL=$3; [ -n "$3" ] || unset LC_ALL ;; esac;
 # sudo passes a signal on to this shell alone. It must live on, or the line's programs cannot be found.
 latchkey_signalled=;
 trap latchkey_signalled=yes TERM HUP;
+trap : INT QUIT;
 
 # The watchdog.
 (

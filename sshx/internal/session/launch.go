@@ -81,8 +81,10 @@ func (p *Process) awaitSupervisor() error {
 		}
 
 		report := p.startup.report()
+		asksMore := report.prompts > 1 || endsInQuestion(report.message)
 		switch {
-		case report.began && saysExpired(report.message):
+		// An expired password may have grace logins left, and then sudo goes on by itself.
+		case report.began && asksMore && saysExpired(report.message):
 			return p.runner.sudo.reject(errPasswordExpired)
 		case report.prompts > 1:
 			return p.runner.sudo.reject(errPasswordRefused)
