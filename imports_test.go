@@ -61,6 +61,22 @@ func TestEachPackageCompilesOnlyItsOwnJob(t *testing.T) {
 	}
 }
 
+func TestThePublicTestServersStartNoProgram(t *testing.T) {
+	for _, pkg := range []string{"sshx/sshxtest", "secgroups/secgroupstest", "machineconfig/cluster/clustertest"} {
+		deps := strings.Fields(string(must(exec.Command("go", "list", "-deps", "./"+pkg).Output())))
+		if slices.Contains(deps, "os/exec") {
+			t.Errorf("%s links os/exec", pkg)
+		}
+	}
+
+	// go-git itself imports os/exec, so here only our own packages can be held to it.
+	const format = `{{if .Module}}{{if .Module.Main}}{{join .Imports " "}}{{end}}{{end}}`
+	imports := strings.Fields(string(must(exec.Command("go", "list", "-deps", "-f", format, "./gitclone/gitclonetest").Output())))
+	if slices.Contains(imports, "os/exec") {
+		t.Error("a package of ours below gitclonetest imports os/exec")
+	}
+}
+
 func within(pkg, folder string) bool { return pkg == folder || strings.HasPrefix(pkg, folder+"/") }
 
 // wrongWay says why one of our packages may not import another, or nothing. Tests may import anything.

@@ -137,7 +137,9 @@ func (r *run) read(ctx context.Context) (*index, error) {
 
 	settled := map[string]bool{"": true}
 	for _, g := range r.want {
-		if name := known.byID[g.ID].Name; g.ID != "" && (g.Name == "" || g.Name == name) {
+		name := known.byID[g.ID].Name
+		keepsName := g.Name == "" || g.Name == name
+		if g.ID != "" && keepsName {
 			settled[name] = true
 		}
 	}

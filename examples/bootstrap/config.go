@@ -119,7 +119,8 @@ func parseConfig(data []byte) (c config, err error) {
 
 	var more map[string]yaml.Node
 	err = decoder.Decode(&more)
-	if err != nil && !errors.Is(err, io.EOF) || len(more) > 0 {
+	unreadable := err != nil && !errors.Is(err, io.EOF)
+	if unreadable || len(more) > 0 {
 		return c, errors.New("there is more than one YAML document; remove the --- between them")
 	}
 

@@ -114,7 +114,8 @@ func cert(args []string, stdout io.Writer) error {
 	if err := parseFlags(&flags, args); err != nil {
 		return err
 	}
-	if flags.NArg() != 1 || *like != "" && flags.NFlag() > 1 {
+	bothWays := *like != "" && flags.NFlag() > 1
+	if flags.NArg() != 1 || bothWays {
 		return fmt.Errorf("cert takes either -like or -serial and -cn, and then one private key; %w", errUsage)
 	}
 

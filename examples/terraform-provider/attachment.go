@@ -190,8 +190,9 @@ func (r *attachment) Delete(ctx context.Context, req resource.DeleteRequest, res
 		for _, ms := range owned {
 			onServer := membership{Port: m.ServerID.ValueString(), Group: ms.Group}
 
+			serverTakenOver := m.PortIDs.IsNull() && takenOver(onServer.claim())
 			switch {
-			case takenOver(ms.claim()) || m.PortIDs.IsNull() && takenOver(onServer.claim()):
+			case takenOver(ms.claim()) || serverTakenOver:
 				r.handOver(ctx, ms, l)
 			case leaving != nil && !slices.Contains(leaving, ms.Group):
 				r.claims.claim("", ms.bequest())

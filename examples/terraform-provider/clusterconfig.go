@@ -93,7 +93,8 @@ func (r *clusterConfig[M]) steps(ctx context.Context, prior, want tfsdk.State) (
 
 		w := new(write)
 		w.name, err = m.name()
-		if err != nil || store != nil && store.name == w.name {
+		sameName := store != nil && store.name == w.name
+		if err != nil || sameName {
 			return nil, err
 		}
 
@@ -158,8 +159,9 @@ func (r *clusterConfig[M]) preview(ctx context.Context, store, remove *write, wa
 }
 
 func (r *clusterConfig[M]) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	clusterUnknown := r.pending && r.cluster == nil
 	// What is unknown now is previewed during the apply.
-	if req.Plan.Raw.Equal(req.State.Raw) || !req.Config.Raw.IsFullyKnown() || r.pending && r.cluster == nil {
+	if req.Plan.Raw.Equal(req.State.Raw) || !req.Config.Raw.IsFullyKnown() || clusterUnknown {
 		return
 	}
 

@@ -82,7 +82,11 @@ func (r *hostFiles) ModifyPlan(ctx context.Context, req resource.ModifyPlanReque
 	// Only a plan sees a write-only key, so it does the work of the refresh.
 	if configured.SSH.IsUnknown() || configured.connection(ctx).hasWriteOnlyKey() {
 		was.SSH = configured.SSH
-		if !resp.Plan.Raw.Equal(req.State.Raw) || req.Config.Raw.IsFullyKnown() && r.hasDrift(ctx, was, held, diags) {
+		changed := !resp.Plan.Raw.Equal(req.State.Raw)
+		if !changed && req.Config.Raw.IsFullyKnown() {
+			changed = r.hasDrift(ctx, was, held, diags)
+		}
+		if changed {
 			planUpdate(ctx, resp)
 			planSources(ctx, req, resp)
 		}

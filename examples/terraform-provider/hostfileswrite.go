@@ -52,7 +52,8 @@ func (r *hostFiles) write(ctx context.Context, config tfsdk.Config, plan tfsdk.P
 	e := &edit[remoteFile]{held: maps.Clone(held), want: wanted, overwrite: m.Overwrite.ValueBool()}
 	started, err := r.writeFiles(ctx, &m, e, moving)
 	report(diags, cannotChange, err)
-	if !started || err != nil && creating && len(e.held) == 0 {
+	createdNothing := err != nil && creating && len(e.held) == 0
+	if !started || createdNothing {
 		return
 	}
 

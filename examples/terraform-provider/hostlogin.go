@@ -141,7 +141,8 @@ func (s *settings) logIn(ctx context.Context, m *hostLogin, wait bool) (*host, e
 	if err != nil {
 		return nil, at(root("address"), err)
 	}
-	if config.User == "" || len(config.Signers) == 0 && !s.ssh.usesConfig {
+	noKey := len(config.Signers) == 0 && !s.ssh.usesConfig
+	if config.User == "" || noKey {
 		return nil, errors.New("this resource needs ssh_user and ssh_private_key or ssh_agent, or else ssh_config, in its provider block; or a user and a key in its own ssh attribute")
 	}
 

@@ -91,7 +91,7 @@ func (m keysModel) refreshed(live *machineconfig.MachineConfig) (configModel, er
 	if name, _ := m.name(); name != live.Name() {
 		m.Name = types.StringValue(live.Name())
 	}
-	// The user's spelling stays while it gives the same lines.
+	// The user's text stays while it gives the same lines.
 	if held, err := machineconfig.SSHKeys(machineconfig.Worker, m.Keys...); err != nil || !slices.Equal(coreKeys(held), coreKeys(live)) {
 		m.Keys = append([]string{}, coreKeys(live)...)
 	}

@@ -74,7 +74,7 @@ func (latchkey) Schema(_ context.Context, _ provider.SchemaRequest, resp *provid
 		"kubernetes_token":                  secret("A bearer token."),
 		"kubernetes_client_certificate":     plain("A PEM certificate to log in with."),
 		"kubernetes_client_key":             secret("The PEM key of kubernetes_client_certificate."),
-		"kubernetes_openshift_release":      plain(`The cluster's OpenShift version, such as "4.18". It is needed only if the account may not read it from the cluster.`),
+		"kubernetes_openshift_release":      plain(`The cluster's OpenShift version, such as "4.18". The provider reads the version from the cluster, and fails if this differs. It is needed only before 4.7.`),
 	}
 }
 

@@ -127,7 +127,8 @@ func (r *securityGroup) ensure(ctx context.Context, was groupEntry, m groupModel
 
 func (r *securityGroup) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	m := decode[groupModel](ctx, req.State, &resp.Diagnostics)
-	if r.groups == nil && r.pending || resp.Diagnostics.HasError() {
+	cloudUnknown := r.groups == nil && r.pending
+	if cloudUnknown || resp.Diagnostics.HasError() {
 		return
 	}
 

@@ -200,7 +200,8 @@ func (r *securityGroups) create(ctx context.Context, all []secgroups.Group, fres
 
 func (r *securityGroups) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	m := decode[groupsModel](ctx, req.State, &resp.Diagnostics)
-	if r.groups == nil && r.pending || resp.Diagnostics.HasError() {
+	cloudUnknown := r.groups == nil && r.pending
+	if cloudUnknown || resp.Diagnostics.HasError() {
 		return
 	}
 

@@ -5,7 +5,7 @@ import (
 	"unicode"
 )
 
-// Printable keeps a server's words from driving the terminal that shows them.
+// Printable keeps a server's message from driving the terminal that shows it.
 // Line feeds and tabs stay, and space at either end goes.
 func Printable(s string) string {
 	return strings.Map(func(r rune) rune {

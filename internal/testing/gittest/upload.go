@@ -230,7 +230,7 @@ func commits(s storage.Storer, tips []plumbing.Hash, shallow hashes, depth int) 
 	return seen, cut
 }
 
-// withFiles adds the trees and blobs of each commit. It passes over what is
+// withFiles adds the trees and blobs of each commit. It skips what is
 // missing, so that tests can serve a damaged repository.
 func withFiles(s storage.Storer, commits hashes, noBlobs bool) hashes {
 	all := maps.Clone(commits)

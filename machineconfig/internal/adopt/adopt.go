@@ -181,7 +181,8 @@ func (a *fileAdopter) adopt(old, built *tree.Node) *tree.Node {
 	}
 
 	appended := old.Get("append")
-	if old == nil || appended != nil && !ignition.IsZero(appended) {
+	appends := appended != nil && !ignition.IsZero(appended)
+	if old == nil || appends {
 		return built
 	}
 

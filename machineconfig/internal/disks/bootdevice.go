@@ -55,7 +55,8 @@ var layouts = map[string]layout{
 // expand returns a storage section, or nil if there is nothing to do or b is refused.
 func (b BootDevice) expand(c *checker) *tree.Node {
 	l, ok := b.check(c)
-	if !ok || len(b.Mirror) == 0 && b.Clevis == nil {
+	plainDisk := len(b.Mirror) == 0 && b.Clevis == nil
+	if !ok || plainDisk {
 		return nil
 	}
 

@@ -58,7 +58,8 @@ var guid = regexp.MustCompile(`^([[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:
 
 func (c checker) checkPartition(p *tree.Node, at string) {
 	label := p.Get("label")
-	if len(label.Text()) > 36 || c.asVersion3 && strings.Contains(label.Text(), ":") {
+	forbiddenColon := c.asVersion3 && strings.Contains(label.Text(), ":")
+	if len(label.Text()) > 36 || forbiddenColon {
 		c.refuseField(p, at, "label", "must have at most 36 bytes, and no colon")
 	}
 	if c.asVersion3 && label == nil && p.Get("number") == nil {
@@ -133,7 +134,9 @@ func (c checker) checkRAID(raid *tree.Node, at string) {
 	}
 
 	for at, device := range schema.Each(raid, at, "devices") {
-		if p := device.Text(); !path.IsAbs(p) || c.asVersion3 && path.Clean(p) != p {
+		p := device.Text()
+		unclean := c.asVersion3 && path.Clean(p) != p
+		if !path.IsAbs(p) || unclean {
 			c.Refuse(device, at, "must be a clean, absolute path")
 		}
 	}

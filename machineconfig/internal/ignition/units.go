@@ -84,10 +84,11 @@ func (u *unitReader) read(line string) (refused bool, problem string) {
 		rest = rest[start:]
 	}
 
+	startsComment := !u.inHeader && strings.IndexAny(rest, "#;") == 0
 	switch {
 	case u.inValue:
 		u.inValue = strings.HasSuffix(line, `\`)
-	case u.inComment || !u.inHeader && strings.IndexAny(rest, "#;") == 0:
+	case u.inComment || startsComment:
 		u.inComment = strings.HasSuffix(strings.TrimSuffix(line, " "), `\`)
 	case u.inHeader || strings.HasPrefix(rest, "["):
 		_, after, closed := strings.Cut(rest, "]")

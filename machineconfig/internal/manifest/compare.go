@@ -56,7 +56,8 @@ func canonical(n *tree.Node) *tree.Node {
 // changedFields lists the fields in which two canonical values differ. A list
 // is one field, as it is for the API server's record of who set what.
 func changedFields(a, b *tree.Node, path FieldPath) []FieldPath {
-	if tree.Equal(a, b) || isEmpty(a) && isEmpty(b) {
+	bothEmpty := isEmpty(a) && isEmpty(b)
+	if tree.Equal(a, b) || bothEmpty {
 		return nil
 	}
 

@@ -26,10 +26,11 @@ func Decode(n *tree.Node, s *Shape, v Version, path string, report Report) *tree
 
 func (d decoder) decode(n *tree.Node, s *Shape, path string) *tree.Node {
 	_, whole := n.Int()
+	fraction := s.kind == tree.Number && !whole
 	switch {
 	case n.Kind() == tree.Null:
 		return nil
-	case n.Kind() != s.kind || s.kind == tree.Number && !whole:
+	case n.Kind() != s.kind || fraction:
 		d.wrongType(n, s, path)
 		return nil
 	case s.kind == tree.Object:

@@ -60,7 +60,8 @@ func (c *config) domains(l *keystone.Login, authType string) {
 
 	l.UserDomain = cmp.Or(user, l.Domain, fromOpenrc, defaultDomain)
 	l.ProjectDomain = cmp.Or(project, fromOpenrc, l.UserDomain)
-	if l.Project.ID != "" || l.Project.Name == "" || project.IsZero() || !named.IsZero() && sameDomain(project, named) {
+	chosenByUser := !named.IsZero() && sameDomain(project, named)
+	if l.Project.ID != "" || l.Project.Name == "" || project.IsZero() || chosenByUser {
 		return
 	}
 

@@ -44,7 +44,8 @@ func (c Choice) Pick(t Token) (address, region string, err error) {
 	for _, wanted := range c.Interfaces {
 		var urls, regions []string
 		for _, s := range t.Catalog {
-			if s.Type != cmp.Or(c.ServiceType, "network") || c.ServiceName != "" && s.Name != "" && s.Name != c.ServiceName {
+			otherName := c.ServiceName != "" && s.Name != "" && s.Name != c.ServiceName
+			if s.Type != cmp.Or(c.ServiceType, "network") || otherName {
 				continue
 			}
 			for _, e := range s.Endpoints {

@@ -111,7 +111,8 @@ func (c *Client) send(ctx context.Context, method string, body []byte, header ht
 
 	var parsed struct{ Token *Token }
 	id := reply.Header.Get("X-Subject-Token")
-	if json.Unmarshal(data, &parsed) != nil || parsed.Token == nil || id == "" && method == http.MethodPost {
+	loginWithoutID := id == "" && method == http.MethodPost
+	if json.Unmarshal(data, &parsed) != nil || parsed.Token == nil || loginWithoutID {
 		return Token{}, errors.New("the reply holds no token; is the auth_url Keystone's?")
 	}
 

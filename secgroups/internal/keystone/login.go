@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -59,7 +60,7 @@ func TokensURL(authURL string) (string, error) {
 	switch {
 	case authURL == "":
 		return "", errors.New("the cloud has no auth_url")
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+	case err != nil || u.Host == "" || !slices.Contains([]string{"http", "https"}, u.Scheme):
 		return "", errors.New("the cloud's auth_url is not a URL like https://HOST:5000/v3")
 	case strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/v2.0"):
 		return "", fmt.Errorf("the cloud's auth_url names Keystone v2.0, which is not supported; end it in /v3")
