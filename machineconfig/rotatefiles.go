@@ -19,8 +19,10 @@ import (
 // install-config.yaml. Configs may share a name, as in overlays. Other files, and
 // templates that are not valid YAML, are left alone.
 //
-// The keys in o.Add go wherever a key in o.Remove stood, so o.Roles is not used. If an
-// edit would leave such a place without a usable key, the error matches [ErrLastKey].
+// The keys in o.Add go wherever a key in o.Remove stood, so o.Roles must be empty. A new key
+// that has no options takes those of the old one, such as from= or command=. If an edit
+// would leave a place without a usable key, the error matches [ErrLastKey]. If no file
+// holds a removed key, nothing changes and there is no error.
 //
 // If a removed key remains in any file, also inside base64, gzip or a data URL, the error
 // matches [ErrKeyInFile] and names every such file. It is an error too if the files have
@@ -28,6 +30,9 @@ import (
 func RotateKeysInFiles(files map[string][]byte, o RotateOptions) (changed map[string][]byte, err error) {
 	if len(o.Remove) == 0 {
 		return nil, errors.New("machineconfig: RotateKeysInFiles needs a key in Remove, since new keys go where that one stood")
+	}
+	if len(o.Roles) > 0 {
+		return nil, errors.New("machineconfig: RotateKeysInFiles puts new keys wherever an old one stood; leave Roles empty")
 	}
 
 	paths := slices.Sorted(maps.Keys(files))
@@ -49,11 +54,11 @@ func RotateKeysInFiles(files map[string][]byte, o RotateOptions) (changed map[st
 	changed = map[string][]byte{}
 	var leftovers []error
 	var lockedOut []string
-	hasPlaces := false
+	hasConfig := false
 
 	for _, path := range paths {
 		result := parsed[path].Rotate(swap, keyFiles, o.AllowFileEdits)
-		hasPlaces = hasPlaces || parsed[path].HasPlaces()
+		hasConfig = hasConfig || parsed[path].HasConfig()
 
 		if result.Data != nil {
 			changed[path] = result.Data
@@ -71,7 +76,7 @@ func RotateKeysInFiles(files map[string][]byte, o RotateOptions) (changed map[st
 		return nil, errors.Join(leftovers...)
 	case lockedOut != nil && !o.AllowLockout:
 		return nil, fmt.Errorf("machineconfig: %s: %w; add a key, or set AllowLockout", strings.Join(lockedOut, ", "), ErrLastKey)
-	case !hasPlaces:
+	case !hasConfig:
 		return nil, errors.New("machineconfig: the files hold no MachineConfig, Butane config or install-config; check their paths")
 	}
 

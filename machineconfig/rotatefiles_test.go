@@ -91,6 +91,21 @@ func TestRotateKeysInFilesAsTheyAreSaved(t *testing.T) {
 	}
 }
 
+func TestANewKeyInheritsTheRestrictionsOfTheOld(t *testing.T) {
+	const backup = `from="10.0.0.0/8",command="/bin/backup" `
+	restricted := func(key string) map[string][]byte {
+		return repository(
+			"a.bu", strings.Replace(butaneSource, "$A", backup+key, 1),
+			"install-config.yaml", "sshKey: |\n  "+backup+key+"\n",
+		)
+	}
+	equal(t, must(mc.RotateKeysInFiles(restricted("$A"), aForC)), restricted("$C"))
+
+	ownOptions := mc.RotateOptions{Add: []string{"no-pty " + keyC}, Remove: []string{keyA}}
+	changed := must(mc.RotateKeysInFiles(restricted("$A"), ownOptions))
+	equal(t, string(changed["install-config.yaml"]), expand("sshKey: |\n  no-pty $C\n"))
+}
+
 func TestEachPlaceKeepsAUsableKey(t *testing.T) {
 	for _, text := range []string{butaneSource, installConfig, hyperShiftConfigMap} {
 		files := repository("a.yaml", text, "b.yaml", manifest("x", "worker", v3(core("$D"))))
@@ -151,6 +166,7 @@ func TestRotateKeysInFilesRefuses(t *testing.T) {
 		"indent with spaces":    second(mc.RotateKeysInFiles(repository("a.bu", strings.Replace(butaneSource, "  users", "\tusers", 1)), aForC)),
 		"check their paths":     second(mc.RotateKeysInFiles(repository("README.md", "text"), aForC)),
 		"needs a key in Remove": second(mc.RotateKeysInFiles(good, mc.RotateOptions{Add: []string{keyC}})),
+		"leave Roles empty":     second(mc.RotateKeysInFiles(good, mc.RotateOptions{Remove: []string{keyA}, Roles: []mc.Role{mc.Worker}})),
 		"Add[0]":                second(mc.RotateKeysInFiles(good, mc.RotateOptions{Add: []string{"ssh rsa"}, Remove: []string{keyA}})),
 		"Remove[0]":             second(mc.RotateKeysInFiles(good, mc.RotateOptions{Remove: []string{keyA[:40]}})),
 	} {

@@ -82,7 +82,7 @@ func (c *Client) apply(ctx context.Context, want *tree.Node, o ApplyOptions, cha
 		return err
 	}
 
-	if result == live {
+	if result == live { // nothing to write
 		changes.record(name, live, live)
 		_, err := c.preview(ctx, s, s.configs, changes)
 		return err
@@ -101,7 +101,9 @@ func (c *Client) apply(ctx context.Context, want *tree.Node, o ApplyOptions, cha
 	if stored != nil {
 		changes.record(name, live, stored)
 	}
-	if err != nil || o.DryRun || o.AllowLockout || len(keyset.List(live)) == 0 {
+
+	mayHaveTakenKeys := !o.DryRun && len(keyset.List(live)) > 0
+	if err != nil || !mayHaveTakenKeys || o.AllowLockout {
 		return err
 	}
 
@@ -149,11 +151,14 @@ func planApply(live, want *tree.Node, manager string, o ApplyOptions) (*tree.Nod
 			result = result.Set(manifest.TakeOwnership(live, want, manager), "metadata", "managedFields")
 		}
 	case isExport:
+		if err := checkRevoked(live, result); err != nil {
+			return nil, err
+		}
 		if manifest.ResourceVersion(want) != manifest.ResourceVersion(live) {
 			return nil, fmt.Errorf("cluster: %s: %w since it was exported; export it again, or call DropServerMetadata to apply it to another cluster", name, ErrConflict)
 		}
 	default:
-		if err := checkConflicts(live, result, manager); err != nil {
+		if err := cmp.Or(checkConflicts(live, result, manager), checkRevoked(live, result)); err != nil {
 			return nil, err
 		}
 	}
@@ -175,12 +180,16 @@ func checkConflicts(live, result *tree.Node, manager string) error {
 			"set Force to overwrite that, or use RotateKeys to keep their keys", name, strings.Join(held, ", "))
 	}
 
+	return nil
+}
+
+func checkRevoked(live, result *tree.Node) error {
 	revoked := revokedKeys(live)
 	current := keyset.Fingerprints(live)
 	for _, fingerprint := range keyset.Fingerprints(result) {
 		if slices.Contains(revoked, fingerprint) && !slices.Contains(current, fingerprint) {
 			return errs.Newf(ErrConflict, "cluster: %s: the config would bring back the key %s, which a rotation revoked; "+
-				"take it out of the config, or set Force", name, fingerprint)
+				"take it out of the config, or set Force", manifest.Name(result), fingerprint)
 		}
 	}
 

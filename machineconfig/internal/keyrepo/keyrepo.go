@@ -64,8 +64,8 @@ func (f *File) Configs() []*tree.Node {
 	return f.manifests.Configs
 }
 
-// HasPlaces reports whether the file is of a kind whose keys can be edited.
-func (f *File) HasPlaces() bool {
+// HasConfig reports whether the file is of a kind whose keys can be edited.
+func (f *File) HasConfig() bool {
 	return f.manifests != nil || slices.ContainsFunc(f.documents, func(d tree.Document) bool {
 		return isButane(d.Root) || f.isInstallConfig(d.Root)
 	})

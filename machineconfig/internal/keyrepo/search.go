@@ -3,6 +3,7 @@ package keyrepo
 import (
 	"encoding/base64"
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	"github.com/latchkey/latchkey/internal/authkeys"
@@ -15,12 +16,18 @@ const (
 	maxEncodings = 6
 	// minBase64 is shorter than the smallest key, when its line is encoded.
 	minBase64 = 80
+	// minWrapWidth is below the 60, 64 and 76 columns at which tools wrap base64.
+	minWrapWidth = 40
 )
 
 // holdsKey reports whether data has a revoked key, as text or encoded. So it does for
 // data that unpacks to more than the limit, which may hold any key.
 func holdsKey(data []byte, revoked authkeys.Revocation) bool {
 	s := searcher{revoked: revoked, unpackBudget: ignition.MaxUnpacked}
+	if ignition.IsGzip(data) {
+		return s.searchBytes(data, 0)
+	}
+
 	return s.search(string(text.Decode(data)), 0)
 }
 
@@ -49,15 +56,42 @@ func (s *searcher) search(content string, depth int) bool {
 		}
 	}
 
-	return false
+	return slices.ContainsFunc(wrappedBase64(content), func(block string) bool { return s.searchBase64(block, depth) })
+}
+
+// wrappedBase64 joins each run of base64 lines that have one width, with the shorter line that ends it.
+func wrappedBase64(content string) []string {
+	var blocks, run []string
+	for line := range strings.Lines(content + "\n\n") {
+		line = strings.TrimSpace(line)
+
+		if run != nil {
+			word := line[:strings.IndexFunc(line+" ", notBase64)]
+			if len(word) <= len(run[0]) {
+				run = append(run, word)
+			}
+			if word == line && len(word) == len(run[0]) {
+				continue
+			}
+
+			blocks = append(blocks, strings.Join(run, ""))
+			run = nil
+		}
+
+		if lastWord := line[strings.LastIndexFunc(line, notBase64)+1:]; len(lastWord) >= minWrapWidth {
+			run = []string{lastWord}
+		}
+	}
+
+	return blocks
 }
 
 func (s *searcher) searchBase64(word string, depth int) bool {
-	data, err := base64.RawStdEncoding.DecodeString(word)
-	if err != nil {
-		return false
-	}
+	data, _ := base64.RawStdEncoding.DecodeString(word) // what comes before a stray last character is searched too
+	return s.searchBytes(data, depth)
+}
 
+func (s *searcher) searchBytes(data []byte, depth int) bool {
 	var content strings.Builder
 	_ = ignition.Unpack(&content, data, ignition.IsGzip(data), &s.unpackBudget) // what a damaged stream gives is searched too
 	return s.unpackBudget < 0 || s.search(content.String(), depth+1)

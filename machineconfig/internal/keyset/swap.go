@@ -16,13 +16,43 @@ type Swap struct {
 	Revoked authkeys.Revocation
 }
 
-// missingFrom returns the added lines that text lacks.
-func (s Swap) missingFrom(text string) []string {
+// replacements returns the lines to add to a place that held before, and now holds rest.
+// A new key without options takes those of the revoked line, or a key that could only
+// run a backup would be replaced by one that gets a shell.
+func (s Swap) replacements(before, rest string) []string {
 	held := map[string]bool{}
-	for _, line := range authkeys.Lines(text) {
+	for _, line := range authkeys.Lines(rest) {
 		held[line.Raw] = true
 	}
-	return slices.DeleteFunc(slices.Clone(s.Added), func(line string) bool { return held[line] })
+
+	var lines []string
+	for _, old := range authkeys.Lines(before) {
+		if _, revoked := s.Revoked.Strip(old.Raw); !revoked {
+			continue
+		}
+
+		for _, added := range authkeys.Lines(strings.Join(s.Added, "\n")) {
+			line := added.Raw
+			if added.Options() == nil && old.Options() != nil {
+				line = strings.Join(old.Options(), ",") + " " + line
+			}
+			if !held[added.Raw] && !held[line] {
+				lines = append(lines, line)
+				held[line] = true
+			}
+		}
+	}
+
+	return lines
+}
+
+// locksOut is false for a place that held only keys with a forced command, and still holds a key.
+func locksOut(before, after string) bool {
+	if hasUsableLine(before) {
+		return !hasUsableLine(after)
+	}
+
+	return len(authkeys.Lines(after)) == 0
 }
 
 func hasUsableLine(text string) bool {
@@ -42,7 +72,7 @@ func (s Swap) InText(text string) (edited string, lockout bool) {
 		rest += "\n"
 	}
 
-	for _, line := range s.missingFrom(rest) {
+	for _, line := range s.replacements(text, rest) {
 		rest += line + "\n"
 	}
 
@@ -50,7 +80,7 @@ func (s Swap) InText(text string) (edited string, lockout bool) {
 		rest = strings.TrimSuffix(rest, "\n")
 	}
 
-	return rest, !hasUsableLine(rest)
+	return rest, locksOut(text, rest)
 }
 
 // InUsers edits the key lists of each of the users, which may be Ignition's or Butane's.
@@ -61,9 +91,9 @@ func (s Swap) InUsers(users *tree.Node) (edited *tree.Node, lockout bool) {
 			return list
 		}
 
-		added := tree.Strings(s.missingFrom(entryText(rest)))
+		added := tree.Strings(s.replacements(entryText(list), entryText(rest)))
 		rest = rest.WithItems(slices.Concat(rest.Items(), added.Items()))
-		lockout = lockout || !hasUsableLine(strings.Join(rest.Texts(), "\n"))
+		lockout = lockout || locksOut(strings.Join(list.Texts(), "\n"), strings.Join(rest.Texts(), "\n"))
 		return rest
 	}
 

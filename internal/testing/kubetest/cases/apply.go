@@ -123,6 +123,7 @@ var applyCases = []testCase{
 		e.apply(old, cluster.ApplyOptions{})
 		e.rotate("new", "old", "worker")
 		e.refuse(old, cluster.ErrConflict)
+		e.refuse(e.export(workerSSH, "old"), cluster.ErrConflict)
 	}},
 	{"an export replaces only the version that it came from", func(e *Env) {
 		e.create(workerSSH, "worker", "a")
