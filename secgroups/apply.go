@@ -56,7 +56,7 @@ func (r *run) apply(ctx context.Context, p *plan) error {
 			}
 
 			for _, s := range steps {
-				r.sent[s.id()]++
+				r.answered[s.id()]++
 			}
 
 			r.lastPlanSize -= len(steps)

@@ -93,7 +93,7 @@ func (s *session) verifyDeleted(ctx context.Context, ids []string, done *Changes
 			}
 		}
 
-		if failure == nil || reads == maxSends {
+		if failure == nil || reads == maxAnswers {
 			done.List = slices.DeleteFunc(done.List, func(c Change) bool { return known.byID[c.GroupID].ID != "" })
 			return failure
 		}

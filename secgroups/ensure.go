@@ -84,7 +84,7 @@ type run struct {
 	ours       map[string]string        // the IDs of the groups that this run made, by name
 	created    map[string]neutron.Group // those of them not yet seen to be alone with their name
 	raced      bool                     // another caller was creating the same groups
-	sent       map[stepID]int           // how often Neutron has answered each step
+	answered   map[stepID]int           // how often Neutron has answered each step
 	refusals   map[string]error         // of removals, by rule ID
 	unanswered []step                   // sent without a sure answer
 	atQuota    error                    // the last round's refusal
@@ -109,7 +109,7 @@ func (c *Client) newRun(groups []Group) (*run, error) {
 		want:     want,
 		ours:     map[string]string{},
 		created:  map[string]neutron.Group{},
-		sent:     map[stepID]int{},
+		answered: map[stepID]int{},
 		refusals: map[string]error{},
 		retry:    s.Backoff(),
 	}, nil
@@ -135,21 +135,22 @@ func (r *run) read(ctx context.Context) (*index, error) {
 		return nil, err
 	}
 
-	settled := map[string]bool{"": true}
+	// A group that was found by its ID needs no lookup by name, nor does a rule without a remote group.
+	noLookup := map[string]bool{"": true}
 	for _, g := range r.want {
 		name := known.byID[g.ID].Name
 		keepsName := g.Name == "" || g.Name == name
 		if g.ID != "" && keepsName {
-			settled[name] = true
+			noLookup[name] = true
 		}
 	}
 
 	for _, g := range r.want {
-		if g.ID == "" || !settled[g.Name] {
+		if g.ID == "" || !noLookup[g.Name] {
 			names = append(names, g.Name)
 		}
 		for _, rule := range slices.Concat(g.Rules, g.Remove) {
-			if !settled[rule.Group] {
+			if !noLookup[rule.Group] {
 				names = append(names, rule.Group)
 			}
 		}
@@ -187,7 +188,7 @@ func (r *run) round(ctx context.Context) (finished bool, err error) {
 
 	p, err := makePlan(r.want, known)
 	_, duplicates := errors.AsType[*DuplicateError](err)
-	if duplicates && (r.raced || len(r.sent) > 0) {
+	if duplicates && (r.raced || len(r.answered) > 0) {
 		return false, retryable{err} // their creators are about to withdraw them
 	}
 	if err != nil {

@@ -28,7 +28,9 @@ type Group struct {
 	// a new group lets everything out.
 	PruneEgress bool
 	// Remove lists rules to remove, with all their copies. Unlike Prune, it keeps
-	// the rules that others have added. A rule that Rules lists too is kept.
+	// the rules that others have added. A rule that Rules lists too is kept. If a wider
+	// rule still admits the same traffic, [Changes.Notes] names it. A Group that only
+	// removes is never created: if it does not exist, the error matches [ErrNotFound].
 	Remove []Rule
 	// MustBeNew makes it [ErrExists] if the project has a group of this name, so
 	// that a call never takes over someone else's group.

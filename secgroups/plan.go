@@ -107,6 +107,9 @@ func makePlan(want []Group, known *index) (*plan, error) {
 func existing(g Group, known *index) (neutron.Group, error) {
 	if g.ID == "" {
 		have, ok, err := known.find(g.Name, "")
+		if !ok && err == nil && g.onlyRemoves() {
+			return known.need(g.Name, "") // creating it would hide a mistyped name
+		}
 		if !ok {
 			have.Rules = startingRules
 		}
@@ -120,6 +123,13 @@ func existing(g Group, known *index) (neutron.Group, error) {
 	}
 
 	return have, err
+}
+
+func (g Group) onlyRemoves() bool {
+	removes := len(g.Remove)+len(g.RemoveTags) > 0
+	adds := len(g.Rules)+len(g.Tags) > 0
+
+	return removes && !adds && !g.MustBeNew
 }
 
 // checkReserved refuses what Neutron would, halfway through: it keeps the name

@@ -51,6 +51,8 @@ func (p *plan) planRules(base Change, want Group, have neutron.Group, known *ind
 		return err
 	}
 
+	p.noteWiderRules(base, want, stored, listed, wanted)
+
 	unwanted := slices.DeleteFunc(stored, func(r storedRule) bool {
 		key := r.key()
 		if wanted[key] {
@@ -112,6 +114,22 @@ func (g Group) prunes(egress bool) bool {
 	}
 
 	return g.Prune
+}
+
+// noteWiderRules names each rule that stays, and admits all the traffic of a rule in Remove.
+func (p *plan) noteWiderRules(base Change, want Group, stored []storedRule, listed, wanted map[ruleKey]bool) {
+	for _, removed := range want.Remove {
+		if wanted[removed.key()] {
+			continue
+		}
+
+		for _, r := range stored {
+			stays := !listed[r.key()] && !want.prunes(r.Egress) && !wanted[r.key()]
+			if stays && cover([]*grant{newGrant(r.Rule)}, removed.key()) != nil {
+				p.notes = append(p.notes, fmt.Sprintf("group %s still admits %v, through its rule %v", label(base.Group, base.GroupID), removed, r.Rule))
+			}
+		}
+	}
 }
 
 func (p *plan) noteUnknownRules(want Group, have neutron.Group, unknown []neutron.Rule) {

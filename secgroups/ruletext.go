@@ -255,7 +255,7 @@ func (p *ruleParser) accept(keyword string) bool {
 func (p *ruleParser) number(s string) int {
 	n, ok := decimal(s)
 	if !ok {
-		p.fail(invalid("a port, type or code is a plain decimal number, and a range reads like 80-90"))
+		p.fail(invalid("a port, type or code is a plain decimal number, and a range reads like 80-90; write one rule for each port of a list"))
 	}
 	return n
 }

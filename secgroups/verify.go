@@ -9,9 +9,9 @@ import (
 	"github.com/latchkey/latchkey/internal/errs"
 )
 
-// maxSends is how often a step that Neutron answers is sent. The second time
+// maxAnswers is how often a step that Neutron answers is sent. The second time
 // allows for a replica that lags, and for one write of a rival.
-const maxSends = 2
+const maxAnswers = 2
 
 // A stepID identifies a step across the rounds of one run.
 type stepID struct {
@@ -30,7 +30,8 @@ func (s step) id() stepID {
 }
 
 // verify compares a fresh plan with the steps that Neutron has answered. One that
-// is still to do did not take effect, or was undone.
+// is still to do did not take effect, or was undone. verify takes such a step out of the
+// report, and then either fails or waits before the round sends it again.
 func (r *run) verify(ctx context.Context, p *plan) error {
 	for _, s := range p.creates {
 		if r.ours[s.Group] != "" {
@@ -44,13 +45,13 @@ func (r *run) verify(ctx context.Context, p *plan) error {
 	exhausted := false
 
 	for _, s := range slices.Concat(p.batches()...) {
-		if r.sent[s.id()] == 0 {
+		if r.answered[s.id()] == 0 {
 			continue
 		}
 
 		ineffective[s.id()] = true
 		failures = append(failures, r.notApplied(s))
-		exhausted = exhausted || r.sent[s.id()] >= maxSends || r.refusals[s.RuleID] != nil
+		exhausted = exhausted || r.answered[s.id()] >= maxAnswers || r.refusals[s.RuleID] != nil
 	}
 
 	r.done.List = slices.DeleteFunc(r.done.List, func(c Change) bool { return ineffective[step{Change: c}.id()] })

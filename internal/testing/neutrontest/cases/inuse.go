@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -100,6 +101,16 @@ func removeListed(e *Env) {
 
 	e.Ensure(secgroups.Group{Name: "g", RemoveTags: []string{"new", "theirs"}})
 	e.Same("tags", e.Group("g").Tags)
+
+	narrow := secgroups.Group{Name: "g", Remove: Rules(e, "tcp 443 from 192.0.2.7/32")}
+	if notes := e.Ensure(narrow).Notes; len(notes) != 1 || !strings.Contains(notes[0], "tcp 443 from 0.0.0.0/0") {
+		e.Errorf("the notes are %q", notes)
+	}
+
+	narrow.Name = "mistyped"
+	if _, err := e.Client.Ensure(e.Context(), narrow); !errors.Is(err, secgroups.ErrNotFound) {
+		e.Errorf("removing from a group that does not exist gave %v", err)
+	}
 }
 
 func mustBeNew(e *Env) {
