@@ -14,7 +14,8 @@ import (
 type SetOptions struct {
 	// To is the certificate to encrypt for. If nil, it is that of
 	// [Key.CertificateForDocument], or [Key.Certificate] for a document without
-	// secrets. So a Key that opens none of the document's secrets is [ErrWrongKey].
+	// secrets. If To is nil and Key opens none of the document's secrets, the error
+	// matches [ErrWrongKey].
 	To *Certificate
 	// Key is the private key. With it, a value that already holds the secret for
 	// To stays as it is. Without it, every call changes the document.
@@ -88,6 +89,8 @@ func SetSecrets(ctx context.Context, document []byte, secrets map[string][]byte,
 	if err := cmp.Or(ctx.Err(), err); err != nil {
 		return nil, nil, fmt.Errorf("eyamlkeys: %w", err)
 	}
+
+	// This comes late so that a bad document is an error even with nothing to set.
 	if len(settings) == 0 {
 		return bytes.Clone(document), nil, nil
 	}
@@ -100,7 +103,7 @@ func SetSecrets(ctx context.Context, document []byte, secrets map[string][]byte,
 		return nil, nil, err
 	}
 
-	// Puppet got none of the secrets from a file that it could not read.
+	// Re-encoding a file that Puppet could not read makes every secret readable, so all count as changed.
 	onlyReencoded := len(assignments) == 0 && !bytes.Equal(out, document)
 	for _, s := range settings {
 		if !s.upToDate || onlyReencoded {

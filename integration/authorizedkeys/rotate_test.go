@@ -73,7 +73,8 @@ func (h host) admits(user string, k key, want bool) {
 	must(0, os.WriteFile(known, []byte(h.KnownHosts), 0o600))
 	out, err := exec.Command("ssh", "-F", "none", "-i", k.file, "-p", h.Port, "-o", "IdentitiesOnly=yes", "-o", "BatchMode=yes", "-o", "KexAlgorithms=curve25519-sha256",
 		"-o", "UserKnownHostsFile="+known, user+"@127.0.0.1", "true").CombinedOutput()
-	if (err == nil) != want || !want && !strings.Contains(string(out), "Permission denied") {
+	refused := strings.Contains(string(out), "Permission denied") || strings.Contains(string(out), "Too many authentication failures")
+	if (err == nil) != want || refused == want {
 		h.tb.Errorf("ssh as %s: %v, %s; want it admitted: %v", user, err, out, want)
 	}
 }
@@ -366,5 +367,23 @@ func TestAcceptsEachKindOfKey(t *testing.T) {
 				}
 			}
 		}
+	})
+}
+
+// Asking about the old key uses up the only try, which is not a lockout.
+func TestAServerThatAllowsOneTry(t *testing.T) {
+	eachServer(t, openSSH, func(t *testing.T, flavor sshd.Flavor) {
+		old, fresh := newKey(t, sshx.Ed25519), newKey(t, sshx.Ed25519)
+		h := start(t, sshd.Options{Flavor: flavor, Authorized: old.AuthorizedKey(), Config: []string{"MaxAuthTries 1"}})
+
+		options := replace(old, fresh)
+		options.Sudo = true
+		report, err := authorizedkeys.Rotate(t.Context(), h.Addr, h.config(old, fresh), options)
+		if err != nil || !slices.Equal(report.Emptied, []string{sshd.Guest, "root"}) {
+			t.Fatalf("got %v after:\n%v", err, report)
+		}
+
+		h.admits(sshd.User, fresh, true)
+		h.admits(sshd.User, old, false)
 	})
 }

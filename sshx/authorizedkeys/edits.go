@@ -170,6 +170,27 @@ func (r *rotation) planRemovals() []removal {
 	return slices.SortedFunc(maps.Values(byPath), func(a, b removal) int { return strings.Compare(a.path, b.path) })
 }
 
+// emptiedAccounts returns those whose every key is revoked, and that get no new one.
+func (r *rotation) emptiedAccounts(a addition) []string {
+	var names []string
+	for _, account := range r.accounts {
+		losesKey := false
+		keepsKey := account.Name == a.account.Name
+		for _, file := range account.Files {
+			rest, found := r.revoked.Strip(file.Content)
+			losesKey = losesKey || found
+			keepsKey = keepsKey || len(authkeys.Lines(rest)) > 0
+		}
+
+		if losesKey && !keepsKey {
+			names = append(names, account.Name)
+		}
+	}
+	slices.Sort(names)
+
+	return names
+}
+
 // revokedKey describes the line's own key or, if that stays, the revoked one that is glued to its end.
 func (r *rotation) revokedKey(account, file string, line authkeys.Line) Key {
 	key := newKey(account, file, line)

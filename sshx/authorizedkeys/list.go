@@ -1,6 +1,7 @@
 package authorizedkeys
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -31,6 +32,9 @@ func (k Key) String() string {
 	s := k.Fingerprint
 	if k.Comment != "" {
 		s += fmt.Sprintf(" %q", k.Comment)
+	}
+	if k.Options != nil {
+		s += " with " + strings.Join(k.Options, ",")
 	}
 	s += " for " + k.Account
 	if k.File != "" {
@@ -110,7 +114,7 @@ func survey(ctx context.Context, c *sshx.Client, sudo bool, account string) ([]k
 
 	// If the script has ended, its own failure is the cause.
 	if _, readErr := io.ReadFull(stdout, make([]byte, 1)); readErr != nil {
-		err = errors.Join(process.Wait(), err)
+		err = cmp.Or(process.Wait(), err)
 	}
 
 	return nil, fmt.Errorf("looking for the host's keys: %w", err)

@@ -18,14 +18,14 @@ import (
 var errNothingRemains = fmt.Errorf("%w: every key in the Config is being removed; add the new key's signer to it", ErrLockout)
 
 func (r *rotation) hasCredentials() bool {
-	return len(r.config.Signers) > 0 || r.config.Password != nil || r.config.KeyboardInteractive != nil
+	return len(r.remainingConfig.Signers) > 0 || r.remainingConfig.Password != nil || r.remainingConfig.KeyboardInteractive != nil
 }
 
-// proveLogin finds a remaining credential that gets a shell, and puts it first in r.config.
+// proveLogin finds a remaining credential that gets a shell, and puts it first in r.remainingConfig.
 func (r *rotation) proveLogin(ctx context.Context) error {
 	lastErr := errNothingRemains
 	for r.hasCredentials() {
-		client, err := dial(ctx, r.addr, r.config)
+		client, err := dial(ctx, r.addr, r.remainingConfig)
 		if ctx.Err() != nil {
 			return errors.Join(ctx.Err(), err)
 		}
@@ -38,7 +38,7 @@ func (r *rotation) proveLogin(ctx context.Context) error {
 		client.Close()
 
 		var used, others []ssh.Signer
-		for _, signer := range r.config.Signers {
+		for _, signer := range r.remainingConfig.Signers {
 			if pinned, _ := sshx.Pin(signer); fingerprintOf(pinned.PublicKey()) == login.Fingerprint {
 				used = append(used, signer)
 			} else {
@@ -48,7 +48,7 @@ func (r *rotation) proveLogin(ctx context.Context) error {
 
 		if err == nil {
 			r.report.Login = login
-			r.config.Signers = slices.Concat(used, others)
+			r.remainingConfig.Signers = slices.Concat(used, others)
 			return nil
 		}
 
@@ -56,7 +56,7 @@ func (r *rotation) proveLogin(ctx context.Context) error {
 		if used == nil {
 			break
 		}
-		r.config.Signers = others
+		r.remainingConfig.Signers = others
 	}
 
 	return lastErr
@@ -81,12 +81,12 @@ func runsCommands(ctx context.Context, client *sshx.Client) error {
 // configFor returns the Config with which to ask about an account. Only the login's own
 // is known to have a credential that works.
 func (r *rotation) configFor(account string) sshx.Config {
-	c := r.config
+	c := r.remainingConfig
 	if account != c.User {
 		c.User = account
 		c.Signers = nil
 	}
-	if account != r.config.User || r.report.Login == (sshx.Offer{}) {
+	if account != r.remainingConfig.User || r.report.Login == (sshx.Offer{}) {
 		c.Password = nil
 		c.KeyboardInteractive = nil
 	}
@@ -100,14 +100,14 @@ func (r *rotation) verifyAdded(ctx context.Context) error {
 		return nil
 	}
 
-	account := r.config.User
+	account := r.remainingConfig.User
 	if r.Account != "" {
 		account = r.Account
 	}
 
 	for _, line := range r.add {
-		proved := account == r.config.User && line.Fingerprint == r.report.Login.Fingerprint
-		if proved || !admitsAnyone(line) {
+		proved := account == r.remainingConfig.User && line.Fingerprint == r.report.Login.Fingerprint
+		if proved || !worksFromAnywhere(line) {
 			continue
 		}
 
@@ -123,8 +123,8 @@ func (r *rotation) verifyAdded(ctx context.Context) error {
 	return nil
 }
 
-// verifyRemoved asks about each revoked key. The first question also shows that the
-// owner still gets in, and the keys are put back if not.
+// verifyRemoved asks about each revoked key. Each question for the login's account also
+// shows that the owner still gets in, and the keys are put back if not.
 func (r *rotation) verifyRemoved(ctx context.Context, removals []removal) error {
 	for _, key := range r.questions(removals) {
 		public := r.publicKeys[key.Fingerprint]
@@ -135,12 +135,17 @@ func (r *rotation) verifyRemoved(ctx context.Context, removals []removal) error 
 		key.Type = public.Type()
 
 		a, err := ask(ctx, r.addr, r.configFor(key.Account), public)
+		if key.Account == r.remainingConfig.User && a.loginErr != nil {
+			// The question itself may have used up the server's MaxAuthTries.
+			a.loginErr = r.tryLogin(ctx)
+		}
+
 		switch {
 		case errors.Is(err, errNotAsked):
 			r.report.Unasked = append(r.report.Unasked, key)
 		case err != nil:
 			return fmt.Errorf("asking about %v: %w", key, err)
-		case key.Account == r.config.User && errors.Is(a.loginErr, sshx.ErrAuth):
+		case key.Account == r.remainingConfig.User && errors.Is(a.loginErr, sshx.ErrAuth):
 			lockout := fmt.Errorf("%w once the keys are gone, so they are put back: %w", ErrLockout, a.loginErr)
 			return errors.Join(lockout, r.restoreKeys(ctx, removals))
 		case a.accepted:
@@ -157,18 +162,28 @@ func (r *rotation) verifyRemoved(ctx context.Context, removals []removal) error 
 	return nil
 }
 
+func (r *rotation) tryLogin(ctx context.Context) error {
+	client, err := dial(ctx, r.addr, r.remainingConfig)
+	if err == nil {
+		client.Close()
+	}
+
+	return err
+}
+
 // questions returns each revoked key for the login's account, and then for the other accounts that had it.
 func (r *rotation) questions(removals []removal) []Key {
 	var keys []Key
 	for _, fingerprint := range slices.Sorted(maps.Keys(r.revoked)) {
-		keys = append(keys, Key{Account: r.config.User, Fingerprint: fingerprint})
+		keys = append(keys, Key{Account: r.remainingConfig.User, Fingerprint: fingerprint})
 	}
 
 	for _, rm := range removals {
 		// Any one account shows whether a file that all of them share still admits the key.
+		firstAccount := rm.keys[0].Account
 		for _, key := range rm.keys {
 			listed := slices.ContainsFunc(keys, func(k Key) bool { return k.Account == key.Account && k.Fingerprint == key.Fingerprint })
-			if r.Sudo && !listed && key.Account == rm.keys[0].Account {
+			if r.Sudo && !listed && key.Account == firstAccount {
 				keys = append(keys, Key{Account: key.Account, Fingerprint: key.Fingerprint})
 			}
 		}

@@ -74,8 +74,8 @@ func hasLine(lines []authkeys.Line, wanted authkeys.Line) bool {
 	})
 }
 
-// admitsAnyone reports whether a line lets its key in from any address, at any time.
-func admitsAnyone(line authkeys.Line) bool {
+// worksFromAnywhere reports whether a line lets its key in from any address, at any time.
+func worksFromAnywhere(line authkeys.Line) bool {
 	return !slices.ContainsFunc(line.Options(), func(option string) bool {
 		name, _, _ := strings.Cut(strings.ToLower(option), "=")
 		return name == "from" || name == "expiry-time" || name == "cert-authority"

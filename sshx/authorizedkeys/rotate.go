@@ -40,12 +40,15 @@ type RotateOptions struct {
 type Report struct {
 	// Added and Removed are lines of files. Both are empty after a rerun.
 	Added, Removed []Key
+	// Emptied names the accounts that have no key left in their files. Only
+	// RotateOptions.Account gets the new keys.
+	Emptied []string
 	// Login is the credential that logged in afresh and ran a command. It is zero after
 	// a dry run, and if there were only keys to add.
 	Login sshx.Offer
 
 	// Refused and StillAccepted are the server's answers about the keys in Remove: for the
-	// login's account, and for each account in whose files the key was.
+	// login's account, and for one account of each file in which the key was.
 	Refused, StillAccepted []Key
 	// Unasked are in no file now, but the server could not be asked about them. A key that
 	// is known only by its fingerprint cannot be put to it, and neither can a DSA key.
@@ -68,6 +71,9 @@ func (r Report) String() string {
 
 	add("+ %v", r.Added)
 	add("- %v", r.Removed)
+	for _, account := range r.Emptied {
+		lines = append(lines, fmt.Sprintf("%q has no key left", account))
+	}
 	if !r.Changed() {
 		lines = append(lines, "no changes")
 	}
@@ -109,7 +115,7 @@ func Rotate(ctx context.Context, addr string, c sshx.Config, o RotateOptions) (R
 	}
 	defer client.Close()
 
-	r := &rotation{RotateOptions: o, request: keys, addr: addr, client: client, config: keys.remaining(c)}
+	r := &rotation{RotateOptions: o, request: keys, addr: addr, client: client, remainingConfig: keys.remaining(c)}
 	if err := r.run(ctx); err != nil {
 		return r.report, named(fmt.Errorf("%s: %w", addr, err))
 	}
@@ -124,8 +130,8 @@ type rotation struct {
 
 	addr   string
 	client *sshx.Client
-	// config has only the credentials that will remain.
-	config sshx.Config
+	// remainingConfig has only the credentials that will remain.
+	remainingConfig sshx.Config
 
 	accounts []keysurvey.Account
 	report   Report
@@ -143,6 +149,7 @@ func (r *rotation) run(ctx context.Context) error {
 		return err
 	}
 	removals := r.planRemovals()
+	emptied := r.emptiedAccounts(addition)
 
 	// A file that cannot be read may hold the key. That is no reason to leave it in the others.
 	var unread error
@@ -152,6 +159,7 @@ func (r *rotation) run(ctx context.Context) error {
 
 	if r.DryRun {
 		r.report.Added = addition.keys
+		r.report.Emptied = emptied
 		for _, removal := range removals {
 			r.report.Removed = append(r.report.Removed, removal.keys...)
 		}
@@ -180,7 +188,12 @@ func (r *rotation) run(ctx context.Context) error {
 		return cmp.Or(removeErr, ctx.Err())
 	}
 
-	return errors.Join(r.verifyRemoved(ctx, removals), removeErr, unread)
+	verifyErr := r.verifyRemoved(ctx, removals)
+	if removeErr == nil && !errors.Is(verifyErr, ErrLockout) {
+		r.report.Emptied = emptied
+	}
+
+	return errors.Join(verifyErr, removeErr, unread)
 }
 
 // account returns the one that gets the new keys.
@@ -189,7 +202,7 @@ func (r *rotation) account() (keysurvey.Account, error) {
 		return r.accounts[0], nil
 	}
 
-	name := cmp.Or(r.Account, r.config.User)
+	name := cmp.Or(r.Account, r.remainingConfig.User)
 	i := slices.IndexFunc(r.accounts, func(a keysurvey.Account) bool { return a.Name == name })
 	if i < 0 {
 		return keysurvey.Account{}, fmt.Errorf("the host has no account %q", name)
