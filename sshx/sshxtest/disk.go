@@ -138,7 +138,9 @@ func (d *disk) resolve(p string, followLast, asSudo bool) (string, error) {
 		next := path.Join(resolved, rest[0])
 		rest = rest[1:]
 		f := d.nodes[next]
-		if f == nil || f.Link == "" || len(rest) == 0 && !followLast {
+		isLink := f != nil && f.Link != ""
+		follows := len(rest) > 0 || followLast
+		if !isLink || !follows {
 			resolved = next
 			continue
 		}

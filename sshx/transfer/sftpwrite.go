@@ -86,8 +86,11 @@ func (h *sftpHost) putAtomically(ctx context.Context, w write, mustKeepOwner boo
 	if err == nil && beforeRename != nil {
 		err = beforeRename()
 	}
-	if err != nil || w.isSame != nil && w.isSame() {
+	if err != nil {
 		return untouched, err
+	}
+	if w.isSame != nil && w.isSame() {
+		return untouched, nil
 	}
 
 	if w.old.isLink() && !h.openSSH {
@@ -167,7 +170,8 @@ func keepOwner(file *sftp.File, w write, required bool) error {
 
 	now := sftpOwner(info)
 	groupLost := now.GID != old.GID && groupMatters(w.Mode)
-	if groupLost || required && now != old {
+	ownerLost := required && now != old
+	if groupLost || ownerLost {
 		return errNoOwner
 	}
 

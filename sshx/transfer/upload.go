@@ -274,7 +274,8 @@ func (u *upload) putFolders(ctx context.Context) error {
 	for _, level := range levels {
 		err := u.each(ctx, givenPaths(level), func(i int) (outcome, error) {
 			item := level[i]
-			if item.hasModeAndOwner() || item.keepExisting && item.old.Mode.IsDir() {
+			kept := item.keepExisting && item.old.Mode.IsDir()
+			if kept || item.hasModeAndOwner() {
 				return untouched, nil
 			}
 			return u.host.putFolder(item.File)

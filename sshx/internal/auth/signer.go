@@ -214,9 +214,12 @@ func (s *Signer) Sign(ctx context.Context, r SignRequest) (*ssh.Signature, error
 		return nil, errs.Newf(policy.ErrSHA1Only, "%v was asked for %s and signed with SHA-1; update the agent that holds it, or use the key's file", s, r.Algorithm)
 	}
 
-	labelled := signature != nil && signature.Format == r.Algorithm
+	valid := signature != nil && signature.Format == r.Algorithm
 	// Only verifying shows that the hash is the one on the label.
-	if !labelled || s.isRSA() && s.public.Verify(r.Data, signature) != nil {
+	if valid && s.isRSA() {
+		valid = s.public.Verify(r.Data, signature) == nil
+	}
+	if !valid {
 		return nil, fmt.Errorf("%v did not return a valid %s signature", s, r.Algorithm)
 	}
 

@@ -69,7 +69,8 @@ func batchSize(paths []string) int {
 	size := 0
 	for i, path := range paths {
 		size += len(path)
-		if i == maxBatchPaths || i > 0 && size > maxBatchBytes {
+		tooLong := i > 0 && size > maxBatchBytes
+		if i == maxBatchPaths || tooLong {
 			return i
 		}
 	}

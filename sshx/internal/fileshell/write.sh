@@ -148,7 +148,7 @@ inherit() {
 
 	if e=$(cp --attributes-only --preserve=mode,xattr "$f" "$t" 2>&1); then
 		case $1 in *+) case $(ls -ldn "$t") in ??????????+*) ;; *) fail attributes ;; esac ;; esac;
-		has edit || set_mode "$t";
+		has edit || try chmod "$mode" "$t";
 		return;
 	fi;
 
@@ -156,7 +156,15 @@ inherit() {
 	case $e in *"setting attribute"* | *"preserving "*) fail attributes $e ;; esac;
 	case $1 in *[+.]) fail attributes ;; esac;
 	[ -z "$(getfacl -s "$f" 2>/dev/null; getfattr -m - "$f" 2>/dev/null)" ] || fail attributes;
-	set_mode "$t";
+	try chmod "$mode" "$t";
+};
+
+# check_written takes one process where all is well, since small files cost little else.
+check_written() {
+	[ -z "$(find "$t" -prune -size "${size}c" -perm "$mode")" ] || return;
+	[ -n "$(find "$t" -prune -size "${size}c")" ] || fail failed the new file does not have the size that was sent;
+	# An edit takes the mode that the old file has now.
+	has edit && ! has absent || fail mode;
 };
 
 rename() { e=$(mv -f "$t" "$f" 2>&1) || fail norename $e; };
@@ -191,10 +199,10 @@ do_commit() {
 		inherit;
 	else
 		[ "$owner" = - ] || try chown "$owner" "$t";
-		set_mode "$t";
+		try chmod "$mode" "$t";
 	fi;
 	sync "$t" 2>/dev/null;
-	[ -n "$(find "$t" -prune -size "${size}c")" ] || fail failed the new file does not have the size that was sent;
+	check_written;
 
 	if has edit; then rename_if_unchanged || result=conflict; else rename; fi;
 	if [ -n "$private" ]; then cd ..; lock=; rm -rf "./${private##*/}" "./$temp.old"; fi;

@@ -68,7 +68,8 @@ func (db *DB) checkRevocations(key ssh.PublicKey) error {
 		if !e.revoked || e.key == nil {
 			continue
 		}
-		if policy.SameKey(e.key, key) || isCert && policy.SameKey(e.key, cert.SignatureKey) {
+		revokesAuthority := isCert && policy.SameKey(e.key, cert.SignatureKey)
+		if policy.SameKey(e.key, key) || revokesAuthority {
 			return errs.Newf(errors.Join(ErrMismatch, ErrRevoked), "the host's key %s, or its authority, is revoked by known_hosts line %d", policy.Describe(key), e.line)
 		}
 	}

@@ -110,7 +110,8 @@ func (p *Process) start() error {
 	}
 
 	// A short command may end as soon as it has started, and then Wait gives the result.
-	if isClosed(p.started) || p.startup != nil && isClosed(p.startup.ready) {
+	supervisorRan := p.startup != nil && isClosed(p.startup.ready)
+	if isClosed(p.started) || supervisorRan {
 		return nil
 	}
 
