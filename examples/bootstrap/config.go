@@ -113,6 +113,10 @@ func parseConfig(data []byte) (c config, err error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(data)) // it reads byte order marks itself
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&c); err != nil && !errors.Is(err, io.EOF) {
+		if _, wellFormed := errors.AsType[*yaml.TypeError](err); !wellFormed {
+			return c, fmt.Errorf("%w; look for tabs, no-break spaces, or ``` lines from a paste", err)
+		}
+
 		message := unknownField.ReplaceAllString(err.Error(), "unknown field $1; see -h")
 		return c, errors.New(wrongKind.ReplaceAllString(message, "the wrong kind of value; see -h"))
 	}
