@@ -265,3 +265,24 @@ func TestFIDOSignaturesBesideSSHKeygen(t *testing.T) {
 		must(gitclone.VerifySSH(commit.Signed, commit.Signature, signer.PublicKey()))
 	}
 }
+
+func TestAFetchWithDepthAfterGitWroteACommitGraph(t *testing.T) {
+	t.Parallel()
+	for _, split := range []bool{false, true} {
+		s := newSite(t, false)
+		s.repo.Write("main", "a", "1")
+		s.repo.Write("main", "a", "2")
+		repo, dir := s.clone(gitclone.CloneOptions{})
+
+		write := []string{"commit-graph", "write", "--reachable"}
+		if split {
+			write = append(write, "--split")
+		}
+		s.git(dir, write...)
+
+		must(s.remote.Fetch(bounded(t), repo, gitclone.FetchOptions{Depth: 1}))
+		s.git(dir, "reflog", "expire", "--expire=now", "--all")
+		s.git(dir, "gc", "-q", "--prune=now")
+		fsck(t, dir)
+	}
+}

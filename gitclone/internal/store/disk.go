@@ -212,6 +212,10 @@ func (d *disk) editShallow(edit func(Set) (Set, error)) error {
 			return removeIfExists(d.path("shallow")) // to git even an empty file means shallow
 		}
 
+		if err := d.removeCommitGraph(); err != nil {
+			return err
+		}
+
 		var content []byte
 		for _, hash := range edited.Sorted() {
 			content = fmt.Appendln(content, hash)
@@ -219,6 +223,16 @@ func (d *disk) editShallow(edit func(Set) (Set, error)) error {
 
 		return d.replace("shallow", content)
 	})
+}
+
+// removeCommitGraph removes git's cache of each commit's parents. git neither uses nor
+// updates it in a shallow clone, but git fsck fails on parents that were cut off.
+func (d *disk) removeCommitGraph() error {
+	if err := removeIfExists(d.path("objects/info/commit-graph")); err != nil {
+		return err
+	}
+
+	return os.RemoveAll(d.path("objects/info/commit-graphs"))
 }
 
 // readIfExists takes a missing file for an empty one.
