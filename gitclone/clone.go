@@ -42,7 +42,9 @@ type CloneOptions struct {
 	Depth int
 	// Paths, if set, checks out only these folders or files, as a sparse checkout.
 	// Each is a path from the root, such as "clusters/a" or "./clusters/a/", and
-	// "." is everything. Move such a clone with [Remote.Checkout] or git: go-git leaves
+	// "." is everything. As with git, a path need not exist yet.
+	//
+	// Move such a clone with [Remote.Checkout] or git: go-git leaves
 	// the other paths behind, and [Remote.Push] refuses a commit that would undo them.
 	Paths []string
 	// Partial fetches only the contents that are checked out, as git clone

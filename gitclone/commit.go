@@ -114,6 +114,12 @@ func (w *writer) attempt(ctx context.Context) error {
 		return nil
 	}
 
+	if w.editor != nil {
+		if err := w.editor.checkWrites(state.base, w.change); err != nil {
+			return err
+		}
+	}
+
 	files, err := w.cleanContents(ctx, state.source, state.base, w.change)
 	if err != nil {
 		return w.retryIfGone(err)
@@ -187,7 +193,7 @@ func (w *writer) readBranch(ctx context.Context, upload *wire.Upload) (branchSta
 // retryIfGone starts over if a tip was replaced between the list of refs and a request.
 func (w *writer) retryIfGone(err error) error {
 	if errors.Is(err, ErrRefNotFound) {
-		return w.loop.Retry(err)
+		return w.loop.RetryOrFail(err)
 	}
 
 	return err

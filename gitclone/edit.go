@@ -5,11 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
 
 	"github.com/latchkey/latchkey/gitclone/internal/names"
+	"github.com/latchkey/latchkey/gitclone/internal/store"
+	"github.com/latchkey/latchkey/internal/errs"
 )
 
 // Edit reads paths on a branch as [Remote.Read] does, and commits the Change that
@@ -17,6 +22,9 @@ import (
 // it waits a moment and calls edit again with their files, so no update is lost.
 // The last call's Change is the one that counts, and an error from edit ends it.
 // A path that does not exist is simply absent from the Snapshot.
+//
+// Spell paths as the Snapshot does, without a leading "./". The Change may create files
+// anywhere, but to replace one that lies outside paths is [ErrInvalidPath].
 //
 // An empty branch name means the default branch. A branch that does not exist is
 // read, and then created, from the default branch, or from nothing if there is
@@ -35,7 +43,7 @@ func (r *Remote) Edit(ctx context.Context, branch string, paths []string, edit f
 			return errors.New("the function to edit with is nil")
 		}
 
-		selection, err := names.Select(paths)
+		selection, err := selectToEdit(paths)
 		if err != nil {
 			return err
 		}
@@ -45,7 +53,7 @@ func (r *Remote) Edit(ctx context.Context, branch string, paths []string, edit f
 			return err
 		}
 
-		w := &writer{client: c, change: Change{Branch: fullName}, editor: &editor{paths: selection, edit: edit}}
+		w := &writer{client: c, change: Change{Branch: fullName}, editor: &editor{paths: selection, spelled: paths, edit: edit}}
 		result, err = w.run(ctx)
 
 		return err
@@ -54,11 +62,24 @@ func (r *Remote) Edit(ctx context.Context, branch string, paths []string, edit f
 	return result, err
 }
 
+// selectToEdit refuses "./a". An edit that looked for it under that name would find
+// nothing, and take the file for empty.
+func selectToEdit(paths []string) (names.Selection, error) {
+	for _, path := range paths {
+		if strings.HasPrefix(path, "./") {
+			return names.Selection{}, names.CheckPath(path)
+		}
+	}
+
+	return names.Select(paths)
+}
+
 // An editor works out a writer's change from the files that it will apply to.
 type editor struct {
-	paths names.Selection
-	edit  func(Snapshot) (Change, error)
-	shown plumbing.Hash // the commit that edit last saw
+	paths   names.Selection
+	spelled []string // the paths as the caller gave them
+	edit    func(Snapshot) (Change, error)
+	shown   plumbing.Hash // the commit that edit last saw
 }
 
 // maxBaseChanges bounds the calls of an edit that keeps asking for another Base.
@@ -143,7 +164,38 @@ func (w *writer) filesToEdit(ctx context.Context, state branchState) (Snapshot, 
 		return Snapshot{}, w.retryIfGone(err)
 	}
 
+	for _, path := range w.editor.spelled {
+		name, hasSlash := strings.CutSuffix(path, "/")
+		if _, isFile := files.Files[name]; hasSlash && isFile {
+			return Snapshot{}, errs.Newf(ErrInvalidPath, "the path %q is a file; drop the final slash", path)
+		}
+	}
+
 	unreadable = slices.DeleteFunc(unreadable, func(err error) bool { return errors.Is(err, fs.ErrNotExist) })
 
 	return files, errors.Join(unreadable...)
+}
+
+// checkWrites refuses to replace a file that the edit was not shown, and so took for absent.
+func (e *editor) checkWrites(base store.Snapshot, change Change) error {
+	if base.Hash.IsZero() {
+		return nil
+	}
+
+	tree := store.NewTree(base, base.Tree)
+	for _, path := range slices.Sorted(maps.Keys(change.Write)) {
+		if e.paths.Covers(path) {
+			continue
+		}
+
+		entry, err := tree.Nearest(path)
+		if err != nil {
+			return err
+		}
+		if entry.Name == path && entry.Mode != filemode.Dir {
+			return errs.Newf(ErrInvalidPath, "the edit would replace %q without having read it; add it to the paths", path)
+		}
+	}
+
+	return nil
 }

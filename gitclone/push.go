@@ -28,8 +28,8 @@ type PushOptions struct {
 	RefSpecs []string
 	// Force lets every ref drop commits, and lets tags move.
 	Force bool
-	// Leases forces the named refs of the server's, each only while it is at the
-	// given hash, even with Force. A zero hash means that it must not exist.
+	// Leases maps a server ref to the hash it must have, and forces that ref if it does.
+	// A lease is checked even with Force. A zero hash means that the ref must not exist.
 	Leases map[string]plumbing.Hash
 	// Atomic moves all of the refs or none.
 	Atomic bool
@@ -175,6 +175,7 @@ func (p *pusher) run(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 
+	// Targets are pending only if err ended the run early.
 	for _, target := range p.pending() {
 		p.loop.Fail(target.name, err)
 	}
@@ -231,7 +232,7 @@ func (p *pusher) attempt(ctx context.Context) error {
 		if needed, ok := errors.AsType[*lfsNeededError](err); ok {
 			err = p.lfsSent.send(ctx, p.client, needed.ref, needed.objects)
 		} else if refusal, ok := errors.AsType[*guardError](err); ok {
-			err = p.appeal(ctx, refusal)
+			err = p.allowIfOnServer(ctx, refusal)
 		} else {
 			return err
 		}
@@ -242,8 +243,8 @@ func (p *pusher) attempt(ctx context.Context) error {
 	}
 }
 
-// appeal lifts the refusal of a commit if the server has that commit already.
-func (p *pusher) appeal(ctx context.Context, refusal *guardError) error {
+// allowIfOnServer lifts the refusal of a commit if the server has that commit already.
+func (p *pusher) allowIfOnServer(ctx context.Context, refusal *guardError) error {
 	has, err := p.serverHas(ctx, refusal.commit, refusal.bases)
 	if !has {
 		return errors.Join(refusal, err)

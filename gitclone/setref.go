@@ -70,10 +70,11 @@ func (c *RefChange) normalize() error {
 	}
 
 	name := plumbing.ReferenceName(c.Name)
+	isBranchOrTag := name.IsBranch() || name.IsTag()
 	switch {
 	case !strings.HasPrefix(c.Name, "refs/") && names.ValidRef(names.Tags+c.Name):
 		return fmt.Errorf("RefChange.Name may be a branch or a tag; write %s%.200s or %s%.200[2]s", names.Branches, c.Name, names.Tags)
-	case !names.ValidRef(c.Name) || !name.IsBranch() && !name.IsTag() || name.Short() == "HEAD":
+	case !names.ValidRef(c.Name) || !isBranchOrTag || name.Short() == "HEAD":
 		return fmt.Errorf("RefChange.Name: %.200q is not a valid name for a branch or a tag", c.Name)
 	case c.Delete && (c.Target != "" || annotated):
 		return errors.New("RefChange.Delete cannot be set beside Target or Message")

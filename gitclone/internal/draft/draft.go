@@ -208,8 +208,9 @@ func (d *Draft) delete(root *folder, path string, c Change) error {
 	}
 
 	entry, exists := f.entries[name]
+	namesFileAsFolder := wholeFolder && entry.Mode != filemode.Dir
 	switch {
-	case !exists || wholeFolder && entry.Mode != filemode.Dir:
+	case !exists || namesFileAsFolder:
 		return nil
 	case !wholeFolder && f.holdsFolder(name):
 		for written := range c.Write {

@@ -69,6 +69,8 @@ func CheckPath(path string) error {
 		switch {
 		case part == "":
 			problem = "is empty, absolute or has a stray slash"
+		case i == 0 && part == "." && len(parts) > 1:
+			problem = `is not written from the root; drop the "./"`
 		case LeavesWorktree(part):
 			problem = `has a part that means ".", ".." or ".git"`
 		case strings.Contains(part, `\`):

@@ -146,7 +146,8 @@ type merger struct {
 }
 
 func (m merger) copy(from *Pack, e *entry) error {
-	if m.byHash[e.hash] != nil || m.keep != nil && !m.keep(e.hash) {
+	unwanted := m.keep != nil && !m.keep(e.hash)
+	if m.byHash[e.hash] != nil || unwanted {
 		return nil
 	}
 

@@ -57,7 +57,7 @@ type Loop struct {
 	lockWaits int
 }
 
-// sent is a command, and the Exclusive of its Request.
+// sent is a command, and whether its Request was exclusive.
 type sent struct {
 	wire.Command
 	exclusive bool
@@ -115,28 +115,28 @@ func (l *Loop) wait(ctx context.Context, retry *retryError, attempt int) error {
 	return backoff.Sleep(ctx, delay)
 }
 
-// overtaken returns the error with which an attempt starts over after a lost race.
-func (l *Loop) overtaken() error {
+// lostRaceError returns the error with which an attempt starts over after a lost race.
+func (l *Loop) lostRaceError() error {
 	l.lockWaits = 0 // whoever held the lock has finished
 
 	return &retryError{cause: errors.New("another writer got in first")}
 }
 
-// Retry returns the error with which an attempt starts over after a failure. Once there
+// RetryOrFail returns the error with which an attempt starts over after a failure. Once there
 // have been too many failures, it returns cause.
-func (l *Loop) Retry(cause error) error {
-	if retry := l.retryAfter(mayLand, cause); retry != nil {
+func (l *Loop) RetryOrFail(cause error) error {
+	if retry := l.retryFor(mayLand, cause); retry != nil {
 		return retry
 	}
 
 	return cause
 }
 
-// retryAfter returns nil if an outcome is final.
-func (l *Loop) retryAfter(o outcome, cause error) error {
+// retryFor returns nil if an outcome is final.
+func (l *Loop) retryFor(o outcome, cause error) error {
 	switch {
-	case o == overtaken:
-		return l.overtaken()
+	case o == lostRace:
+		return l.lostRaceError()
 	case o == blocked && l.lockWaits < maxLockWaits:
 		l.lockWaits++
 		return &retryError{cause: cause, delay: lockBackoff.Delay(l.lockWaits)}
@@ -171,13 +171,13 @@ func (l *Loop) SettleIfArrived(name string, tip plumbing.Hash) bool {
 	return false
 }
 
-var errMayBeAnothers = errors.New("the server's answer was lost; the branch holds that commit, but another writer may have made the same one")
+var errMaybeRivalsCommit = errors.New("the server's answer was lost; the branch holds that commit, but another writer may have made the same one")
 
 // settleUnanswered records a command that the ref shows, though the server never accepted it.
 func (l *Loop) settleUnanswered(command sent) {
 	result := Result{Command: command.Command}
 	if command.exclusive {
-		result.Err = unconfirmed(command.Command, errMayBeAnothers)
+		result.Err = unconfirmed(command.Command, errMaybeRivalsCommit)
 	}
 
 	l.Results[command.Name] = result

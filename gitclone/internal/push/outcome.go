@@ -113,13 +113,13 @@ const (
 type outcome int
 
 const (
-	landed    outcome = iota
-	overtaken         // nothing was written; start again from the new tip
-	blocked           // nothing was written; try again when the lock may be free
-	mayLand           // nothing is written yet; send it again, and watch for the first
-	failed            // nothing was written, and trying again will not help
-	dropped           // the server accepted it, and does not show it
-	unknown           // there is no answer, and the ref cannot be read
+	landed   outcome = iota
+	lostRace         // nothing was written; start again from the new tip
+	blocked          // nothing was written; try again when the lock may be free
+	mayLand          // nothing is written yet; send it again, and watch for the first
+	failed           // nothing was written, and trying again will not help
+	dropped          // the server accepted it, and does not show it
+	unknown          // there is no answer, and the ref cannot be read
 )
 
 // outcomes weighs the server's answer against the ref. Servers word a lost race in many
@@ -130,8 +130,8 @@ const (
 var outcomes = map[answer]map[refState]outcome{
 	accepted:     {unread: landed, holdsNew: landed, movedElsewhere: dropped, unmoved: dropped},
 	hookDeclined: {unread: failed, holdsNew: failed, movedElsewhere: failed, unmoved: failed},
-	locked:       {unread: failed, holdsNew: overtaken, movedElsewhere: overtaken, unmoved: blocked},
-	refused:      {unread: failed, holdsNew: overtaken, movedElsewhere: overtaken, unmoved: failed},
+	locked:       {unread: failed, holdsNew: lostRace, movedElsewhere: lostRace, unmoved: blocked},
+	refused:      {unread: failed, holdsNew: lostRace, movedElsewhere: lostRace, unmoved: failed},
 	denied:       {unread: failed, holdsNew: landed, movedElsewhere: failed, unmoved: failed},
-	unanswered:   {unread: unknown, holdsNew: landed, movedElsewhere: overtaken, unmoved: mayLand},
+	unanswered:   {unread: unknown, holdsNew: landed, movedElsewhere: lostRace, unmoved: mayLand},
 }

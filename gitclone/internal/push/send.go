@@ -62,7 +62,7 @@ func (l *Loop) UnlessMoved(request Request) func(*wire.Refs) (Request, error) {
 		for _, command := range request.Commands {
 			// A ref that is not listed is gone or closed to pushes, and the server will say which.
 			if tip, listed := refs.Tips[command.Name]; listed && tip != command.Old {
-				return Request{}, l.overtaken()
+				return Request{}, l.lostRaceError()
 			}
 		}
 
@@ -180,7 +180,7 @@ func (l *Loop) settle(request Request, updates []refUpdate) error {
 	var retry error
 	for _, u := range updates {
 		if retry == nil {
-			retry = l.retryAfter(u.outcome(), u.cause)
+			retry = l.retryFor(u.outcome(), u.cause)
 		}
 	}
 

@@ -119,7 +119,8 @@ func (d *disk) checkFormat() error {
 			continue // git ignores it too
 		}
 
-		if !known || only != "" && option.Value != only {
+		otherValue := only != "" && option.Value != only
+		if !known || otherValue {
 			return errs.Newf(errors.ErrUnsupported, "the clone has extensions.%s = %.40q, which gitclone does not implement; use git there, or clone again",
 				option.Key, option.Value)
 		}

@@ -101,7 +101,8 @@ func (d *disk) readLoose(name string) (looseRef, error) {
 	data, err := os.ReadFile(d.path(name))
 	if err != nil {
 		info, statErr := os.Stat(d.path(name))
-		if isAbsent(err) || isAbsent(statErr) || statErr == nil && info.IsDir() {
+		isFolder := statErr == nil && info.IsDir()
+		if isAbsent(err) || isAbsent(statErr) || isFolder {
 			return looseRef{}, nil
 		}
 

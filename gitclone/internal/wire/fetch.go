@@ -315,7 +315,8 @@ func readFetchReply(in *pktReader, version2 bool) (fetchReply, error) {
 		}
 
 		line, isFlush, err := in.text()
-		if err != nil || version2 && isFlush {
+		endsSection := version2 && isFlush
+		if err != nil || endsSection {
 			return reply, err
 		}
 

@@ -90,7 +90,8 @@ func (g *GoGitSession) Receive(r *packp.ReferenceUpdateRequest) (*packp.ReportSt
 	}
 
 	reply, err := g.session.receive(body{head: commands.String(), once: r.Packfile}, sideband, r.Progress)
-	if !r.Capabilities.Supports(capability.ReportStatus) || err != nil && len(reply) == 0 {
+	noReply := err != nil && len(reply) == 0
+	if !r.Capabilities.Supports(capability.ReportStatus) || noReply {
 		return nil, err
 	}
 

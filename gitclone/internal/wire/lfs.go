@@ -189,7 +189,8 @@ func isLoopback(host string) bool {
 // originOf returns the scheme, host and port of an HTTP URL, or nothing for any other.
 func originOf(u *url.URL) string {
 	parsed, err := URL{scheme: u.Scheme}.withAddress(u.Hostname(), httpPort(u))
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" {
+	otherScheme := u.Scheme != "http" && u.Scheme != "https"
+	if err != nil || otherScheme {
 		return ""
 	}
 

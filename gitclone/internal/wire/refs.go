@@ -243,7 +243,8 @@ func (r *Refs) addLine(line string) error {
 	name, attributes, _ := strings.Cut(rest, " ")
 
 	hash, isHash := parseHash(word)
-	if name == "" || !isHash && word != "unborn" {
+	badTarget := !isHash && word != "unborn"
+	if name == "" || badTarget {
 		return badRefLine(line)
 	}
 

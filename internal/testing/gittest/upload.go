@@ -121,7 +121,8 @@ func (s *Server) upload(repo *Repo, tips hashes, in io.Reader, out io.Writer) er
 		return errors.New(MultiACKMessage)
 	}
 	for _, want := range r.wants {
-		if !repo.has(want) || tips != nil && !tips[want] && !s.options.AnyCommit {
+		unlisted := tips != nil && !tips[want] && !s.options.AnyCommit
+		if !repo.has(want) || unlisted {
 			return errors.Join(send(out, "ERR upload-pack: not our ref "+want.String()), errors.New("fatal: not our ref"))
 		}
 	}
@@ -242,7 +243,8 @@ func withFiles(s storage.Storer, commits hashes, noBlobs bool) hashes {
 		all[hash] = true
 		if tree, err := object.GetTree(s, hash); err == nil {
 			for _, e := range tree.Entries {
-				if e.Mode == filemode.Dir || e.Mode != filemode.Submodule && !noBlobs {
+				wantedBlob := e.Mode != filemode.Submodule && !noBlobs
+				if e.Mode == filemode.Dir || wantedBlob {
 					walk(e.Hash)
 				}
 			}

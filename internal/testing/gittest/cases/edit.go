@@ -85,6 +85,42 @@ var editCases = map[string]func(*env){
 		equal(e, "the default branch", e.edit("", nothing), gitclone.Result{Commit: main, Attempts: 1})
 		e.fsck(e.name)
 	},
+	"an edit replaces no file that it was not shown": func(e *env) {
+		tip := e.repo.Write("main", "list.txt", "one")
+		appendTo := func(shown, read, written string) error {
+			_, err := e.remote.Edit(e.ctx, "main", []string{shown}, func(now gitclone.Snapshot) (gitclone.Change, error) {
+				return change("", written, string(now.Files[read].Content)+"two"), nil
+			})
+			return err
+		}
+
+		err := appendTo("./list.txt", "./list.txt", "list.txt")
+		e.is(err, gitclone.ErrInvalidPath, `drop the "./"`)
+		err = appendTo("list.txt/", "list.txt/", "list.txt")
+		e.is(err, gitclone.ErrInvalidPath, "is a file")
+		err = appendTo("apps", "list.txt", "list.txt")
+		e.is(err, gitclone.ErrInvalidPath, "add it to the paths")
+		equal(e, "tip", e.repo.Tip("main"), tip)
+
+		err = appendTo("apps", "new.txt", "new.txt")
+		equal(e, "the error for a new file", err, nil)
+		equal(e, "files", e.contents("main"), contents{"list.txt": "one", "new.txt": "two"})
+	},
+	"an edit asks for its base before it writes": func(e *env) {
+		e.repo.SetRef("refs/heads/review", e.repo.Write("main", "old", ""))
+		e.repo.Write("main", "n", "1")
+
+		e.edit("review", func(now gitclone.Snapshot) (gitclone.Change, error) {
+			var c gitclone.Change
+			if file, found := now.Files["n"]; found {
+				c = change("", "n", string(file.Content)+"2")
+			}
+			c.Base = "main"
+			c.Replace = true
+			return c, nil
+		})
+		equal(e, "files", e.contents("review"), contents{"old": "", "n": "12"})
+	},
 	"an edit that fails writes nothing": func(e *env) {
 		tip := e.history(1)[0]
 		withParent := change("", "a", "a")
