@@ -12,8 +12,8 @@ import (
 	"github.com/latchkey/latchkey/internal/logs"
 )
 
-// stalledLogin is the age at which a login that a caller has given up on is no
-// longer joined. Callers that overlap would otherwise keep a hung one permanently.
+// If a caller gives up on a login that has been pending for stalledLogin, later callers
+// start a new one. Callers that overlap would otherwise keep a hung one permanently.
 const stalledLogin = 10 * time.Second
 
 // Jump returns a Config.DialContext through the bastion at addr. It logs in at
@@ -50,7 +50,7 @@ type bastionLogin struct {
 	users   int
 	client  *Client
 	err     error
-	retryAt time.Time // until then, Wait gets err and makes no new attempt
+	retryAt time.Time // until then, a caller of [Wait] gets err and makes no new attempt
 }
 
 func (j *jump) dial(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -154,6 +154,7 @@ func (j *jump) canShare(ctx context.Context, login *bastionLogin) bool {
 	}
 
 	// Many waiters must not cost the bastion more refused logins than one would.
+	// Only callers that retry, which are Wait and Scan, put a keeper into ctx.
 	callerRetries := keeperIn(ctx) != nil
 	return callerRetries && time.Now().Before(login.retryAt)
 }

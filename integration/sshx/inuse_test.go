@@ -64,17 +64,23 @@ func TestReplacedFileKeepsItsAttributes(t *testing.T) {
 func TestWhatCannotBeKeptIsRefused(t *testing.T) {
 	t.Parallel()
 	for name, o := range map[string]sshd.Options{
-		"busybox":   {Shell: "busybox"},
-		"only SFTP": {Config: []string{"ForceCommand internal-sftp"}},
+		"busybox":    {Shell: "busybox"},
+		"no getfacl": {Shell: "busybox"},
+		"only SFTP":  {Config: []string{"ForceCommand internal-sftp"}},
 	} {
 		o.HostKeys = oneKey
 		s := start(t, o)
+		if name == "no getfacl" {
+			check(t, os.Symlink("/bin/false", s.Dir+"/bin/getfacl"))
+		}
 		client, path := dial(t, s.Addr, config(s, sshd.User)), s.Home(sshd.User)+"/f"
 		must(transfer.Upload(bounded(t), client, one(path, "old"), transfer.Options{}))
 		sshd.Run(t, "setfacl", "-m", "user:4242:r", path)
 		want := attributes(t, path)
 
 		_, err := transfer.Edit(bounded(t), client, path, transfer.Options{}, replaceWith("new"))
+		mention(t, err, "ACL", "InPlace")
+		_, err = transfer.Upload(bounded(t), client, []transfer.File{{Path: path, Mode: 0o640, Content: strings.NewReader("new")}}, transfer.Options{})
 		mention(t, err, "ACL", "InPlace")
 		must(transfer.Edit(bounded(t), client, path, transfer.Options{InPlace: true}, replaceWith("new")))
 		if got := attributes(t, path); got != want || read(path) != "new" {

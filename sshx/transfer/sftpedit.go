@@ -45,7 +45,7 @@ func (h *sftpHost) commitEdit(ctx context.Context, e fileEdit) (outcome, error) 
 	}
 
 	if groupMatters(e.mode) {
-		return untouched, errors.New("the host has only SFTP, which cannot show whether the group's access comes from an ACL; " + useInPlace)
+		return untouched, errMayHaveACL
 	}
 
 	h.temporaries.Add(1)

@@ -16,6 +16,8 @@ import (
 	"github.com/latchkey/latchkey/sshx/internal/fileshell"
 )
 
+var errMayHaveACL = errors.New("the host has only SFTP, which cannot show whether the group's access comes from an ACL; " + useInPlace)
+
 // isRefusal reports whether the server answered. After any other error, the request may have been done.
 func isRefusal(err error) bool {
 	_, isStatus := errors.AsType[*sftp.StatusError](err)
@@ -52,6 +54,11 @@ func (h *sftpHost) put(ctx context.Context, w write) (outcome, error) {
 
 	if w.inPlace {
 		return h.putInPlace(w)
+	}
+
+	// The old group bits may be an ACL's mask, which would become the group's own access.
+	if w.old.isFile() && groupMatters(w.old.Mode) && groupMatters(w.Mode) {
+		return untouched, errMayHaveACL
 	}
 
 	return h.putAtomically(ctx, w, false, nil)

@@ -54,8 +54,9 @@ func (f File) Format(s fmt.State, _ rune) { fmt.Fprintf(s, "%s (%s)", f.Path, f.
 // Upload first looks at every path, and writes nothing if it finds a folder or a link where a
 // file should go. A replaced file keeps its ACL, security label and other extended attributes,
 // or Upload refuses it. As with chmod, the group bits of Mode become the ACL's mask. The file
-// does not keep its hard links. A host that has only SFTP shows no ACL, so use Options.InPlace
-// there for a file that has one.
+// does not keep its hard links. A host that has only SFTP, or busybox without getfacl, shows no
+// ACL. There, a file whose group has more access than others, before and after, needs
+// Options.InPlace, since that access may come from an ACL.
 //
 // Missing parent folders are created with mode 0755, or over SFTP as the host's umask says.
 // List a folder to choose its mode. A parent that is created inside a folder of the
@@ -70,7 +71,7 @@ func Upload(ctx context.Context, c *sshx.Client, files []File, o Options) (Repor
 		return Report{}, err
 	}
 
-	// Any owner needs the shell.
+	// The items have their own owners by now. The job looks at o.Owner only to see whether it needs the shell.
 	for _, item := range items {
 		o.Owner = cmp.Or(o.Owner, item.Owner)
 	}
@@ -130,8 +131,12 @@ func planUpload(files []File, o Options) ([]*uploadItem, error) {
 
 	for _, item := range items {
 		for i, r := range item.Path {
-			folder, listed := isFolder[item.Path[:i]]
-			if r == '/' && listed && !folder {
+			if r != '/' {
+				continue
+			}
+
+			parentIsFolder, listed := isFolder[item.Path[:i]]
+			if listed && !parentIsFolder {
 				return nil, pathError(opUpload, item.given, errors.New("one of its parents is listed as a file"))
 			}
 		}
@@ -187,7 +192,7 @@ type upload struct {
 
 // inspect learns what is at each path, and refuses what must not be replaced.
 func (u *upload) inspect(ctx context.Context) error {
-	states, err := u.statOnBestHost(ctx)
+	states, err := u.statAndChooseProtocol(ctx)
 	if err != nil {
 		return err
 	}
@@ -202,9 +207,9 @@ func (u *upload) inspect(ctx context.Context) error {
 	return nil
 }
 
-// statOnBestHost leaves the job with the shell if a file is to be replaced, because only
+// statAndChooseProtocol leaves the job with the shell if a file is to be replaced, because only
 // that can see an ACL or make a checksum. New files are faster over SFTP.
-func (u *upload) statOnBestHost(ctx context.Context) ([]fileState, error) {
+func (u *upload) statAndChooseProtocol(ctx context.Context) ([]fileState, error) {
 	paths := make([]string, len(u.items))
 	for i, item := range u.items {
 		paths[i] = item.Path
@@ -219,7 +224,7 @@ func (u *upload) statOnBestHost(ctx context.Context) ([]fileState, error) {
 	switch {
 	case replaces && !u.usesShell():
 		inShell, err := u.statInShell(ctx, paths, func(i int) bool { return states[i].isFile() }, u.SkipUnchanged)
-		if inShell == nil {
+		if inShell == nil { // there is no shell, or it sees other files than SFTP does
 			return states, err
 		}
 		return inShell, nil

@@ -148,7 +148,7 @@ func skip(f fixture) {
 	for _, step := range []struct {
 		content string
 		mode    fs.FileMode
-	}{{big, 0o600}, {big, 0o640}, {big + "x", 0o640}, {big + "y", 0o640}, {big, 0o640}, {big[:5], 0o640}, {"", 0o640}} {
+	}{{big, 0o600}, {big, 0o644}, {big + "x", 0o644}, {big + "y", 0o644}, {big, 0o644}, {big[:5], 0o644}, {"", 0o644}} {
 		if report := f.upload(f.file("f", step.content, step.mode)); len(report.Changed) != 1 {
 			f.Errorf("%d bytes, %s: report = %q", len(step.content), step.mode, report)
 		}

@@ -156,6 +156,13 @@ inherit() {
 	case $e in *"setting attribute"* | *"preserving "*) fail attributes $e ;; esac;
 	case $1 in *[+.]) fail attributes ;; esac;
 	[ -z "$(getfacl -s "$f" 2>/dev/null; getfattr -m - "$f" 2>/dev/null)" ] || fail attributes;
+
+	# The ls of busybox marks no ACL. If the group has more access than others, that may be an ACL's mask.
+	if has edit || has keepgroup; then
+		case $e in *BusyBox*)
+			case $1 in ????r??-* | ?????w??-* | ??????[xs]??[-T]*) getfacl "$f" >/dev/null 2>&1 || fail attributes ;; esac ;;
+		esac;
+	fi;
 	try chmod "$mode" "$t";
 };
 

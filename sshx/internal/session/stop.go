@@ -18,8 +18,8 @@ const (
 	signalTimeout = time.Second
 	// killTimeout bounds a second session that runs kill, on a server that has just answered.
 	killTimeout = 3 * time.Second
-	// verdictTimeout outlasts PAM's delay after a wrong password.
-	verdictTimeout = 30 * time.Second
+	// sudoAnswerTimeout outlasts PAM's delay after a wrong password.
+	sudoAnswerTimeout = 30 * time.Second
 	// exitTimeout is how long a stopped command, which may ignore the signal, keeps its turn.
 	exitTimeout = time.Second
 	// setsidDelay lets sshd's new child make its process group, before which a signal fails.
@@ -69,7 +69,7 @@ func (p *Process) finish() error {
 	return err
 }
 
-// leave gives up what other commands wait for.
+// leave releases the sudo prompt and the turn, which other commands wait for.
 func (p *Process) leave() {
 	p.prompt.leave()
 	p.slot.endTurn()
@@ -93,8 +93,8 @@ func (p *Process) awaited() string {
 func (p *Process) abandon(reason error) error {
 	p.mu.Lock()
 	p.stopping = true
-	lineMayRun := p.headerSent || !p.plan.supervised
-	awaitsVerdict := p.passwordSent && !isClosed(p.sudoSettled)
+	lineMayRun := p.headerSent || !p.plan.supervised // a supervised line starts only once its header is sent
+	awaitsSudoAnswer := p.passwordSent && !isClosed(p.sudoSettled)
 	p.mu.Unlock()
 
 	p.streams.closePipes(reason)
@@ -105,7 +105,8 @@ func (p *Process) abandon(reason error) error {
 	// A subsystem ends with its input, and ProFTPD hangs up on a signal.
 	needsNoSignal := p.cmd.Subsystem || errors.Is(reason, errHungUp) || p.exit.Load() != nil
 	switch {
-	case needsNoSignal || awaitsVerdict:
+	case needsNoSignal || awaitsSudoAnswer:
+		// Send nothing now.
 	case lineMayRun:
 		if err := p.terminate(); err != nil {
 			reason = fmt.Errorf("%w; %w", reason, err)
@@ -116,19 +117,19 @@ func (p *Process) abandon(reason error) error {
 
 	close(p.stopped)
 
-	go p.hangUp(awaitsVerdict)
+	go p.hangUp(awaitsSudoAnswer)
 	return reason
 }
 
 // hangUp closes the channel of a command that was given up.
-func (p *Process) hangUp(awaitsVerdict bool) {
+func (p *Process) hangUp(awaitsSudoAnswer bool) {
 	defer p.leave()
 
 	// The next command must know whether the password was wrong.
-	if awaitsVerdict {
+	if awaitsSudoAnswer {
 		select {
 		case <-p.sudoSettled:
-		case <-time.After(verdictTimeout):
+		case <-time.After(sudoAnswerTimeout):
 		}
 		p.killSudo()
 	}
@@ -140,7 +141,8 @@ func (p *Process) hangUp(awaitsVerdict bool) {
 	}
 }
 
-// shutdown does, before the connection closes, what must not be overtaken.
+// shutdown runs before the connection closes. It lets a cancelled command's signal go out
+// first, and kills a sudo at its prompt, since a hang-up counts as a wrong password.
 func (p *Process) shutdown() {
 	atPrompt := p.plan.mayPrompt() && !isClosed(p.startup.ready)
 	if atPrompt {
@@ -160,7 +162,7 @@ func (p *Process) terminate() error {
 	switch {
 	case p.plan.supervised && errors.Is(err, errNoSignal):
 		// The supervisor stops the line once the session leader is gone.
-		return p.kill("TERM", false)
+		return p.kill("TERM", sessionLeader)
 	case p.plan.supervised:
 		return err
 	case p.runner.host.dropbear && err == nil:
@@ -185,7 +187,7 @@ func (p *Process) sendKillToSudo() {
 
 	// dropbear would signal only the session leader, and then end sudo's input.
 	if p.runner.host.dropbear || errors.Is(p.signal("KILL"), errNoSignal) {
-		_ = p.kill("KILL", true) // nothing else can be done, and the line cannot run
+		_ = p.kill("KILL", sudoProcess) // nothing else can be done, and the line cannot run
 	}
 }
 
@@ -228,8 +230,15 @@ func (p *Process) signal(name string) error {
 	return err
 }
 
-// kill signals the session leader, or sudo, from a second session.
-func (p *Process) kill(signal string, toSudo bool) error {
+type killTarget int
+
+const (
+	sessionLeader killTarget = iota
+	sudoProcess
+)
+
+// kill signals a process from a second session.
+func (p *Process) kill(signal string, target killTarget) error {
 	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
 	defer cancel()
 
@@ -244,7 +253,7 @@ func (p *Process) kill(signal string, toSudo bool) error {
 	}
 
 	pid, sudoPID := p.startup.pids()
-	if toSudo {
+	if target == sudoProcess {
 		pid = sudoPID
 	}
 	if pid <= 1 {
