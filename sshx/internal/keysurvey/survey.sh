@@ -55,10 +55,10 @@ read_config() {
 # ask sets files to those of an account. It fails if sshd does not answer.
 ask() {
 	files=$("$sshd" $mode ${scratch:+-h "$scratch/key"} -f "$config" ${override:+-o "$override"} -C "user=$1,$connection" 2>/dev/null </dev/null)
-	case $files in *[Aa]uthorized[Kk]eys[Ff]ile' '*) ;; *) return 1 ;; esac
-	files=${files#*[Aa]uthorized[Kk]eys[Ff]ile }
-	files=${files%%"
-"*}
+	[ -n "$files" ] || return
+	# The shell's own ${files#*pattern} takes quadratic time.
+	files=$(printf '%s\n' "$files" | sed -n 's/^[Aa]uthorized[Kk]eys[Ff]ile //p')
+	[ -n "$files" ]
 }
 
 # Without root, an sshd before 9.3 answers only if it is given a host key that it can read.
