@@ -61,12 +61,13 @@ ask() {
 	[ -n "$files" ]
 }
 
-# Without root, an sshd before 9.3 answers only if it is given a host key that it can read.
+# -T needs a host key that it can read, so anyone but root makes one. -G needs none, but came only with 9.3.
 find_mode() {
-	for mode in '-G -T' -T; do ask "$1" && return; done
-	scratch=$(mktemp -d) || return
-	trap 'rm -rf "$scratch"' EXIT
-	ssh-keygen -q -t ed25519 -N '' -f "$scratch/key" </dev/null >/dev/null 2>&1 && ask "$1"
+	if [ ! -O / ] && scratch=$(mktemp -d 2>/dev/null); then
+		trap 'rm -rf "$scratch"' EXIT
+		ssh-keygen -q -t ed25519 -N '' -f "$scratch/key" </dev/null >/dev/null 2>&1
+	fi
+	for mode in -T '-G -T'; do ask "$1" && return; done
 }
 
 accounts() {
