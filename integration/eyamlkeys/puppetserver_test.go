@@ -117,7 +117,8 @@ hierarchy:
 func (s puppetServer) secrets(environment string) (map[string]string, string) {
 	request := must(http.NewRequest(http.MethodGet, s.url+"/puppet/v3/catalog/test?environment="+environment, nil))
 	request.Header.Set("Accept", "application/json")
-	response := must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	must(0, err)
 	defer response.Body.Close()
 	body := must(io.ReadAll(response.Body))
 	if response.StatusCode != http.StatusOK {
