@@ -47,6 +47,7 @@ var attributeNames = strings.NewReplacer(
 	"Config.User", "ssh_user",
 	"Config.SSH", "git_private_key",
 	"Options.Sudo", "sudo = true",
+	"Options.InPlace", "in_place = true in latchkey_host_files",
 	"Options.Owner", "owner",
 	"Options.ProjectID", "openstack_project_id",
 	"Options.Release", "kubernetes_openshift_release",

@@ -151,7 +151,7 @@ func (h *host) upload(ctx context.Context, limit time.Duration, files remoteFile
 		return exists
 	})
 
-	err = h.carryOut(ctx, e, false)
+	err = h.carryOut(ctx, e, transfer.Options{})
 
 	return uploads{files: remoteFiles(e.held).paths(), folders: folders}, err
 }

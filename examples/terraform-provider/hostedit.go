@@ -40,8 +40,8 @@ func (h *host) inspect(ctx context.Context, e *edit[remoteFile], sudo bool) (map
 
 // carryOut takes an edit that has decided. It keeps e.held true to what it has
 // done, also when it fails.
-func (h *host) carryOut(ctx context.Context, e *edit[remoteFile], sudo bool) error {
-	options := transfer.Options{Sudo: sudo, SkipUnchanged: true}
+func (h *host) carryOut(ctx context.Context, e *edit[remoteFile], options transfer.Options) error {
+	options.SkipUnchanged = true
 
 	// Removal comes first: through a linked folder, an old path may name a new file.
 	removed, err := transfer.Remove(ctx, h.Client, e.remove, options)

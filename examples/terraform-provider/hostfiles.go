@@ -20,6 +20,7 @@ type hostFilesModel struct {
 	Files     types.Map  `tfsdk:"files"`
 	Triggers  types.Map  `tfsdk:"triggers"`
 	Overwrite types.Bool `tfsdk:"overwrite"`
+	InPlace   types.Bool `tfsdk:"in_place"`
 	Drifted   types.Set  `tfsdk:"drifted"`
 }
 
@@ -45,6 +46,10 @@ func (*hostFiles) Schema(_ context.Context, _ resource.SchemaRequest, resp *reso
 		"files":     files,
 		"overwrite": overwriteAttribute,
 		"drifted":   driftedPaths,
+		"in_place": schema.BoolAttribute{
+			Description: "Writes into each file itself, which is not atomic. A bind mount needs it, and so does a file whose ACL cannot be seen or copied.",
+			Optional:    true,
+		},
 		"triggers": schema.MapAttribute{
 			Description: "Values whose change means a new host, such as the server's ID. The files are then written again, " +
 				"and accept_new_host_key learns the keys anew.",

@@ -98,6 +98,11 @@ func TestHostFiles(t *testing.T) {
 	s.Apply("update " + hostResource)
 	s.holds("a 640 2", "c 600 3", "theirs 600 theirs")
 
+	// This host has only SFTP, so the group's access may come from an ACL.
+	s.put("a", "pasted-by-hand")
+	s.Refuses(map[string]string{`/a" = «`: "in_place = true"})
+	s.manage("in_place = true", `a = { content = "2", mode = "0640" }`, `c = { content = "3" }`)
+
 	for _, drift := range []func(){
 		func() { s.put("a", "pasted-by-hand") },
 		func() { must(0, os.Chmod(s.path("a"), 0o666)) },

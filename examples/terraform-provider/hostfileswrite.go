@@ -11,6 +11,8 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/tfsdk"
 	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/latchkey/latchkey/sshx/transfer"
 )
 
 func (r *hostFiles) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -112,7 +114,7 @@ func (r *hostFiles) writeFiles(ctx context.Context, m *hostFilesModel, e *edit[r
 
 	r.claims.claim("", fileClaims(place, e.want)...)
 
-	return true, h.carryOut(ctx, e, m.Sudo.ValueBool())
+	return true, h.carryOut(ctx, e, transfer.Options{Sudo: m.Sudo.ValueBool(), InPlace: m.InPlace.ValueBool()})
 }
 
 // leaveOldHost removes the files from the old address, if that is surely another host.
@@ -193,7 +195,7 @@ func (r *hostFiles) removeFiles(ctx context.Context, m hostFilesModel, held remo
 
 	e.warnOfLeftFiles(diags)
 
-	return h.carryOut(ctx, e, m.Sudo.ValueBool())
+	return h.carryOut(ctx, e, transfer.Options{Sudo: m.Sudo.ValueBool()})
 }
 
 // sameKey allows for a comment or a line ending after the given key.
