@@ -14,6 +14,7 @@ import (
 
 	"github.com/latchkey/latchkey/internal/authkeys"
 	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/internal/policy"
 )
 
 // maxSigners keeps a question and the login after it below sshd's default MaxAuthTries of 6.
@@ -99,7 +100,7 @@ func ask(ctx context.Context, addr string, c sshx.Config, key ssh.PublicKey) (an
 		return answer{accepted: accepted.Load()}, nil
 	}
 
-	offered := failure != nil && slices.ContainsFunc(failure.Offers, func(o sshx.Offer) bool { return o.Fingerprint == fingerprintOf(key) })
+	offered := failure != nil && slices.ContainsFunc(failure.Offers, func(o sshx.Offer) bool { return o.Fingerprint == policy.Fingerprint(key) })
 	switch {
 	case unreached.Load():
 	case accepted.Load(), offered && errors.Is(err, sshx.ErrAuth):
@@ -109,15 +110,6 @@ func ask(ctx context.Context, addr string, c sshx.Config, key ssh.PublicKey) (an
 	}
 
 	return answer{}, err
-}
-
-// fingerprintOf is that of the key inside a certificate, as in an [sshx.Offer].
-func fingerprintOf(key ssh.PublicKey) string {
-	if certificate, ok := key.(*ssh.Certificate); ok {
-		key = certificate.Key
-	}
-
-	return ssh.FingerprintSHA256(key)
 }
 
 // A probe is a signer for one algorithm. A client signs only after the server has

@@ -13,6 +13,7 @@ import (
 
 	"github.com/latchkey/latchkey/internal/authkeys"
 	"github.com/latchkey/latchkey/sshx"
+	"github.com/latchkey/latchkey/sshx/internal/policy"
 )
 
 var errNothingRemains = fmt.Errorf("%w: every key in the Config is being removed; add the new key's signer to it", ErrLockout)
@@ -39,7 +40,7 @@ func (r *rotation) proveLogin(ctx context.Context) error {
 
 		var used, others []ssh.Signer
 		for _, signer := range r.remainingConfig.Signers {
-			if pinned, _ := sshx.Pin(signer); fingerprintOf(pinned.PublicKey()) == login.Fingerprint {
+			if pinned, _ := sshx.Pin(signer); policy.Fingerprint(pinned.PublicKey()) == login.Fingerprint {
 				used = append(used, signer)
 			} else {
 				others = append(others, signer)
