@@ -25,13 +25,15 @@ func (s Swap) replacements(before, rest string) []string {
 		held[line.Raw] = true
 	}
 
+	newKeys := authkeys.Lines(strings.Join(s.Added, "\n"))
+
 	var lines []string
 	for _, old := range authkeys.Lines(before) {
 		if _, revoked := s.Revoked.Strip(old.Raw); !revoked {
 			continue
 		}
 
-		for _, added := range authkeys.Lines(strings.Join(s.Added, "\n")) {
+		for _, added := range newKeys {
 			line := added.Raw
 			if added.Options() == nil && old.Options() != nil {
 				line = strings.Join(old.Options(), ",") + " " + line
